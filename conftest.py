@@ -6,7 +6,7 @@ import re
 import nbformat
 from nbval.plugin import IPyNbCell
 
-pytest_plugins = ["nbval_outputs"]
+pytest_plugins = ["nbval_outputs", "light_load"]
 
 
 def pytest_collectstart(collector):

@@ -10,6 +10,7 @@ dependencies:
   - ipywidgets>=8.1
   - ml_dtypes>=0.5
   - safetensors>=0.4.3
+  - threadpoolctl>=3.1
   - tqdm>=4.66
   - python-xxhash>=3.4
   - numba>=0.60
@@ -32,7 +33,14 @@ dependencies:
   - pip:
       # This checkout, and the tools that conda-forge lacks or ships without their driver.
       - -e .
+      - accelerate
+      - equinox
       - flax<0.12.7  # conda-forge's holds torch back, and a later one would replace conda's JAX.
       - import-linter
+      - lightning
+      - pandas
       - playwright
+      - prodigyopt
+      - schedulefree
       - sphinx-mathjax-offline
+      - transformers

@@ -5,6 +5,8 @@ import io
 import jax
 import numpy as np
 import pytest
+import threadpoolctl
+import torch
 from helpers import assert_close, assert_identical
 from matplotlib.figure import Figure
 
@@ -164,3 +166,30 @@ def test_plots_show_the_validation_curves(kind, metric):
 def test_mistakes_are_explained(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("size", "threads"), [(10, 1), (1_000_000, 2)])
+def test_only_a_large_model_gets_more_than_one_thread(size, threads):
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+    def counts():
+        return torch.get_num_threads(), min(pool["num_threads"] for pool in blas.info())
+
+    class Counting(Bowl):
+        def initial(self):
+            return {"w": np.zeros(size)}
+
+        def loss(self, params, batch):
+            seen.add(counts())
+            return params["w"].sum()
+
+    seen, model, before = set(), Counting(), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with threadpoolctl.threadpool_limits(2, "blas"):
+            optlab.run("sgd", model, 1, backend="torch")
+            model.objective(model.init("torch"), model.batch(0, "torch"))
+            assert seen == {(threads, threads)}
+            assert counts() == (2, 2)
+    finally:
+        torch.set_num_threads(before)

@@ -16,6 +16,7 @@ from optlab.core.hyper import Hyper
 from optlab.core.tree import Tree
 from optlab.lab.frames import LIMIT
 from optlab.lab.result import ModelRun
+from optlab.problems import threads
 from optlab.problems.model import Model
 
 _EVERY = Hyper(None, int, bounds={"at_least": 1})
@@ -38,9 +39,10 @@ def train(
     backend = model.choose_backend(backend)
     every = _EVERY.check("validate_every", validate_every) or max(steps // 20, 1)
     wide = require("jax", "jax").enable_x64(True) if backend == "jax" else contextlib.nullcontext()
-    with np.errstate(all="ignore"), wide:
+    with np.errstate(all="ignore"), wide, contextlib.ExitStack() as later:
         training = _Training(model.prepare(optimizer), model, start, backend)
         interrupted = False
+        later.enter_context(threads.one_if_small(training.now.params, model.draw(0)))
         try:
             with _bar(f"{training.label} on {model.title}", steps, progress) as tick:
                 for step in range(steps):

@@ -15,6 +15,7 @@ from optlab.core.hyper import Record, hyper
 from optlab.core.optimizer import Optimizer
 from optlab.core.specs import as_dtype
 from optlab.core.tree import Tree
+from optlab.problems import threads
 
 
 class Model(Record):
@@ -73,7 +74,8 @@ class Model(Record):
         """The loss on a batch, and its gradients."""
         if self._differentiator(params) == "jax":
             return sys.modules["jax"].value_and_grad(self.loss)(params, batch)
-        _, loss, grads = self._backward(params, batch, create_graph=False)
+        with threads.one_if_small(params, batch):
+            _, loss, grads = self._backward(params, batch, create_graph=False)
         return loss.detach(), tree.rebuild(params, grads)
 
     def hvp(self, params: Tree, batch: Tree, vectors: Tree) -> Tree:
@@ -81,10 +83,10 @@ class Model(Record):
         if self._differentiator(params) == "jax":
             jvp = sys.modules["jax"].jvp
             return jvp(lambda at: self.objective(at, batch)[1], (params,), (vectors,))[1]
-        at, _, grads = self._backward(params, batch, create_graph=True)
-        with sys.modules["torch"].enable_grad():
+        with threads.one_if_small(params, batch), sys.modules["torch"].enable_grad():
+            at, _, grads = self._backward(params, batch, create_graph=True)
             slope = sum((grads[name] * v).sum() for name, v in tree.flatten(vectors).items())
-        return tree.rebuild(params, _torch_gradients(slope, at, create_graph=False))
+            return tree.rebuild(params, _torch_gradients(slope, at, create_graph=False))
 
     def prepare(self, optimizer: Any) -> Any:
         """The optimizer or learner to train with, given the one that was passed to `run`."""
@@ -128,7 +130,8 @@ class Model(Record):
         batch = self.held_out()
         if batch is None:
             return {}
-        metrics = self.metrics(params, self.put(batch, _backend(params)))
+        with threads.one_if_small(params, batch):
+            metrics = self.metrics(params, self.put(batch, _backend(params)))
         return {name: x.item() for name, x in metrics.items()}
 
     def put(self, arrays: Tree, backend: str | None = None) -> Tree:

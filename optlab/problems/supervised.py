@@ -17,7 +17,7 @@ from optlab.core.arrays import like
 from optlab.core.backend import Array, backend_of
 from optlab.core.hyper import hyper, opaque
 from optlab.core.tree import Tree
-from optlab.problems import data
+from optlab.problems import data, threads
 from optlab.problems.model import Model
 
 _SHIFTS = ((0, 1), (2, 1), (1, 0), (1, 2))
@@ -140,13 +140,14 @@ class Supervised(Model):
         return metrics
 
     def objective(self, params: Tree, batch: Tree) -> tuple[Array, Tree]:
-        out, inputs, slopes = self._forward(params, batch)
-        loss, delta = self._score(out, batch["y"])
-        grads = {}
-        for name in reversed(self._layers):
-            grads[name] = {"weight": delta.T @ inputs.pop(), "bias": delta.sum(0)}
-            if slopes:
-                delta = delta @ params[name]["weight"] * slopes.pop()
+        with threads.one_if_small(params, batch):
+            out, inputs, slopes = self._forward(params, batch)
+            loss, delta = self._score(out, batch["y"])
+            grads = {}
+            for name in reversed(self._layers):
+                grads[name] = {"weight": delta.T @ inputs.pop(), "bias": delta.sum(0)}
+                if slopes:
+                    delta = delta @ params[name]["weight"] * slopes.pop()
         return loss, {name: grads[name] for name in params}
 
     def hvp(self, params: Tree, batch: Tree, vectors: Tree) -> Tree:

@@ -1,0 +1,40 @@
+"""Keeps a small model on one thread.
+
+torch and numpy's BLAS split a product between threads that wait for each other by spinning. On
+small arrays that gains little, and while another program holds a core, each product waits for that
+core's next turn, so that a run takes ten times as long.
+"""
+
+import contextlib
+import functools
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from optlab.core import tree
+from optlab.core.tree import Tree
+
+LARGE = 1_000_000
+"""The number of entries, in the parameters and a batch together, from which threads pay."""
+
+
+@contextlib.contextmanager
+def one_if_small(params: Tree, batch: Tree) -> Iterator[None]:
+    """Within this block torch and BLAS use one thread, unless the work is large."""
+    arrays = (x for part in (params, batch) for x in tree.flatten(part).values())
+    is_small = sum(math.prod(getattr(x, "shape", ())) for x in arrays) < LARGE
+    pools = [*_blas(), *filter(None, [sys.modules.get("torch")])] if is_small else []
+    with contextlib.ExitStack() as restore:
+        for pool in pools:
+            if (count := pool.get_num_threads()) > 1:
+                restore.callback(pool.set_num_threads, count)
+                pool.set_num_threads(1)
+        yield
+
+
+@functools.cache
+def _blas() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
