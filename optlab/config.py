@@ -18,7 +18,7 @@ from optlab.core.errors import nearest
 from optlab.core.groups import OWN_KEYS, Group
 from optlab.core.modifiers import Modifier
 from optlab.core.optimizer import Optimizer
-from optlab.core.quirks import parent
+from optlab.core.quirks import compose, parent
 from optlab.core.registry import RULES
 from optlab.core.rule import Rule
 from optlab.core.schedules import Function, Schedule, Table
@@ -65,7 +65,8 @@ def from_config(config: Mapping[str, Any]) -> Optimizer:
         maths, name, like = _read_maths(config), config["name"], config["like"]
         if not isinstance(name, str) or like not in (None, *dialects.LIBRARIES):
             raise ValueError(f"A config cannot have the name {name!r} and like={like!r}.")
-        settings = maths["settings"] | {"groups": groups}
+        former = compose(maths["rule"], maths["quirks"]).former_settings(maths["settings"])
+        settings = former | maths["settings"] | {"groups": groups}
         return Optimizer(name, maths["rule"], settings, maths["quirks"], like, maths["arguments"])
     except (KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -5,6 +5,7 @@ import inspect
 import math
 import numbers
 import operator
+from collections.abc import Container
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class Hyper:
     explore: Any = None
     divisor: bool = False
     """Whether this is all that a rule divides by at a zero gradient, as Adam's ε is."""
+    formerly: Any = ...
 
     def check(self, name: str, value: Any) -> Any:
         """The value as a plain Python one, or a ValueError that starts with `name`."""
@@ -83,6 +85,7 @@ def hyper(
     choices: tuple[str, ...] = (),
     slider: tuple[Any, ...] | None = None,
     explore: Any = None,
+    formerly: Any = ...,
 ) -> Any:
     """Declare a hyperparameter. This one line gives its validation, its slider and its docs.
 
@@ -92,6 +95,7 @@ def hyper(
     `slider` is (low, high) or (low, high, scale), where scale is "linear", "log", or "log1m"
     (logarithmic in 1 - value, for decay rates near 1). Without it a range is chosen around the
     value. `explore` is where the slider starts when the explorer is given only the rule's name.
+    `formerly` is the value for a saved run that lacks this setting, if that is not the default.
     """
     if slider is not None:
         slider = (*slider, "linear")[:3]
@@ -105,7 +109,7 @@ def hyper(
     edges = dict(zip(_BOUNDS, (at_least, above, at_most, below), strict=True))
     kind = type(default) if isinstance(default, bool | str) else str if choices else float
     bounds = {word: edge for word, edge in edges.items() if edge is not None}
-    return Hyper(default, kind, doc, bounds, tuple(choices), slider, explore)
+    return Hyper(default, kind, doc, bounds, tuple(choices), slider, explore, formerly=formerly)
 
 
 def opaque(default: Any = ...) -> Any:
@@ -158,6 +162,12 @@ class Record:
 
     def _accept(self, name: str, value: Any) -> Any:
         return self.hypers[name].check(f"{type(self).__name__}'s {name}", value)
+
+    @classmethod
+    def former_settings(cls, saved: Container[str]) -> dict[str, Any]:
+        """What a run had in effect, for the settings that did not exist when it was saved."""
+        added = {k: h.formerly for k, h in cls.hypers.items() if h.formerly is not ...}
+        return {k: x for k, x in added.items() if k not in saved}
 
     @property
     def settings(self) -> dict[str, Any]:
