@@ -53,8 +53,10 @@ class Optimizer(Setup):
             self._parameters(params),
             tree.present(params),
         )
-        marks = None if specs is None else marking.marks(specs, everything)
-        state = states.initial(self.plans(arrays), arrays or everything, marks)
+        plans = self.plans(arrays)
+        rules = {name: plan.rule for name, plan in plans.items()}
+        marks = marking.marks(specs, params, rules, infers_roles=self.like is None)
+        state = states.initial(plans, arrays or everything, marks)
         for home, schedule in self._all_schedules().items():
             memory = {k: scalar(x, state["shared"]["step"]) for k, x in schedule.init().items()}
             state["shared"] |= states.prefixed(memory, home)

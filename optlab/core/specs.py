@@ -1,4 +1,4 @@
-"""What a parameter's array cannot say: its layout on devices, its factored axes, its decay.
+"""What a parameter's array cannot say: its role, layout on devices, factored axes and decay.
 
 `init` is given the specs, and `step` is not, so what bears on the maths is kept in the state as
 marks: slots in the namespace "spec". A checkpoint therefore holds them too.
@@ -14,7 +14,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from optlab.core import precision, tree
+from optlab.core import precision, roles, tree
 from optlab.core.arrays import like, scalar
 from optlab.core.backend import Array
 from optlab.core.errors import nearest
@@ -36,6 +36,9 @@ class ParameterSpec:
       several, or None. A `jax.sharding.PartitionSpec` will do. Axes left off the end are whole.
     - `factorization` labels one axis "row", one "col" and the rest None, for Adafactor.
     - `weight_decay_scale` multiplies the optimizer's `weight_decay`, in any mode.
+    - `role` is "weight", with the axes (out, in, ...), "kernel", with (..., in, out),
+      "embedding", or "vector", for a bias or a scale with several axes. By default it is read from
+      the end of the name, as Flax and Keras spell it.
     """
 
     tree_leaf: ClassVar[bool] = True
@@ -45,6 +48,7 @@ class ParameterSpec:
     mesh_axes: Any = None
     factorization: Any = None
     weight_decay_scale: float | None = None
+    role: str | None = None
 
     def __post_init__(self) -> None:
         shape = _shape(self.shape)
@@ -56,6 +60,7 @@ class ParameterSpec:
             weight_decay_scale=hyper(None, at_least=0).check(
                 "weight_decay_scale", self.weight_decay_scale
             ),
+            role=hyper(None, choices=roles.ROLES).check("role", self.role),
         )
 
     def __repr__(self) -> str:
@@ -143,10 +148,19 @@ def by_name(specs: Tree, arrays: Mapping[str, Array] | None = None) -> dict[str,
     return found
 
 
-def marks(specs: Tree, arrays: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
+def marks(
+    specs: Tree, params: Tree, rules: Mapping[str, Record], infers_roles: bool
+) -> dict[str, dict[str, Array]]:
     """For each parameter, the slots that record its spec. Most have none."""
+    arrays = tree.present(params)
+    given = by_name(specs, arrays)
     result: dict[str, dict[str, Array]] = {name: {} for name in arrays}
-    for name, spec in by_name(specs, arrays).items():
+    readers = {name: rule for name, rule in rules.items() if hasattr(rule, "by_role")}
+    known = roles.from_tree(params) if readers and infers_roles else {}
+    known |= {name: spec.role for name, spec in given.items() if spec.role}
+    for name in readers.keys() & known.keys():
+        result[name] |= roles.marks(readers[name], known[name], arrays[name])
+    for name, spec in given.items():
         w, labels = arrays[name], spec.factorization or ()
         if spec.weight_decay_scale is not None:
             result[name][DECAY] = like(spec.weight_decay_scale, precision.widen(w, w))
@@ -164,12 +178,14 @@ def recovered(flat: Mapping[str, Any], params: Tree) -> Tree:
 
     def spec(name: str, w: Array) -> ParameterSpec | None:
         slots = held.get(name, [])
-        if w is None or not any(slot.startswith("spec.") for slot in slots):
+        # A matrix always gets a spec, so that one saved with no role is not given its name's.
+        if np.ndim(w) < 2 and not any(slot.startswith("spec.") for slot in slots):
             return None
         labels = dict(zip(_axes(slots) or (), ("row", "col"), strict=False))
         return ParameterSpec(
             factorization=[labels.get(i) for i in range(np.ndim(w))],
             weight_decay_scale=1 if DECAY in slots else None,
+            role=roles.from_marks(slots),
         )
 
     return tree.map_named(spec, params)
@@ -187,6 +203,8 @@ def tailored(record: _R, slots: Mapping[str, Array]) -> _R:
         # Muon has a second decay, for the arrays that it hands to Adam.
         decays = {k: x for k, x in record.settings.items() if k.endswith("weight_decay")}
         changes = {k: x * slots[DECAY] for k, x in decays.items() if x is not None}
+    implied = getattr(record, "by_role", {}).get(roles.from_marks(slots), {})
+    changes |= {k: x for k, x in implied.items() if getattr(record, k) is None}
     if hasattr(record, "labelled") and (axes := _axes(slots)):
         changes["labelled"] = axes
     if changes:

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from optlab.core import groups, specs, tree
+from optlab.core import groups, roles, specs, tree
 from optlab.core import state as states
+from optlab.core.backend import Array
 from optlab.core.errors import nearest
 from optlab.core.optimizer import Optimizer
 from optlab.core.rule import Rule, Slots
@@ -38,7 +39,8 @@ def rearrange(
 
     `rename` is a dict or a function from a parameter's path to its new one, in which "/" nests.
     `transpose` is a pattern for the old paths of matrices, a list of them, or a dict from patterns
-    to orders of axes. If the optimizer would step a transposed array differently, as Muon does,
+    to orders of axes. A transposed array is read as its new name says, so a "weight" can become a
+    "kernel". If the optimizer would then step it differently, as Muon would a transposed "weight",
     this is refused unless `force` is true.
     """
     maths.check_call("rearrange(opt, params, state, ...)", opt, state)
@@ -126,6 +128,10 @@ def moved(run: Run, keys: Keys | None, axes: Mapping[str, Axes], force: bool) ->
         names[name]: _turned(opt, name, slots, axes[name]) if name in axes else slots
         for name, slots in state["leaves"].items()
     }
+    if opt.like is None:
+        placed = tree.present(new_params)
+        for name, plan in new_opt.plans(names[k] for k in axes).items():
+            leaves[name] = _reoriented(plan.rule, name, leaves[name], placed[name])
     flat = states.entries({"leaves": leaves, "shared": state["shared"]})
     fresh = new_opt._initial(new_params, specs.recovered(flat, new_params))
     for name in axes.keys() & state["leaves"].keys():
@@ -169,6 +175,14 @@ def _turned(opt: Optimizer, name: str, slots: Slots, axes: Axes) -> Slots:
             slot = f"spec.row{axes.index(int(mark[1]))}_col{axes.index(int(mark[2]))}"
         new[slot] = x if np.ndim(x) == 0 else permuted(x, _order(opt, np.ndim(x), axes))
     return new
+
+
+def _reoriented(rule: Rule, name: str, slots: Slots, w: Array) -> Slots:
+    """A transposed leaf's slots, marked as a kernel's if and only if its new name says so."""
+    kept = {slot: x for slot, x in slots.items() if slot != "spec.kernel"}
+    if roles.from_marks(kept) == "weight" and roles.from_name(name) == "kernel":
+        return kept | roles.marks(rule, "kernel", w)
+    return kept
 
 
 def _order(opt: Optimizer, ndim: int, axes: Axes) -> Axes:

@@ -21,7 +21,7 @@ from optlab.lab.differences import Difference, differences
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SHAPES = {"weight": (4, 3), "bias": (3,), "kernel": (2, 3, 2, 2)}
+_SHAPES = {"weight": (4, 3), "bias": (3,), "conv": (2, 3, 2, 2)}
 _Effect = tuple[int, float]
 """The step from which two runs differ, and their largest gap."""
 
@@ -104,7 +104,7 @@ def diff(
 ) -> Diff:
     """Give two optimizers the same parameters and gradients, and explain any gap between them.
 
-    By default the parameters are a matrix, a vector and a kernel, with 30 `steps` of seeded random
+    By default the parameters are a matrix, a vector and a filter, with 30 `steps` of seeded random
     gradients. `grads` is a list of your own, one for each step. Other keywords go to `create`, for
     both. The causes are found by undoing the two configurations' differences, one at a time.
     """

@@ -1,5 +1,6 @@
 """Rules that step along the nearest orthogonal matrix to the momentum."""
 
+import dataclasses
 import math
 from typing import Any, ClassVar
 
@@ -10,10 +11,11 @@ from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import maximum, norm, ratio, reshape, sign, sqrt, transpose, zeros_like
 from optlab.rules.adam import Adam
 from optlab.rules.common import decay, epsilon, rate
+from optlab.rules.oriented import Oriented, axis_order
 
 
 @register("muon")
-class Muon(Rule):
+class Muon(Oriented):
     r"""Move a matrix equally far along every singular direction of its momentum.
 
     $$\begin{aligned}
@@ -24,8 +26,9 @@ class Muon(Rule):
     \end{aligned}$$
 
     The Newton-Schulz iteration keeps X's singular vectors, and takes its singular values to between
-    about 0.7 and 1.2. An array with more axes is a matrix with one row for each index of its first.
-    Vectors and scalars get Adam, so on a landscape of two variables this rule is Adam.
+    about 0.7 and 1.2. An array is a matrix with one row for each output: its first axis, or a
+    kernel's last. Embeddings, vectors and scalars get Adam, so on a landscape of two variables this
+    rule is Adam.
 
     Paper: Jordan et al. (2024), Muon: An optimizer for hidden layers in neural networks,
     https://kellerjordan.github.io/posts/muon/.
@@ -45,12 +48,20 @@ class Muon(Rule):
         slider=(0.01, 1, "log"),
     )
     eps: float = epsilon(1e-7)
+    use_muon: bool | None = dataclasses.replace(
+        hyper(None, "True or False gives matrices Muon or Adam, whatever their roles."), kind=bool
+    )
     adam_lr_ratio: float = hyper(
         1.0, "Adam's rate as a multiple of lr.", at_least=0, slider=(0.01, 10, "log")
     )
     beta1: float = decay(0.9, "Decay of Adam's average gradient.")
     beta2: float = decay(0.999, "Decay of the average square, v.")
+    layout: str | None = axis_order()
     modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.1, "decay_mode": "decoupled"}
+    by_role: ClassVar[dict[str, Any]] = Oriented.by_role | {
+        "embedding": {"use_muon": False},
+        "vector": {"use_muon": False},
+    }
 
     def init(self, w: Array) -> Slots:
         return {"m": zeros_like(w)} if self.is_matrix(w) else self.adam().init(w)
@@ -59,7 +70,8 @@ class Muon(Rule):
         if not self.is_matrix(w):
             return self.adam().update(w, g, t, m, v)
         x, m = self.average(g, t, m)
-        return self.lr * self.scale(*self.sides(w)) * self.orthogonalize(x), {"m": m}
+        x = self.orthogonalize(self.outputs_first(x))
+        return self.lr * self.scale(*self.sides(x)) * self.as_stored(x), {"m": m}
 
     def average(self, g: Array, t: Array, m: Array) -> tuple[Array, Array]:
         """The matrix to orthogonalize, and the new momentum."""
@@ -94,7 +106,7 @@ class Muon(Rule):
         return self.target_rms * math.sqrt(max(rows, columns))
 
     def is_matrix(self, w: Array) -> bool:
-        return w.ndim > 1
+        return w.ndim > 1 and self.use_muon is not False
 
     def sides(self, w: Array) -> tuple[int, int]:
         return w.shape[0], math.prod(w.shape[1:])
@@ -119,7 +131,7 @@ class AdaMuon(Muon):
     \end{aligned}$$
 
     The last line gives the step an RMS of 0.2 η, like Adam's, so V needs no bias correction.
-    Vectors and scalars get Adam.
+    Embeddings, vectors and scalars get Adam.
 
     Paper: Si, Zhang and Shen (2025), AdaMuon: Adaptive Muon Optimizer, arXiv:2507.11005.
     """
@@ -138,7 +150,7 @@ class AdaMuon(Muon):
         if not self.is_matrix(w):
             return super().update(w, g, t, m, v)
         x, m = self.average(g, t, m)
-        o = self.orthogonalize(self.stabilize(x))
+        o = self.as_stored(self.orthogonalize(self.outputs_first(self.stabilize(x))))
         v = self.beta2 * v + (1 - self.beta2) * o**2
         return self.lr * self.adapt(o, v, t), {"m": m, "v": v}
 

@@ -6,14 +6,15 @@ from typing import Any, ClassVar
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
-from optlab.core.rule import Rule, Update
+from optlab.core.rule import Update
 from optlab.ops import abs, dot, max, maximum, norm, ratio, where
 from optlab.rules.adam import Adam
 from optlab.rules.common import epsilon
+from optlab.rules.oriented import Oriented, axis_order
 from optlab.rules.sgd import Momentum
 
 
-class Projected(Rule):
+class Projected(Oriented):
     """Remove the step's part along w, wherever the gradient is nearly perpendicular to w."""
 
     eps: float
@@ -21,6 +22,7 @@ class Projected(Rule):
     wd_ratio: float = hyper(
         0.1, "The share of decay for projected arrays.", at_least=0, slider=(0, 1)
     )
+    layout: str | None = axis_order()
     modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
 
     def project(self, w: Array, g: Array, x: Array) -> Array:
@@ -38,12 +40,13 @@ class Projected(Rule):
 
     def _views(self, w: Array) -> list[tuple[int, ...]]:
         """The axes of the whole array, then those of a row, which wins if both pass the test."""
-        return [tuple(range(first, w.ndim)) for first in (0, 1) if w.ndim > 1]
+        axes = tuple(range(w.ndim))
+        return [axes, axes[:-1] if self.layout == "in_out" else axes[1:]] if w.ndim > 1 else []
 
     def _invariant(self, w: Array, g: Array, axes: tuple[int, ...]) -> Array:
         lengths = maximum(norm(w, axes), self.eps) * maximum(norm(g, axes), self.eps)
         cosine = ratio(abs(dot(w, g, axes)), lengths, 0.0)
-        return max(cosine) < self.delta / math.sqrt(math.prod(w.shape[axes[0] :]))
+        return max(cosine) < self.delta / math.sqrt(math.prod(w.shape[i] for i in axes))
 
 
 @register("adamp")
@@ -58,7 +61,8 @@ class AdamP(Projected, Adam):
     \end{aligned}$$
 
     Here ŵ is w at unit length. The gradient of such weights is perpendicular to them, which is the
-    test. It is tried on every row, then on the whole array. Vectors and scalars get plain Adam.
+    test. It is tried on each output's weights, a row or a kernel's column, then on the whole array.
+    Vectors and scalars get plain Adam.
 
     Paper: Heo et al. (2021), AdamP: Slowing Down the Slowdown for Momentum Optimizers on
     Scale-invariant Weights, arXiv:2006.08217.

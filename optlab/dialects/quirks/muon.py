@@ -175,7 +175,9 @@ class DivideByPositions(Muon):
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array = None) -> Update:
         step, slots = super().update(w, g, t, m, v)
-        return step / math.sqrt(math.prod(w.shape[2:])) if self.is_matrix(w) else step, slots
+        if not self.is_matrix(w):
+            return step, slots
+        return step / math.sqrt(math.prod(self.outputs_first(w).shape[2:])), slots
 
 
 class OnlyTwoAxes(Muon):
@@ -192,10 +194,11 @@ class AdamForThinMatrices(Muon):
     """
 
     def is_matrix(self, w: Array) -> bool:
-        if not super().is_matrix(w) or w.shape[1] == 1:
+        if not super().is_matrix(w):
             return False
-        short, long = sorted((w.shape[0], math.prod(w.shape[1:])))
-        return short >= 4 and long <= 128 * short
+        shape = self.outputs_first(w).shape
+        short, long = sorted((shape[0], math.prod(shape[1:])))
+        return shape[1] > 1 and short >= 4 and long <= 128 * short
 
 
 def _altered(rule: Rule, quirk: type[Rule], **settings: Any) -> Rule:
@@ -270,4 +273,5 @@ class CorrectedInsteadOfNormalized(AdaMuon):
 
     def adapt(self, o: Array, v: Array, t: Array) -> Array:
         v_hat = v / (1 - self.beta2**t)
-        return self.scale(*self.sides(o)) * ops.ratio(o, ops.sqrt(v_hat) + self.eps, 0.0)
+        scale = self.scale(*self.sides(self.outputs_first(o)))
+        return scale * ops.ratio(o, ops.sqrt(v_hat) + self.eps, 0.0)

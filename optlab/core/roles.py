@@ -1,0 +1,61 @@
+"""What a parameter is to its layer, which its shape does not say.
+
+A rule that cares lists the roles in `by_role`, and its state then records them as marks.
+"""
+
+import re
+import sys
+from collections.abc import Container
+
+import numpy as np
+
+from optlab.core import tree
+from optlab.core.arrays import scalar
+from optlab.core.backend import Array
+from optlab.core.hyper import Record
+from optlab.core.tree import Tree
+
+ROLES = ("weight", "kernel", "embedding", "vector")
+# The last word of a name, as Flax and Keras spell it. A "bias" may have an axis for the heads.
+_WORDS = {
+    "kernel": "kernel",
+    "embedding": "embedding",
+    "embeddings": "embedding",
+    "bias": "vector",
+    "scale": "vector",
+}
+
+
+def from_name(name: str) -> str:
+    """The role of a leaf called "dense/kernel", "cell.recurrent_kernel" or the like."""
+    return _WORDS.get(re.split("[/._]", tree.path(name))[-1], "weight")
+
+
+def from_tree(params: Tree) -> dict[str, str]:
+    """Each leaf's role, by its name or by the module that holds it."""
+    tables = _equinox_tables(params)
+    leaves = tree.present(params).items()
+    return {name: "embedding" if id(w) in tables else from_name(name) for name, w in leaves}
+
+
+def _equinox_tables(params: Tree) -> set[int]:
+    """The ids of the arrays in Equinox's embeddings, which it calls "weight" like any other."""
+    if "equinox" not in sys.modules:
+        return set()
+
+    def is_table(node: Tree) -> bool:
+        return isinstance(node, sys.modules["equinox"].nn.Embedding)
+
+    nodes = sys.modules["jax"].tree.leaves(params, is_leaf=is_table)
+    return {id(node.weight) for node in nodes if is_table(node)}
+
+
+def from_marks(slots: Container[str]) -> str:
+    """The role that a leaf's slots record."""
+    return next((role for role in ROLES if f"spec.{role}" in slots), "weight")
+
+
+def marks(rule: Record, role: str, w: Array) -> dict[str, Array]:
+    """The slot that records w's role, if that makes a difference to this rule."""
+    matters = role in getattr(rule, "by_role", ()) and len(np.shape(w)) > 1
+    return {f"spec.{role}": scalar(1, w)} if matters else {}

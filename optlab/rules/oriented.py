@@ -1,0 +1,29 @@
+"""Which axis of an array numbers a layer's outputs, for the rules that must know."""
+
+from typing import Any, ClassVar
+
+from optlab.core.backend import Array
+from optlab.core.hyper import hyper
+from optlab.core.rule import Rule
+from optlab.ops import moveaxis
+
+
+def axis_order() -> Any:
+    doc = "The axes: (out, in, ...) or (..., in, out). By default, only a kernel is in_out."
+    return hyper(None, doc, choices=("out_in", "in_out"))
+
+
+class Oriented(Rule):
+    """A rule that sees an array as one row for each output, whichever way round it is stored."""
+
+    layout: str | None
+    by_role: ClassVar[dict[str, dict[str, Any]]] = {"kernel": {"layout": "in_out"}}
+    """What a parameter's role makes of the settings that are left at None."""
+
+    def outputs_first(self, x: Array) -> Array:
+        """x with the axes (out, in, ...)."""
+        return moveaxis(moveaxis(x, -2, 0), -1, 0) if self.layout == "in_out" else x
+
+    def as_stored(self, x: Array) -> Array:
+        """The inverse of `outputs_first`."""
+        return moveaxis(moveaxis(x, 0, -1), 0, -2) if self.layout == "in_out" else x
