@@ -417,6 +417,62 @@ def test_like_torch(name):
             close(values(schedule, 25), [max(g[field], 0) for g in groups], note=(field, arguments))
 
 
+CYCLE = ("OneCycleLR", {"max_lr": 0.1, "total_steps": 12})
+CYCLES = [
+    CYCLE,
+    ("OneCycleLR", CYCLE[1] | {"cycle_momentum": False}),
+    ("CyclicLR", {"base_lr": 0.01, "max_lr": 0.1, "step_size_up": 3, "base_momentum": 0.5}),
+]
+
+
+def under_torchs_scheduler(name, options, cycle):
+    w = torch.ones(2, dtype=torch.float64)
+    optimizer = getattr(torch.optim, name)([w], **options)
+    scheduler = in_torch(optimizer, *cycle)
+    for _ in range(10):
+        w.grad = w.cos()
+        optimizer.step()
+        scheduler.step()
+    return w.numpy()
+
+
+def after_ten_steps(opt):
+    params = {"w": np.ones(2)}
+    state = opt.init(params)
+    for _ in range(10):
+        params, state = opt.step(params, {"w": np.cos(params["w"])}, state)
+    return params["w"]
+
+
+@pytest.mark.parametrize("cycle", CYCLES)
+@pytest.mark.parametrize(
+    ("name", "options"), [("SGD", {}), ("SGD", {"momentum": 0.3}), ("AdamW", {}), ("RMSprop", {})]
+)
+def test_torchs_cycles_move_the_momentum_too(name, options, cycle):
+    opt = optlab.create(name, like="torch", lr=like_torch(*cycle), **options)
+    close(after_ten_steps(opt), under_torchs_scheduler(name, options, cycle))
+
+
+def test_a_cycle_brings_its_momentum_wherever_it_is_given_as_the_rate():
+    lr, other = like_torch(*CYCLE), like_torch(*CYCLES[2])
+    expected = under_torchs_scheduler("Adam", {}, CYCLE)
+    for opt in (
+        optlab.create("adam", lr=lr),
+        optlab.create("adam", lr=other).replace(lr=lr),
+        optlab.create("adam", lr=other, groups=[("w", {"lr": lr})]),
+        optlab.create("adam", like="torch", lr=other, groups=[("w", {"lr": lr})]),
+        optlab.create("adam", lr=optlab.schedules.from_config(optlab.schedules.to_config(lr))),
+    ):
+        close(after_ten_steps(opt), expected)
+    momentum = like_torch(CYCLE[0], CYCLE[1] | {"field": "momentum"})
+    by_epoch = optlab.create("adam", lr=create("per_epoch", lr, steps=3)).settings["beta1"]
+    assert by_epoch(7) == momentum(2)
+    joined = create("join", [0.1, lr, 0.1], boundaries=[2, 6])
+    held = [0.95, 0.95, *values(momentum, 4), momentum(3)]
+    close(values(optlab.create("adam", lr=joined).settings["beta1"], 7), held)
+    assert optlab.create("adam", lr=lr, beta1=[0.5]).hyperparameters()["beta1"] == 0.5
+
+
 def test_one_cycle_with_one_step_of_warm_up_is_finite():
     for schedule in (
         create("OneCycleLR", 0.1, like="torch", total_steps=10, pct_start=0.1),

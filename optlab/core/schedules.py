@@ -4,7 +4,7 @@ This is the protocol. The catalogue is in `optlab.rules.schedules`.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -39,6 +39,10 @@ class Schedule(Record):
     def peak(self) -> Array:
         return peak(self.settings["value"]) if "value" in self.hypers else highest(self)
 
+    def rate_and_momentum(self) -> "tuple[Schedule, Schedule | None]":
+        """As a learning rate: the rate alone, and the momentum if this schedule sets that too."""
+        return self, None
+
 
 def highest(schedule: Schedule) -> Array:
     """The highest value at each early step, and then at steps 5% apart up to a million."""
@@ -60,6 +64,9 @@ class Wrapper(Schedule):
 
     lists: ClassVar[tuple[str, ...]] = ()
     """The settings that take a list of those."""
+
+    retimes: ClassVar[bool] = False
+    """Whether it only changes the step at which `value` is read."""
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
@@ -91,6 +98,13 @@ class Wrapper(Schedule):
         for part in self._watchers():
             memory = part.observe(memory, metric)
         return memory
+
+    def rate_and_momentum(self) -> tuple[Schedule, Schedule | None]:
+        if self.retimes and isinstance(self.value, Schedule):
+            rate, momentum = self.value.rate_and_momentum()
+            if momentum is not None:
+                return self.replace(value=rate), self.replace(value=momentum)
+        return self, None
 
 
 class Warmup(Wrapper):
@@ -163,3 +177,17 @@ def as_schedule(value: Any) -> Schedule | None:
 def peak(value: Any) -> Array:
     """The level that a number or a schedule is set to: what it warms up to, or decays from."""
     return value.peak() if isinstance(value, Schedule) else value
+
+
+def with_momentum(settings: Mapping[str, Any], hypers: Collection[str]) -> dict[str, Any]:
+    """The keywords, with the momentum that goes with their `lr`, as under torch's OneCycleLR.
+
+    As there, the cycle replaces a number. A schedule given for the momentum stays.
+    """
+    lr = settings.get("lr")
+    rate, momentum = lr.rate_and_momentum() if isinstance(lr, Schedule) else (lr, None)
+    if momentum is None:
+        return dict(settings)
+    key = next((key for key in ("momentum", "beta1") if key in hypers), None)
+    cycled = {key: as_schedule(settings.get(key)) or momentum} if key else {}
+    return {**settings, "lr": rate, **cycled}

@@ -108,6 +108,20 @@ class FadingRestarts(Restarts):
         return self.value.between(end + (top - end) * self.factor**i, done)
 
 
+@register("with_momentum")
+class WithMomentum(Wrapper):
+    """The rate `value`. An optimizer that takes it as `lr` also takes `momentum` from it."""
+
+    nested = ("value", "momentum")
+    momentum: Any = hyper(doc="The momentum's schedule.")
+
+    def at(self, step: Array, memory: Memory) -> Array:
+        return self.inner(step, memory)
+
+    def rate_and_momentum(self) -> tuple[Schedule, Schedule | None]:
+        return self.value, self.momentum
+
+
 @register("phased_cycle")
 class PhasedCycle(Wrapper):
     """One cycle that ends a step early, at `steps` - 1, and overshoots by one step."""

@@ -6,7 +6,6 @@ The value at step s is the rate after s calls of the scheduler's `step()`.
 from collections.abc import Callable
 from typing import Any
 
-from optlab.core.errors import warn
 from optlab.core.schedules import Schedule, as_schedule, listed
 from optlab.dialects.library import warn_ignored
 from optlab.dialects.quirks.schedules import (
@@ -16,6 +15,7 @@ from optlab.dialects.quirks.schedules import (
     EndlessCosine,
     OverwritingProduct,
     PhasedCycle,
+    WithMomentum,
 )
 from optlab.dialects.scheduling import (
     choice,
@@ -133,15 +133,15 @@ def swa(lr: Any, swa_lr: Any, anneal_epochs: int = 10, anneal_strategy: str = "c
     return Anneal(value=lr, steps=anneal_epochs, end=end, shape=shape)
 
 
-def _wants_momentum(field: str, cycle_momentum: bool, lr: Any, changed: bool) -> bool:
-    """torch's cyclic schedulers set two fields of a group, and a schedule is one of them."""
+def _cycled(rate: Schedule, momentum: Schedule | None, field: str, lr: Any) -> Schedule:
+    """torch's cyclic schedulers set both a group's rate and, unless told not to, its momentum."""
     if lr is not None:
         warn_ignored("torch", "the optimizer's lr", "under a cyclic scheduler")
-    if choice("field", field, "lr", "momentum") == "momentum" and not cycle_momentum:
+    if choice("field", field, "lr", "momentum") == "lr":
+        return rate if momentum is None else WithMomentum(value=rate, momentum=momentum)
+    if momentum is None:
         raise ValueError("With cycle_momentum=False there is no momentum schedule. Use a number.")
-    if changed and field == "lr":
-        warn("This is the rate's schedule. For the momentum's, call again with field='momentum'.")
-    return field == "momentum"
+    return momentum
 
 
 @_schedule("CyclicLR", "cyclic")
@@ -161,9 +161,6 @@ def cyclic(
     lr: Any = None,
 ) -> Schedule:
     start, turn = one_group("base_lr", base_lr), one_group("max_lr", max_lr)
-    if _wants_momentum(field, cycle_momentum, lr, (base_momentum, max_momentum) != (0.8, 0.9)):
-        start = one_group("max_momentum", max_momentum)
-        turn = one_group("base_momentum", base_momentum)
     wave = Cyclic(value=turn, start=start, up=step_size_up, down=step_size_down)
     period = wave.up + (wave.up if wave.down is None else wave.down)
     if gamma != 1 and (scale_fn is not None or mode != "exp_range"):
@@ -172,12 +169,15 @@ def cyclic(
         scale = _function("scale_fn", scale_fn)
         if choice("scale_mode", scale_mode, "cycle", "iterations") == "cycle":
             scale = PerEpoch(value=Shift(value=scale, by=1), steps=period)
-        return wave.replace(envelope=scale)
-    if choice("mode", mode, "triangular", "triangular2", "exp_range") == "triangular":
-        return wave
-    if mode == "triangular2":
-        return wave.replace(envelope=geometric(1.0, 0.5, period, staircase=True))
-    return wave.replace(envelope=Exponential(value=1.0, factor=gamma))
+        wave = wave.replace(envelope=scale)
+    elif choice("mode", mode, "triangular", "triangular2", "exp_range") == "triangular2":
+        wave = wave.replace(envelope=geometric(1.0, 0.5, period, staircase=True))
+    elif mode == "exp_range":
+        wave = wave.replace(envelope=Exponential(value=1.0, factor=gamma))
+    if not cycle_momentum:
+        return _cycled(wave, None, field, lr)
+    low, high = one_group("base_momentum", base_momentum), one_group("max_momentum", max_momentum)
+    return _cycled(wave, wave.replace(value=low, start=high), field, lr)
 
 
 @_schedule("OneCycleLR", "onecycle")
@@ -206,10 +206,7 @@ def one_cycle(
     turn = number("max_lr", one_group("max_lr", max_lr))
     start = turn / number("div_factor", div_factor, above=0)
     end = start / number("final_div_factor", final_div_factor, above=0)
-    if _wants_momentum(field, cycle_momentum, lr, (base_momentum, max_momentum) != (0.85, 0.95)):
-        start = end = one_group("max_momentum", max_momentum)
-        turn = one_group("base_momentum", base_momentum)
-    return PhasedCycle(
+    cycle = PhasedCycle(
         value=turn,
         steps=total_steps,
         rise=pct_start,
@@ -218,6 +215,10 @@ def one_cycle(
         shape=_shape(anneal_strategy),
         phases="three" if three_phase else "two",
     )
+    if not cycle_momentum:
+        return _cycled(cycle, None, field, lr)
+    low, high = one_group("base_momentum", base_momentum), one_group("max_momentum", max_momentum)
+    return _cycled(cycle, cycle.replace(value=low, start=high, end=high), field, lr)
 
 
 def _schedulers(schedulers: Any) -> list[Schedule]:

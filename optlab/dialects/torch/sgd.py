@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from optlab.core.schedules import with_momentum
 from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
 from optlab.dialects.quirks.sgd import BuiltInDecay, Dampened, LateRate
 from optlab.dialects.quirks.sign import NeverPauses, is_within
@@ -19,6 +20,8 @@ def sgd(
     nesterov: bool = False,
     maximize: bool = False,
 ) -> Recipe:
+    # A cyclic scheduler gives SGD a momentum even if it was made with none.
+    momentum = with_momentum({"lr": lr, "momentum": momentum}, ["momentum"])["momentum"]
     if nesterov and (not momentum or dampening):
         raise ValueError(
             f"nesterov=True needs a momentum and no dampening, not momentum={momentum!r} and "

@@ -7,7 +7,7 @@ from typing import Any
 from optlab.core import ops
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper, opaque
-from optlab.core.schedules import Function, Memory, Wrapper, highest, peak, read
+from optlab.core.schedules import Function, Memory, Schedule, Wrapper, highest, peak, read
 from optlab.rules.schedules.base import either, marks, register
 
 
@@ -43,6 +43,22 @@ class Join(Wrapper):
 
     def peak(self) -> Array:
         return functools.reduce(ops.maximum, map(peak, self.value))
+
+    def rate_and_momentum(self) -> tuple[Schedule, Schedule | None]:
+        pairs = [
+            x.rate_and_momentum() if isinstance(x, Schedule) else (x, None) for x in self.value
+        ]
+        cycles = [cycle for _, cycle in pairs if cycle is not None]
+        if not cycles:
+            return self, None
+        # A part that sets no momentum leaves it where it is: at first, where the cycle will start.
+        held, momenta = cycles[0](0), []
+        for (_, cycle), begin, end in zip(
+            pairs, (0, *self.boundaries), (*self.boundaries, 0), strict=True
+        ):
+            momenta.append(held if cycle is None else cycle)
+            held = held if cycle is None else cycle(max(end - begin - 1, 0))
+        return self.replace(value=[rate for rate, _ in pairs]), self.replace(value=momenta)
 
 
 @register("piecewise")
@@ -92,6 +108,7 @@ class Clip(Wrapper):
 class Shift(Wrapper):
     """`value`, read `by` steps ahead. If `by` is negative, its first value holds for a while."""
 
+    retimes = True
     by: int = hyper(doc="Steps to skip, or if negative, to wait.")
 
     def at(self, step: Array, memory: Memory) -> Array:
@@ -106,6 +123,7 @@ class Shift(Wrapper):
 class Stretch(Wrapper):
     """`value`, taking `by` times as long."""
 
+    retimes = True
     by: float = hyper(doc="Steps for each of the inner schedule's.", above=0)
 
     def at(self, step: Array, memory: Memory) -> Array:
@@ -118,6 +136,7 @@ class Stretch(Wrapper):
 class PerEpoch(Wrapper):
     """`value`, read at the number of whole epochs of `steps` steps that have passed."""
 
+    retimes = True
     steps: float = hyper(doc="Steps in an epoch.", above=0)
 
     def at(self, step: Array, memory: Memory) -> Array:
@@ -129,6 +148,7 @@ class PerEpoch(Wrapper):
 class Repeat(Wrapper):
     """The first `steps` steps of `value`, again and again."""
 
+    retimes = True
     steps: int = hyper(doc="Length of each turn.", at_least=1)
 
     def at(self, step: Array, memory: Memory) -> Array:
