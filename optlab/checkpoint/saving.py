@@ -33,7 +33,7 @@ def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
         raise TypeError(f"The path comes first: save(path, opt, params, state), not {path!r:.60}.")
     optimizers.check(opt, "save(path, opt, params, state)")
     (states.check_type if isinstance(opt, Optimizer) else opt._check)(state)
-    weights = _arrays(tree.present(params))
+    weights, state = _arrays(tree.present(params)), states.unboxed(state)
     held = _arrays(entries(state))
     arrays = {trees.array_name("params", name): w for name, w in weights.items()}
     arrays |= {trees.array_name("state", key): x for key, x in held.items()}

@@ -15,6 +15,7 @@ from optlab.core.backend import Array, backend_of
 from optlab.core.modifiers import Average
 from optlab.core.plan import Plan
 from optlab.core.rule import Rule
+from optlab.core.schedules import with_momentum
 from optlab.core.setup import Setup
 from optlab.core.state import Leaves, State
 from optlab.core.tree import Tree
@@ -37,7 +38,7 @@ class Optimizer(Setup):
 
     def replace(self, **changes: Any) -> "Optimizer":
         """A copy with some keywords changed or added."""
-        settings = self.keywords | changes
+        settings = self.keywords | with_momentum(changes, self.hypers)
         return Optimizer(self.name, self.base, settings, self.quirks, self.like, self.arguments)
 
     def init(self, params: Tree, specs: Tree = None) -> State:
@@ -171,7 +172,7 @@ class Optimizer(Setup):
 
         if not any(map(differs, self._moving())):
             return params
-        arrays = self._parameters(params)
+        arrays, state = self._parameters(params), states.found_in(state)
         states.check(state, arrays)
         shared = states.rule_slots(state["shared"])
         for name, plan in self.plans(arrays, state).items():
@@ -185,7 +186,8 @@ class Optimizer(Setup):
 
     def state_dict(self, state: State) -> dict[str, np.ndarray]:
         """The state as a flat dict of numpy copies: {"encoder/weight/m": ..., "@step": ...}."""
-        return {key: to_numpy(x) for key, x in states.entries(state).items()}
+        states.check_type(state)
+        return {key: to_numpy(x) for key, x in states.entries(states.unboxed(state)).items()}
 
     def load_state_dict(self, flat: Mapping[str, Any], params: Tree) -> State:
         """The state that `flat` holds, matched by name, as copies on the backend of `params`."""

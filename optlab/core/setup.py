@@ -1,5 +1,6 @@
 """An optimizer's keywords, checked, and the plan that they give each leaf at each step."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -13,7 +14,7 @@ from optlab.core.modifiers import MODIFIERS, Modifier
 from optlab.core.plan import Plan, check_together
 from optlab.core.quirks import compose
 from optlab.core.rule import Rule, asks
-from optlab.core.schedules import Schedule, Table, as_schedule, peak
+from optlab.core.schedules import Schedule, Table, as_schedule, peak, with_momentum
 from optlab.core.state import State
 
 
@@ -36,8 +37,11 @@ class Setup:
     ) -> None:
         self.name, self.base, self.quirks, self.like = name, rule, quirks, like
         self.arguments = dict(arguments or {})
-        settings = dict(settings)
-        self.groups = grouping.parse(settings.pop("groups", None))
+        settings = with_momentum(settings, rule.hypers)
+        self.groups = tuple(
+            dataclasses.replace(g, settings=with_momentum(g.settings, (g.rule or rule).hypers))
+            for g in grouping.parse(settings.pop("groups", None))
+        )
         self.fused: bool | None = settings.pop("fused", None)
         if not isinstance(self.fused, bool | None):
             raise ValueError(f"fused must be True, False or None, not {self.fused!r}.")
@@ -215,7 +219,7 @@ class Setup:
         With `path`, they are those of the parameter there, whichever group it is in.
         """
         place = None if path is None else grouping.first_match(self.groups, path)
-        return self._values(place, state, {})
+        return self._values(place, states.found_in(state), {})
 
     def _key(self) -> tuple[Any, ...]:
         members = (member._key() for member in self._members)

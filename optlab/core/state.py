@@ -116,11 +116,34 @@ def _check_slot_names(rule: type[Rule], names: tuple[Any, ...]) -> None:
         ) from None
 
 
+def _is_state(x: Any) -> bool:
+    return isinstance(x, dict) and x.keys() == {"leaves", "shared"}
+
+
+def unboxed(state: State) -> State:
+    """The state without the box that Flax's `nnx.Optimizer` puts round each of its arrays."""
+    nnx = sys.modules.get("flax.nnx")
+    if nnx and _is_state(state) and isinstance(state["shared"].get("step"), nnx.Variable):
+        return sys.modules["jax"].tree.map(
+            lambda box: box[...], state, is_leaf=lambda x: isinstance(x, nnx.Variable)
+        )
+    return state
+
+
+def found_in(held: Any) -> State:
+    """The one state within that of an optax chain or wrapper, for reading. Otherwise `held`."""
+    if sys.modules.get("jax") and not _is_state(held):
+        found = list(filter(_is_state, sys.modules["jax"].tree.leaves(held, _is_state)))
+        held = found[0] if len(found) == 1 else held
+    return unboxed(held)
+
+
 def check_type(state: State) -> None:
-    if not (isinstance(state, dict) and state.keys() == {"leaves", "shared"}):
+    if not _is_state(state):
         raise TypeError(
             "This is not an optimizer state. Pass what opt.init(params), opt.step or "
-            "opt.load_state_dict(flat, params) returned."
+            "opt.load_state_dict(flat, params) returned. Of an optax chain's state, pass the entry "
+            "that is this optimizer's, such as opt_state[-1]."
         )
 
 
