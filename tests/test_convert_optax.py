@@ -212,6 +212,32 @@ def test_without_the_transformation_its_stages_are_counted(name, options, tx, me
     assert_identical(state["leaves"]["a"]["m"], np.zeros((4, 3)))
 
 
+@pytest.mark.parametrize("name", ["adamw", "lion"])
+def test_a_default_that_is_not_optaxs_needs_the_transformation(name):
+    params, tx = on("jax", random_tree(0, SHAPES)), getattr(optax, name)(1e-3)
+    ours = optlab.create(name, lr=1e-3)
+    with pytest.raises(ValueError, match=r"(?s)weight_decay is .* by default here.*tx="):
+        from_optax(ours, tx.init(params), params)
+    opt = optlab.create(name, like="optax", learning_rate=1e-3)
+    for right in (opt, ours.replace(weight_decay=opt.settings["weight_decay"])):
+        assert from_optax(right, tx.init(params), params)["shared"]["step"] == 0
+
+
+def test_schedules_that_part_only_later_are_refused():
+    def cosine(steps):
+        body = optlab.schedules.create("cosine", 0.1, steps=steps - 10)
+        return optlab.create("adam", lr=optlab.schedules.create("warmup", body, steps=10))
+
+    tx = optax.adam(optax.warmup_cosine_decay_schedule(0.0, 0.1, 10, 1000))
+    params, theirs = started(tx)
+    assert from_optax(cosine(1000), theirs, params, tx=tx)["shared"]["step"] == 3
+    with pytest.raises(ValueError, match="In a trial at step 19"):
+        from_optax(cosine(2000), theirs, params, tx=tx)
+    opt, tx = optlab.create("adam"), optax.adam(optax.piecewise_constant_schedule(1e-3, {900: 0.1}))
+    with pytest.raises(ValueError, match="In a trial at step 1024"):
+        to_optax(opt, opt.init(params), params, tx=tx)
+
+
 def test_step_counts_that_differ_or_are_unknown_are_refused():
     opt, params = optlab.create("adam"), random_tree(0, SHAPES)
     state = train(opt, params, opt.step(params, params | {"b": None}, opt.init(params))[1], 1)[1]

@@ -29,8 +29,9 @@ def from_optax(
     """The state with which `opt` goes on from optax's, as copies on the backend of `params`.
 
     An optax state holds no hyperparameters, so give `opt` the same ones. With `tx`, the
-    transformation that made the state, trial steps check that you did. `step` is the number of
-    steps so far, which some of optax's optimizers do not count and a schedule would need.
+    transformation that made the state, trial steps check that you did. It is needed if `opt` has a
+    default that is not optax's. `step` is the number of steps so far, which some of optax's
+    optimizers do not count and a schedule would need.
     If the maths or the counts differ, this is refused unless `force` is true.
     """
     maths.check_call("from_optax(opt, optax_state, params)", opt)
@@ -49,7 +50,7 @@ def from_optax(
     state["shared"]["step"] = max(clocks or counts, default=0)
     pairing = Pairing(opt, state, weights, tx, strict=False)
     found = pairing.differences + pairing.match(nodes) + pairing.injected(nodes)
-    found += pairing.stages(nodes) if tx is None else []
+    found += pairing.stages(nodes) + pairing.defaults(nodes) if tx is None else []
     for node, field, name, x in pairing.places(nodes):
         slots = state["leaves"][name]
         if slot := pairing.slot(node, field, name, x):

@@ -13,6 +13,7 @@ from optlab.core import precision, tree
 from optlab.core.optimizer import Optimizer
 from optlab.core.plan import Plan
 from optlab.core.state import Leaves, State
+from optlab.dialects import dialect
 from optlab.dialects.catalog import create
 from optlab.exchange import maths
 from optlab.jax import convert_names as spelling
@@ -172,6 +173,26 @@ class Pairing:
             return []
         self.mend = self.mend or _TRY
         return [f"optax's chain {fault}."]
+
+    def defaults(self, nodes: list[Any]) -> list[str]:
+        """Defaults here that are not optax's, which would change the run unseen."""
+        opt = self.opt
+        if opt.like == "optax":
+            return []
+        name, given = spelling.alias(opt, opt.plan()), spelling.arguments(opt, opt.plan(), True)
+        usual = Optimizer(opt.name, opt.base, {})
+        ours = spelling.arguments(usual, usual.plan(), True)
+        theirs = dialect("optax").optimizers[name].parameters
+        shown = {key for node in nodes for key in getattr(node, "hyperparams", {})}
+        found = [
+            f"{key} is {x!r} by default here, and {theirs[key].default!r} in optax.{name}, whose "
+            "state does not show it."
+            for key, x in given.items()
+            if isinstance(x, float) and isinstance(theirs[key].default, float)
+            if key not in shown and x == ours.get(key) != theirs[key].default
+        ]
+        self.mend = self.mend or _TRY * bool(found)
+        return found
 
     def injected(self, nodes: list[Any]) -> list[str]:
         """Differences from the values that `optax.inject_hyperparams` has put in the state."""

@@ -12,6 +12,8 @@ from optlab.core.state import Leaves, State
 from optlab.core.tree import Tree
 from optlab.exchange import arrays, maths
 from optlab.exchange.arrays import as_numpy
+from optlab.jax.convert_names import CLOCKS
+from optlab.jax.convert_pairing import mapped, nodes_of
 
 
 def trials(opt: Optimizer, params: Tree, state: State, tx: Any, optax_state: Any) -> list[str]:
@@ -41,17 +43,23 @@ def _wide(x: Any) -> Any:
 def _tried(
     opt: Optimizer, like: Tree, start: Leaves, state: State, tx: Any, held: list[Any]
 ) -> list[str]:
-    """Step with both, in three ways that each bring out some hyperparameters."""
+    """Step with both, in several ways that each bring out some hyperparameters."""
     at, grads = tree.rebuild(like, start), maths.trial_gradients(start)
 
     def on_jax(leaves: Leaves) -> Tree:
         return tree.rebuild(like, {k: arrays.on_backend(k, x, "jax") for k, x in leaves.items()})
 
-    def say(path: str, gap: str) -> str:
-        return (
-            f"In a trial, tx and opt stepped {path!r} differently, by {gap}. Compare tx's "
-            f"hyperparameters with those of {opt!r:.400}."
-        )
+    def compared(g: Leaves, ours: State, theirs: Any, when: str = "") -> list[str]:
+        def say(path: str, gap: str) -> str:
+            return (
+                f"In a trial{when}, tx and opt stepped {path!r} differently, by {gap}. Compare "
+                f"tx's hyperparameters with those of {opt!r:.400}."
+            )
+
+        updates = tree.flatten(tx.update(on_jax(g), theirs, w)[0])
+        after = {name: x + as_numpy(updates[name]) for name, x in start.items()}
+        expected = tree.present(opt.step(at, tree.rebuild(like, g), ours)[0])
+        return maths.first_gap(start, expected, after, say)
 
     w = on_jax(start)
     fresh = opt._initial(at), tx.init(w)
@@ -59,14 +67,31 @@ def _tried(
     models, structure = jax.tree.flatten(fresh[1])
     if list(map(np.shape, models)) != list(map(np.shape, held)):
         return ["optax_state is not laid out as tx.init(params) is, so tx did not make it."]
-    for g, (ours, theirs) in [
-        (grads, (state, structure.unflatten(held))),  # The averages' decays, and schedules.
-        (grads, fresh),  # Epsilon, beside the smallest gradients.
-        ({name: np.zeros_like(x) for name, x in start.items()}, fresh),  # Weight decay alone.
-    ]:
-        updates = tree.flatten(tx.update(on_jax(g), theirs, w)[0])
-        after = {name: x + as_numpy(updates[name]) for name, x in start.items()}
-        expected = tree.present(opt.step(at, tree.rebuild(like, g), ours)[0])
-        if found := maths.first_gap(start, expected, after, say):
-            return found
-    return []
+    present = structure.unflatten(held)
+    found = (
+        compared(grads, state, present)  # The averages' decays.
+        or compared(grads, *fresh)  # Epsilon, beside the smallest gradients.
+        or compared({name: np.zeros_like(x) for name, x in start.items()}, *fresh)  # Decay alone.
+    )
+    if found or not (maths.scheduled(opt) or any(map(_is_clock, nodes_of(present)))):
+        return found
+    # Two schedules can agree so far, as in a warm-up, and part later.
+    for step in (state["shared"]["step"] + 4**n for n in range(1, 11)):
+        ours = state | {"shared": state["shared"] | {"step": step}}
+        try:
+            found = compared(grads, ours, _at_step(present, step), f" at step {step}")
+        except (LookupError, ValueError):  # A function that is meant for a shorter run.
+            break
+        if found:
+            break
+    return found
+
+
+def _is_clock(node: Any) -> bool:
+    return type(node).__name__ in CLOCKS
+
+
+def _at_step(optax_state: Any, step: int) -> Any:
+    """The state with its schedules' counts at `step`, as wide as JAX allows, to round less."""
+    count = jax.numpy.asarray(step)
+    return mapped(lambda node: node._replace(count=count) if _is_clock(node) else node, optax_state)
