@@ -1,5 +1,6 @@
 """A forward function's outputs and its gradient, by torch's or JAX's own autodiff."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Collection
 from typing import Any
@@ -97,7 +98,7 @@ def _in_torch(
     # Fresh leaves, so that the caller's tensors gain no .grad and frozen ones cost no graph.
     values = {name: precision.detached(w) for name, w in arrays.items()}
     leaves = [values[name].requires_grad_() for name in trained]
-    with torch.enable_grad():
+    with torch.enable_grad(), _refusing_ddp(torch):
         loss, aux, updates = forward(values)
         if loss.requires_grad and leaves:
             # As in JAX, a parameter that the loss does not use has a gradient of zero.
@@ -106,3 +107,18 @@ def _in_torch(
             grads = [torch.zeros_like(w) for w in leaves]
     aux = tree.map_named(lambda _, x: precision.detached(x), aux)
     return (loss.detach(), aux, updates), dict(zip(trained, grads, strict=True))
+
+
+def _refusing_ddp(torch: Any) -> contextlib.AbstractContextManager[Any]:
+    """DDP averages gradients in hooks that only `backward` runs, so the ranks would drift apart."""
+
+    def refuse(module: Any, _: Any) -> None:
+        if isinstance(module, torch.nn.parallel.DistributedDataParallel):
+            raise TypeError(
+                "forward_and_backward would not average DistributedDataParallel's gradients over "
+                "the ranks. Call backward(), and pass each parameter's .grad to learner.update."
+            )
+
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return contextlib.nullcontext()
+    return torch.nn.modules.module.register_module_forward_pre_hook(refuse)

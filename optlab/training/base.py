@@ -8,7 +8,6 @@ import numpy as np
 from optlab.core import specs as parameter_specs
 from optlab.core import tree
 from optlab.core.backend import Array
-from optlab.core.errors import warn
 from optlab.core.hyper import hyper
 from optlab.core.specs import ParameterSpec
 from optlab.core.state import Leaves, State
@@ -16,6 +15,7 @@ from optlab.core.tree import Tree
 from optlab.training import autodiff, devices, inputs, layout, routing
 from optlab.training import state as states
 from optlab.training.average import ParameterAverage
+from optlab.training.pauses import Pauses
 from optlab.training.routing import Routing
 
 Summaries: TypeAlias = dict[str, Array]
@@ -100,8 +100,7 @@ class BaseLearner:
         """
         arrays = inputs.parameters(params)
         named = parameter_specs.by_name(specs, arrays)
-        for message in self._routing(arrays).unmatched:
-            warn(message)
+        self._routing(arrays).check()
         state = self._fresh(params, arrays, named)
         if named and (mesh := devices.mesh_of(arrays)):
             described = inputs.only(params, devices.described(arrays, named))
@@ -146,9 +145,17 @@ class BaseLearner:
             hvp,
         )
         moved, new, summaries = self._update(call, arrays, state)
+        pauses = self._pauses(state, new)
+        moved |= pauses.screened({k: moved[k] for k in call.overwrites if k in moved}, arrays)
         if self._average:
-            new["ema"] = self._average.update(arrays | moved, state["ema"])
+            average = self._average.update(arrays | moved, state["ema"])
+            new["ema"] = pauses.held(state["ema"], average)
         return tree.rebuild(params, moved), new, dict(sorted(summaries.items()))
+
+    def _pauses(self, before: State, after: State) -> Pauses:
+        """What the optimizers did between two states."""
+        parts = (part._pauses(before[key], after[key]) for key, part in self._parts().items())
+        return Pauses.of_all(parts)
 
     def _trained(self, arrays: Leaves) -> Leaves:
         return {
@@ -181,7 +188,12 @@ class BaseLearner:
     def _forward_and_backward(self, fn: Callable[[Tree], Any], params: Tree, state: State) -> Step:
         arrays = inputs.parameters(params)
         trained = self._trained(arrays)
-        buffers = [k for k in arrays if k not in trained and self._type(k) in routing.OVERWRITTEN]
+        # A frozen batch norm still writes into its vectors. Frozen matrices are too large to copy.
+        buffers = [
+            name
+            for name, w in arrays.items()
+            if name not in trained and (self._type(name) in routing.OVERWRITTEN or w.ndim < 2)
+        ]
         fn = autodiff.with_copies(fn, buffers)
 
         def run(at: Tree) -> tuple[autodiff.Outputs, Tree]:
@@ -209,8 +221,7 @@ class BaseLearner:
 
     def state_partition_specs(self, specs: Tree) -> State:
         """A `ParameterSpec` for each array of the state, in a tree like it, with no state built."""
-        for message in self.routing(inputs.only(specs, layout.checked(specs))).unmatched:
-            warn(message)
+        self.routing(inputs.only(specs, layout.checked(specs))).check()
         return self._layout(specs)
 
     def _layout(self, specs: Tree) -> State:

@@ -74,7 +74,7 @@ class CompositeLearner(BaseLearner):
         return {key: getattr(self, key) for key in ("learners", "rules", "ema_decay", "ema_debias")}
 
     def _routing(self, mine: Leaves, where: str = "") -> Routing:
-        routes, (unmatched, shadowed) = {}, self._router.idle(mine, where)
+        routes, (unmatched, shadowed, missed) = {}, self._router.idle(mine, where)
         for key, learner, share in self._shares(mine):
             if not share:
                 continue
@@ -86,7 +86,9 @@ class CompositeLearner(BaseLearner):
                 )
             unmatched += inner.unmatched
             shadowed += inner.shadowed
-        return Routing(tuple(routes[name] for name in mine), tuple(unmatched), tuple(shadowed))
+            missed += inner.missed
+        notes = map(tuple, (unmatched, shadowed, missed))
+        return Routing(tuple(routes[name] for name in mine), *notes)
 
     def _init(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
         return {k: x._init(params, share, specs, beside) for k, x, share in self._shares(mine)}

@@ -94,7 +94,7 @@ def overwrites(state_updates: Tree, arrays: Leaves) -> Leaves:
                 f"The state update at {where_is(name)} has shape {tuple(np.shape(x))}, but its "
                 f"parameter has shape {tuple(w.shape)}. They must be equal."
             )
-        found[name] = _as_parameter(x, w)
+        found[name] = as_parameter(x, w)
         if not (is_float(w) or is_symbolic(found[name]) or _is_kept(x, found[name])):
             raise ValueError(
                 f"The state update at {where_is(name)} has values that its parameter's "
@@ -118,7 +118,8 @@ def _is_kept(given: Any, stored: Array) -> bool:
     return np.array_equal(to_numpy(given), to_numpy(stored))
 
 
-def _as_parameter(x: Any, w: Array) -> Array:
+def as_parameter(x: Any, w: Array) -> Array:
+    """A copy of x that can take the place of the parameter w."""
     if backend_of(x) not in ("python", backend_of(w)):
         x = to_numpy(x)
         x = x.astype("float32") if precision.is_half(x) else x  # torch cannot read bfloat16.

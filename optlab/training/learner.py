@@ -13,6 +13,7 @@ from optlab.core.tree import Tree
 from optlab.dialects.catalog import create
 from optlab.training import inputs, summaries
 from optlab.training.base import BaseLearner, Call, Specs, Summaries
+from optlab.training.pauses import Pauses
 from optlab.training.routing import OVERWRITTEN, UPDATE_TYPES, Route, Router, Routing
 
 
@@ -89,6 +90,9 @@ class Learner(BaseLearner):
         logged = summaries.of_optimizer(self.optimizer, before, after, grads)
         logged |= summaries.of_variables(self.per_variable_summaries, mine, grads)
         return moved, {"optimizer": after}, logged
+
+    def _pauses(self, before: State, after: State) -> Pauses:
+        return Pauses.of(self.optimizer, before["optimizer"], after["optimizer"])
 
     def _optimize(
         self, call: Call, trained: Leaves, grads: Leaves, state: State

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from optlab.core import groups, tables, tree
-from optlab.core.errors import nearest
+from optlab.core.errors import nearest, warn
 
 UPDATE_TYPES = ("all_updates", "optimizers", "state_updates", "no_update")
 OPTIMIZED, OVERWRITTEN = ("all_updates", "optimizers"), ("all_updates", "state_updates")
@@ -46,22 +46,34 @@ class Router:
         index = self.first(name)
         return None if index is None else self._patterns[index].pattern
 
-    def idle(self, names: Collection[str], where: str = "") -> tuple[list[str], list[str]]:
-        """Sentences on the patterns that match nothing, and on those that always come too late."""
+    def idle(self, names: Collection[str], where: str = "") -> tuple[list[str], ...]:
+        """Sentences on the patterns that match nothing, always come too late, or just miss."""
         paths, used = [tree.path(name) for name in names], set(map(self.first, names))
-        unmatched, shadowed = [], []
+        unmatched, shadowed, missed = [], [], []
         for i, pattern in enumerate(self._patterns):
             subject = f"The pattern '{pattern.pattern}' in {where}{self.argument}"
-            if not any(map(pattern.fullmatch, paths)):
+            if any(map(pattern.fullmatch, paths)):
+                if i not in used:
+                    shadowed.append(
+                        f"{subject} catches nothing: earlier rules take all it matches."
+                    )
+            elif meant := [path for path in paths if _matches_some_keys(pattern, path)]:
+                missed.append(f"{subject} matches no parameter.{hint(pattern, meant)}")
+            else:
                 unmatched.append(f"{subject} matches no parameter.{hint(pattern, paths)}")
-            elif i not in used:
-                shadowed.append(f"{subject} catches nothing: earlier rules take all it matches.")
-        return unmatched, shadowed
+        return unmatched, shadowed, missed
 
     def hint(self, name: str) -> str:
         """Why no rule matches a leaf, if one nearly does."""
         path = tree.path(name)
         return next((hint(p, [path]) for p in self._patterns if p.search(path)), "")
+
+
+def _matches_some_keys(pattern: re.Pattern[str], path: str) -> bool:
+    """Whether it matches a run of whole keys, as "encoder/.*" does in "params/encoder/kernel"."""
+    cuts = [i for i, c in enumerate(path) if c in "/."]  # torch's names join their keys by dots.
+    starts, ends = [0, *(i + 1 for i in cuts)], [*cuts, len(path)]
+    return any(pattern.fullmatch(path[a:b]) for a in starts for b in ends if a < b)
 
 
 def hint(pattern: re.Pattern[str], paths: Sequence[str]) -> str:
@@ -109,6 +121,14 @@ class Routing:
     routes: tuple[Route, ...]
     unmatched: tuple[str, ...] = ()
     shadowed: tuple[str, ...] = ()
+    missed: tuple[str, ...] = ()
+
+    def check(self) -> None:
+        """Refuse a pattern that names a parameter and misses it. Warn of one that names none."""
+        if self.missed:
+            raise ValueError(" ".join(self.missed))
+        for message in self.unmatched:
+            warn(message)
 
     def __iter__(self) -> Any:
         return iter(self.routes)
@@ -130,8 +150,10 @@ class Routing:
         return [[k.replace("_", " ") for k in fields], *body]
 
     def __repr__(self) -> str:
-        return "\n".join([tables.as_text(self._rows()), *self.unmatched, *self.shadowed])
+        return "\n".join(
+            [tables.as_text(self._rows()), *self.missed, *self.unmatched, *self.shadowed]
+        )
 
     def _repr_html_(self) -> str:
-        notes = self.unmatched + self.shadowed
+        notes = self.missed + self.unmatched + self.shadowed
         return tables.as_html("Which rule caught each parameter", self._rows(), notes)

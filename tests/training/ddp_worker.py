@@ -62,8 +62,24 @@ def train_in_pieces(name, rank, world):
     return {name: w.detach().full_tensor().numpy() for name, w in model.named_parameters()}
 
 
+def refusal_of_a_learner(rank, world):
+    parallel, learner = DistributedDataParallel(build("sgd")[0]), optlab.Learner("sgd")
+    params, x = parallel.state_dict(), batch(0, rank, world)[0]
+
+    def fn(params, x):
+        return torch.func.functional_call(parallel, params, x).sum()
+
+    try:
+        learner.forward_and_backward(fn, x, params, learner.init(params))
+    except TypeError as error:
+        return str(error)
+
+
 def work(rank, world, folder):
-    seen = {"inputs": batch(0, rank, world)[0].numpy()}
+    seen = {
+        "inputs": batch(0, rank, world)[0].numpy(),
+        "learner": refusal_of_a_learner(rank, world),
+    }
     for name in NAMES:
         model, optimizer = build(name)
         train(model, optimizer, range(3), rank, world)

@@ -32,6 +32,7 @@ def test_two_ranks_train_and_resume_as_one_does(folder):
     first, second = ranks.launch("ddp_worker", "work", folder)
     inputs = np.concatenate([first.pop("inputs"), second.pop("inputs")])
     assert_identical(inputs, ddp_worker.batch(0, 0, 1)[0])
+    assert all("Call backward()" in seen.pop("learner") for seen in (first, second))
     assert_identical(first, second)
     assert_close(first["pieces"], {name: alone[name] for name in ddp_worker.NAMES[:3]}, 1e-10)
     for name, expected in alone.items():

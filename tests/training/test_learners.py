@@ -75,12 +75,63 @@ def test_the_table_names_the_first_rule_to_match_the_whole_path():
     assert "<b>" not in Learner(SGD).routing({"<b>": np.ones(1)})._repr_html_()
 
 
-def test_a_pattern_that_matches_nothing_warns_at_the_callers_line():
-    with pytest.warns(
-        UserWarning, match="'bias' in encoder's.*only part of 'encoder/bias'"
-    ) as seen:
-        halves(Learner(SGD, [("bias", "no_update")])).init(model())
+@pytest.mark.parametrize(
+    ("pattern", "path"),
+    [("bias", "encoder/bias"), ("encoder/.*", "params/encoder/kernel"), ("body", "body.0.weight")],
+)
+def test_a_pattern_that_names_a_parameter_and_misses_it_is_refused(pattern, path):
+    frozen, params = Learner(SGD, [(pattern, "no_update")]), {path: np.ones(2)}
+    routed = CompositeLearner({"a": SGD, "b": SGD}, [(pattern, "a"), (".*", "b")])
+    for learner in (frozen, routed, CompositeLearner({"all": frozen}, [(".*", "all")])):
+        with pytest.raises(ValueError, match=rf"only part of '{path}'. Put \.\* before"):
+            learner.init(params)
+        with pytest.raises(ValueError, match="only part of"):
+            learner.state_partition_specs({path: ParameterSpec((2,))})
+        assert "only part of" in repr(learner.routing(params))
+
+
+def test_a_pattern_for_what_the_model_lacks_warns_at_the_callers_line():
+    with pytest.warns(UserWarning, match="'.*/var' in encoder's.*matches no parameter") as seen:
+        halves(Learner(SGD, [(".*/var", "no_update")])).init(model())
     assert [w.filename for w in seen] == [__file__]
+
+
+def _pausing(**modifiers):
+    """One optimizer for the weights, and a learner with nothing to train for the statistics."""
+    parts = {
+        "w": optlab.create("sgd", lr=1.0, **modifiers),
+        "stats": Learner(SGD, [(".*", "state_updates")]),
+    }
+    return CompositeLearner(parts, [("w", "w"), (".*", "stats")], ema_decay=0.5)
+
+
+def _updated(learner, backend, batches):
+    params = on(backend.removeprefix("jit "), {"w": np.zeros(1), "stats": np.zeros(2)})
+    state, update = (
+        learner.init(params),
+        jax.jit(learner.update) if "jit" in backend else learner.update,
+    )
+    for g, stats in batches:
+        grads, stats = on(backend.removeprefix("jit "), ({"w": np.array([g])}, np.array(stats)))
+        params, state, _ = update(params, grads, state, {"stats": stats})
+    return params, learner.averaged(state)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch", "jit jax"])
+def test_the_average_of_accumulated_steps_is_that_of_the_large_batches(backend):
+    average = _updated(_pausing(accumulate=2), backend, [(1.0, [0.0, 0.0])] * 5)[1]
+    assert_close(average["w"], np.array([(-1 * 0.25 - 2 * 0.5) / 0.75]))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch", "jit jax"])
+def test_a_skipped_batch_spoils_neither_the_statistics_nor_the_average(backend):
+    learner = _pausing(skip_nonfinite=True)
+    batches = [(1.0, [1.0, 2.0]), (1.0, [3.0, 4.0]), (np.nan, [np.nan, 5.0])]
+    params, average = _updated(learner, backend, batches)
+    assert_close(params, {"w": np.array([-2.0]), "stats": np.array([3.0, 5.0])})
+    assert_identical(average, _updated(learner, backend, batches[:2])[1])
+    # An infinity that comes with a good gradient is meant, as in a mask.
+    assert _updated(learner, backend, [(1.0, [-np.inf, 0.0])])[0]["stats"][0] == -np.inf
 
 
 def test_an_unused_learner_keeps_only_its_count():
@@ -360,6 +411,18 @@ def test_a_module_with_batch_norm_trains_as_under_torchs_own_step():
     module(x).sin().sum().backward()
     moved = {name: (w - 0.5 * w.grad).detach() for name, w in module.named_parameters()}
     assert_close(step.params, module.state_dict() | moved)
+
+
+def test_a_frozen_batch_norm_keeps_its_statistics():
+    module = torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.Linear(2, 1))
+    params = {name: x.clone() for name, x in module.state_dict().items()}
+    learner = Learner(SGD, [(r"0\..*", "no_update")])
+
+    def fn(params, x):
+        return torch.func.functional_call(module, params, x).sum()
+
+    step = learner.forward_and_backward(fn, torch.ones(3, 2), params, learner.init(params))
+    assert params["0.running_mean"].tolist() == step.params["0.running_mean"].tolist() == [0, 0]
 
 
 def test_torch_differentiates_only_what_is_trained_and_leaves_the_callers_tensors():
