@@ -11,7 +11,7 @@ import xxhash
 
 from optlab.core.arrays import dtype_name
 from optlab.core.backend import Array, backend_of, is_symbolic
-from optlab.sparse.indexing import beside, host
+from optlab.sparse.indexing import beside, host, library
 
 
 def owners(ids: np.ndarray, ranks: int) -> np.ndarray:
@@ -55,6 +55,10 @@ class Exchange:
         if backend_of(x) == "torch":
             return into.view(getattr(torch, dtype_name(x))).reshape(shape) if shape[0] else x[:0]
         return beside(host(into).view(x.dtype).reshape(shape), x)
+
+    def gather(self, x: Array, counts: Any) -> Array:
+        """All ranks' rows in the order of the ranks, given how many each has."""
+        return self.send(library(x).concatenate([x] * self.size), [len(x)] * self.size, counts)
 
     def everyones(self, numbers: Any) -> np.ndarray:
         """Each rank's list of whole numbers, as one row of a matrix."""

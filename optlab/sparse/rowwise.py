@@ -1,5 +1,6 @@
 """Any optimizer that treats rows apart, run on only the rows that a gradient touches."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves, State
 from optlab.core.tree import Tree
 from optlab.dialects import catalog
+from optlab.sparse import whole_batch
 from optlab.sparse.eligibility import objection, with_oneflows_decay
 from optlab.sparse.indexing import by_row, library, put, take
 from optlab.sparse.rows import Rows, is_torch_sparse, touched
@@ -74,29 +76,33 @@ class RowWise(Optimizer):
         it writes into `params` and `state`, after every check has passed. JAX cannot write into
         an array, so there it reuses their memory, and only the results remain valid.
         """
-        tables = self._parameters(params)
-        states.check(state, tables)
-        factor, skip = gradient_factor(scale, down_scale_by), flag(skip_if)
-        ids, gradients = _touched_rows(grads, tables, self._frozen)
-        _check_slots(state, tables, ids)
-        if inplace:
-            _check_writable(state, {name: tables[name] for name in ids})
-        if skip is True:
-            return params, state
+        shared = whole_batch.shared_tables(self, grads)
+        with next((ranks.together() for ranks in shared.values()), contextlib.nullcontext()):
+            tables = self._parameters(params)
+            states.check(state, tables)
+            factor, skip = gradient_factor(scale, down_scale_by), flag(skip_if)
+            ids, gradients = _touched_rows(grads, tables, self._frozen)
+            _check_slots(state, tables, ids)
+            if inplace:
+                _check_writable(state, {name: tables[name] for name in ids})
         if is_symbolic(factor) or factor != 1:
             gradients = {name: g * like(factor, g) for name, g in gradients.items()}
 
         rows, few = _gather(tables, state, ids)
-        rows, few = self.dense.step(
+        rows, gradients, few, places = whole_batch.joined(shared, rows, gradients, few)
+        if skip is True:  # Only here, since other ranks may have been waiting for these rows.
+            return params, state
+        moved, few = self.dense.step(
             tree.rebuild(params, rows),
             tree.map_named(lambda name, _: gradients.get(name), params),
             few,
             loss=loss,
         )
         # The count is the table's, so it advances even if a batch touches none of its rows.
-        for name in (name for name, at in ids.items() if not len(at)):
+        for name in (name for name in ids if not len(rows[name])):
             few["leaves"][name]["t"] += few["shared"]["step"] - state["shared"]["step"]
-        return _scatter(params, state, ids, tree.flatten(rows), few, skip, inplace)
+        rows, few = whole_batch.own(places, tree.flatten(moved), few)
+        return _scatter(params, state, ids, rows, few, skip, inplace)
 
     def _walk(
         self, params: Tree, grads: Tree, state: State, loss: Array, objective: Any, hvp: Any,

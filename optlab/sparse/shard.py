@@ -10,7 +10,7 @@ from optlab.core.hyper import Hyper
 from optlab.core.precision import detached
 from optlab.core.tree import Tree
 from optlab.sparse.exchange import Exchange, owners
-from optlab.sparse.indexing import by_row, checked, floats, host, integers, library, take
+from optlab.sparse.indexing import by_row, checked, floats, host, integers, take
 from optlab.sparse.rows import Rows
 from optlab.sparse.shuffles import Routes, embedding_gradient_shuffle, embedding_shuffle, id_shuffle
 from optlab.sparse.transport import check_transport
@@ -44,7 +44,9 @@ class Shard:
         """The gradient of this rank's rows, from all ranks' gradients of what they looked up."""
         summed = embedding_gradient_shuffle(grads, routes, **self._options)
         asked = self._asked(routes)
-        return Rows(asked, summed[: len(asked)])
+        rows = Rows(asked, summed[: len(asked)])
+        rows._ranks = self._ranks if self._ranks.size > 1 else None
+        return rows
 
     def split(self, whole: Tree) -> Tree:
         """This rank's rows of a whole table, or of every array in its state."""
@@ -59,12 +61,10 @@ class Shard:
         with self._ranks.together():
             for x in arrays.values():
                 self._check(x, len(self.ids), "this rank owns")
-        ranks = self._ranks.size
-        counts = np.bincount(self._owners, minlength=ranks)
+        counts = np.bincount(self._owners, minlength=self._ranks.size)
         places = np.argsort(np.argsort(self._owners, kind="stable"))
         for name, x in arrays.items():
-            copies = library(x).concatenate([detached(x)] * ranks)
-            arrays[name] = take(self._ranks.send(copies, [len(x)] * ranks, counts), places)
+            arrays[name] = take(self._ranks.gather(detached(x), counts), places)
         return tree.rebuild(local, arrays)
 
     def _asked(self, routes: Routes) -> Array:

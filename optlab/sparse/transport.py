@@ -1,6 +1,5 @@
 """The narrow forms in which rows can travel between ranks."""
 
-import warnings
 from collections.abc import Callable
 
 from optlab.core import ops
@@ -10,7 +9,6 @@ from optlab.core.errors import nearest
 from optlab.sparse.indexing import floats, widened
 
 TRANSPORTS = ("float16", "int8")
-_WIDEST_INT8 = 1023
 
 
 def quantize(rows: Array) -> tuple[Array, Array]:
@@ -49,13 +47,6 @@ def carry(
 ) -> Array:
     """The rows as they arrive when `send` moves their narrow form, in their own dtype again."""
     check_transport(transport)
-    if transport == "int8" and rows.shape[-1] > _WIDEST_INT8:
-        warnings.warn(
-            f"int8 transport is for rows of at most {_WIDEST_INT8} columns. These have "
-            f"{rows.shape[-1]}, and travel as they are.",
-            stacklevel=3,
-        )
-        transport = None
     if transport == "int8":
         return cast(dequantize(*map(send, quantize(rows))), dtype_name(rows))
     return cast(send(cast(rows, transport)), dtype_name(rows)) if transport else send(rows)

@@ -11,6 +11,8 @@ OPTIMIZERS = {
     "adagrad": sparse.create("adagrad", lr=0.3),
     "adam": sparse.create("adam", like="oneflow", lr=0.1, weight_decay=0.1),
     "ftrl": sparse.create("ftrl", lambda1=0.5),
+    "clipped": sparse.create("momentum", lr=0.3, weight_decay=0.5, clip_value=1.5, clip_norm=2.0),
+    "skipping": sparse.create("adam", lr=0.1, skip_nonfinite=True),
 }
 
 
@@ -24,6 +26,13 @@ def batches(step):
 
 def gradients(ids):
     return np.random.default_rng(len(ids)).normal(size=(*ids.shape, 4))
+
+
+def spoiled(name, step, ids, grads):
+    """The gradients, with a NaN for the optimizer that skips them, in a row that one rank owns."""
+    if name == "skipping" and step == 1:
+        grads[ids == batches(step)[0][0, 0]] = np.nan
+    return grads
 
 
 def work(rank, world, folder):
@@ -49,12 +58,13 @@ def work(rank, world, folder):
     counting = shard.split(torch.arange(30, dtype=torch.bfloat16)[:, None])
     got["bfloat16"] = shard.lookup(counting, [1, 2])[0].double().numpy()
 
-    for (name, opt), xp in zip(OPTIMIZERS.items(), (np, torch, np), strict=True):
+    for (name, opt), xp in zip(OPTIMIZERS.items(), (np, torch, np, torch, np), strict=True):
         w = shard.split(xp.asarray(TABLE))
         state = opt.init(w)
         for step in range(STEPS):
             rows, routes = shard.lookup(w, batches(step)[rank])
-            opt.step(w, shard.gradient(xp.cos(rows), routes), state, inplace=True)
+            grads = spoiled(name, step, batches(step)[rank], xp.cos(rows))
+            opt.step(w, shard.gradient(grads, routes), state, inplace=True)
             if step == 3:  # As a checkpoint would.
                 w, state = shard.split(shard.join((w, state)))
         got[name] = shard.join((w, state))

@@ -99,14 +99,14 @@ def test_one_rank_fetches_rows_and_sums_gradients_before_they_travel(backend, tr
     assert_identical(asked[routes.inverse_unique_partition_indices], IDS)
 
 
-def test_float16_stays_float16_and_wide_rows_are_not_quantized():
+def test_float16_stays_float16_and_rows_of_any_width_are_quantized():
     routes = sparse.id_shuffle(np.zeros(4096, int))
     ones = np.ones((4096, 1), np.float16)  # A float16 sum would stop at 2048.
     total = sparse.embedding_gradient_shuffle(ones, routes, transport="int8")
     assert total.dtype == np.float16 and total[0] == 4096
     wide = np.linspace(0, 1, 1024)[None]
-    with pytest.warns(UserWarning, match="at most 1023 columns"):
-        assert_identical(sparse.embedding_shuffle(wide, routes, transport="int8")[:1], wide)
+    arrived = sparse.embedding_shuffle(wide, routes, transport="int8")
+    assert_close(arrived[:1], np.floor(127 * wide + 0.5) / 127)
 
 
 def test_bad_shuffles_name_their_cause():
@@ -159,7 +159,8 @@ def test_two_processes(tmp_path):
         w, state = TABLE, one.init(TABLE)
         for step in range(shuffle_worker.STEPS):
             everyones = np.concatenate(batches(step))
-            w, state = one.step(w, dense(everyones, np.cos(w[everyones])), state)
+            grads = shuffle_worker.spoiled(name, step, everyones, np.cos(w[everyones]))
+            w, state = one.step(w, dense(everyones, grads), state)
         for got in results:
             assert_close(got[name], (w, state))
 
