@@ -1,9 +1,10 @@
 """What can be added to any rule, written once. Each is switched on by a keyword of `create`."""
 
+import copy
 from typing import Any, ClassVar
 
 from optlab.core import ops
-from optlab.core.backend import Array
+from optlab.core.backend import Array, call
 from optlab.core.hyper import Record, hyper
 from optlab.core.rule import Objective, Rule, Slots, Update
 
@@ -77,17 +78,25 @@ class Accumulate(Modifier):
 
     namespace = "accumulate"
     whole_tree = True
-    TOTAL, CALLS = "accumulate.total", "accumulate.calls"
+    TOTAL, CALLS, LOSS = "accumulate.total", "accumulate.calls", "accumulate.loss"
     accumulate: int = hyper(1, "Calls whose gradients make one step.", at_least=1, slider=(1, 32))
 
     def init(self, w: Array) -> Slots:
         return {"total": ops.zeros_like(w)}
 
-    def gather(self, g: Array, total: Array, calls: Array) -> tuple[Array, Array, Array, Array]:
-        """Whether to step now, the mean gradient, and the total and count to keep."""
-        total, calls = total + g, calls + 1
-        full = calls >= self.accumulate
-        return full, total / calls, ops.where(full, 0.0, total), ops.where(full, 0, calls)
+    def is_last(self, calls: Array) -> Array:
+        """Whether the call that follows so many others ends a round."""
+        return calls + 1 >= self.accumulate
+
+    def add(self, total: Array, g: Array) -> Array:
+        # Gradients that add up to zero still call for a step, where no gradient at all does not.
+        # The sign of zero tells the two apart: an empty sum is 0.0, and any other zero is -0.0.
+        total = total + g
+        return ops.where(total == 0, -0.0, total)
+
+    def has_sum(self, total: Array) -> Array:
+        """Whether any gradient has been added in this round."""
+        return ((total != 0) | call("signbit", total)).any()
 
 
 class SkipNonFinite(Modifier):
@@ -184,6 +193,14 @@ class WeightDecay(Modifier):
         is_zero = type(self.weight_decay) is float and self.weight_decay == 0
         return self.decay_mode in modes and not is_zero
 
+    def times_rate(self, factor: Array) -> "WeightDecay":
+        """This decay, for a rule that steps by lr times a factor of its own."""
+        if not self.acts("before", "rescaled", "decoupled", "corrected", "proximal"):
+            return self
+        scaled = copy.copy(self)  # `replace` would check the value, and so wait for the device.
+        vars(scaled)["weight_decay"] = self.weight_decay * factor
+        return scaled
+
     def rate(self, rule: Any) -> Array:
         """The share of the weights that one step takes off."""
         rate = self.weight_decay if self.decay_mode == "unscaled" else self.weight_decay * rule.lr
@@ -225,8 +242,11 @@ class Average(Modifier):
         return {"average": w}
 
     def finish(self, rule: Any, w: Array, g: Array, t: Array, step: Array, slots: Slots) -> Update:
+        return step, self.follow(w - step, slots)
+
+    def follow(self, w: Array, slots: Slots) -> Slots:
         average = slots["average"]
-        return step, {"average": average + (1 - self.ema_decay) * (w - step - average)}
+        return {"average": average + (1 - self.ema_decay) * (w - average)}
 
 
 # The order in which they apply, whatever the order of the keywords.

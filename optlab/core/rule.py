@@ -37,6 +37,9 @@ class Rule(Record):
     tree_wide: ClassVar[tuple[str, ...]] = ()
     """A whole-tree rule's real hyperparameters that cannot differ between groups."""
 
+    keeps_history: ClassVar[bool] = False
+    """Whether a whole-tree rule's slots must keep in step in a parameter that has no gradient."""
+
     second_order: ClassVar[bool] = False
     """Whether the rule measures or estimates curvature."""
 

@@ -8,10 +8,11 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from optlab.core import hessian, ops, precision, stages, tree
+from optlab.core import hessian, idle, ops, precision, stages, tree
+from optlab.core.arrays import like
 from optlab.core.backend import Array, is_symbolic
 from optlab.core.bundle import Bundle, part
-from optlab.core.modifiers import Accumulate, Maximize, SkipNonFinite
+from optlab.core.modifiers import Accumulate, Maximize, SharpnessAware, SkipNonFinite, WeightDecay
 from optlab.core.plan import Plan, Pool, merged, pools, stage
 from optlab.core.random import KEY
 from optlab.core.rule import Objective, Slots
@@ -36,13 +37,20 @@ def step(
 ) -> tuple[Leaves, State]:
     """The new parameters and state. Leaves with no plan, gradient or entries stay as they are.
 
-    With `changes`, the result holds what to add to each parameter in place of its new value.
+    One with no gradient still gets what `accumulate` has gathered for it. With `changes`, the
+    result holds what to add to each parameter in place of its new value.
     """
     names = [name for name, g in grads.items() if name in plans and 0 not in g.shape]
     still = {name: ops.zeros_like(w) for name, w in params.items()} if changes else params
     count = {"step": state["shared"]["step"] + 1}
-    if not names:
-        return still, _with(state, {}, count)
+    absent = idle.among(plans, params, grads, state)
+    joined = idle.joining(plans, absent, state)
+    if not names and all(moves is False for moves in joined.values()):
+        return still, _without_gradients(plans, params, absent, state, loss, count)
+    if joined:
+        zeros = {name: ops.zeros_like(precision.detached(params[name])) for name in joined}
+        names, grads = sorted([*names, *joined]), grads | zeros
+        objective, hvp = idle.completed(objective, hvp, zeros)
     own = _own_plans(plans, names, params, state)
     whole = own[0].rule.whole_tree
     together = _together(own, whole or loss is not None)
@@ -61,13 +69,17 @@ def step(
         evaluate: Any = plain
         for pool in together:
             modifier = pool.modifier
+            if isinstance(modifier, SharpnessAware) and len(joined) == len(names):
+                continue  # This call has no gradient to look along.
             loss, g = _redefine(pool, w, loss, g)
             g = _put(g, pool, modifier.gradient(_take(w, pool), _take(g, pool), evaluate))
             evaluate = functools.partial(_redefined, pool, evaluate)
             if isinstance(modifier, SkipNonFinite):
                 gates.append((modifier.accepts(_take(g, pool)), state))
             elif isinstance(modifier, Accumulate):
-                full, g, state = _accumulate(pool, names, g, state)
+                given = {n: x for n, x in zip(names, g.parts, strict=True) if n not in joined}
+                full, means, loss, state = _accumulate(modifier, names, given, loss, state)
+                g = Bundle(means)
                 gates.append((full, state))
             if gates and not is_symbolic(gates[-1][0]) and not gates[-1][0]:
                 return still, gates[-1][1]
@@ -80,17 +92,22 @@ def step(
         exact = functools.cache(lambda: hvp or hessian.through_graph(objective, params, names))
         curvature = functools.partial(_curvature, exact, plain, together, params, names, w)
         offered = {"loss": loss, "objective": evaluate, "hvp": curvature}
-        done, shared = _as_one(jobs, w, g, state["shared"], offered, changes)
+        moving = [joined.get(name, True) for name in names]
+        done, shared = _as_one(jobs, moving, w, g, state["shared"], offered, changes)
     else:
         done, shared = dict(fast(jobs)) if fast else {}, {}
         for name, job in jobs.items():
             if name not in done:
                 done[name] = leaf(*job, loss, changes)
-    moved = still | {name: done[name][0] for name in names}
-    result = moved, _with(state, {name: done[name][1] for name in names}, shared | count)
+    for name in absent:
+        slots = idle.rested(plans[name], params[name], state["leaves"][name])
+        if plans[name].rule.keeps_history:
+            slots = slots | rule_slots(done[name][1])
+        done[name] = _choose(joined.get(name, False), done.get(name), (still[name], slots))
+    moved = still | {name: value for name, (value, _) in done.items()}
+    result = moved, _with(state, {name: slots for name, (_, slots) in done.items()}, shared | count)
     for is_open, held in reversed(gates):
-        if is_symbolic(is_open):
-            result = _choose(is_open, result, (still, held))
+        result = _choose(is_open, result, (still, held)) if is_symbolic(is_open) else result
     return result
 
 
@@ -109,13 +126,25 @@ def leaf(
 
 
 def _as_one(
-    jobs: dict[str, Job], start: Bundle, g: Bundle, shared: Slots, offered: Slots, changes: bool
+    jobs: dict[str, Job],
+    moving: list[Array],
+    start: Bundle,
+    g: Bundle,
+    shared: Slots,
+    offered: Slots,
+    changes: bool,
 ) -> tuple[dict[str, tuple[Array, Slots]], Slots]:
     """The step of a rule that sees the whole tree: each leaf's result, and the shared slots."""
     plans, params, _, held = zip(*jobs.values(), strict=True)
     rule = merged([plan.rule for plan in plans])
+    plans = tuple(_decaying_at(plan, shared) for plan in plans)
     ws, slots = zip(*map(stages.begin, plans, start.parts, held), strict=True)
-    old = {k: Bundle(own[k] for own in slots) for k in rule_slots(slots[0])} | rule_slots(shared)
+    old = {k: Bundle(own[k] for own in slots) for k in rule_slots(slots[0])}
+    if any(moves is not True for moves in moving):
+        # A leaf that will stay where it is must add nothing to the rule's sums.
+        g, offered = idle.masked(moving, g), idle.restricted(moving, start, offered)
+        old = old if rule.keeps_history else {k: idle.masked(moving, x) for k, x in old.items()}
+    old |= rule_slots(shared)
     t, key = (Bundle(own.get(k) for own in slots) for k in ("t", KEY))
     step, new = stages.update(rule, Bundle(ws), g, t, key, old, offered)
     fresh, common = split(new, len(jobs))
@@ -132,6 +161,17 @@ def _as_one(
         for i, name in enumerate(jobs)
     }  # fmt: skip
     return done, stages.fitted(common, shared)
+
+
+def _decaying_at(plan: Plan, shared: Slots) -> Plan:
+    """The plan with its decay multiplied by the rate that the rule has estimated, if it has one."""
+    name = getattr(plan.rule, "rate_slot", None)
+    if name is None:
+        return plan
+    scaled = [
+        m.times_rate(shared[name]) if isinstance(m, WeightDecay) else m for m in plan.modifiers
+    ]
+    return plan._replace(modifiers=scaled)
 
 
 def _own_plans(
@@ -197,15 +237,42 @@ def _redefined(pool: Pool, objective: Objective, w: Array) -> tuple[Array, Array
     return _redefine(pool, w, *objective(w))
 
 
-def _accumulate(pool: Pool, names: list[str], g: Bundle, state: State) -> Any:
-    modifier: Any = pool.modifier
-    total = Bundle(state["leaves"][name][modifier.TOTAL] for name in names)
-    full, mean, total, calls = modifier.gather(g, total, state["shared"][modifier.CALLS])
-    totals = {
-        name: state["leaves"][name] | {modifier.TOTAL: x}
-        for name, x in zip(names, total.parts, strict=True)
-    }
-    return full, mean, _with(state, totals, {modifier.CALLS: calls})
+def _accumulate(
+    modifier: Accumulate, names: list[str], grads: Leaves, loss: Array, state: State
+) -> tuple[Array, list[Array], Array, State]:
+    """Whether the round ends, the means of its gradients and of its loss, and the state to keep."""
+    shared = state["shared"]
+    before = shared.get(modifier.CALLS, 0)  # The torch face has no state before a first gradient.
+    full, calls = modifier.is_last(before), before + 1
+    means, leaves, common = [], {}, {modifier.CALLS: ops.where(full, 0, calls)}
+    for name in names:
+        total = state["leaves"][name][modifier.TOTAL]
+        total = modifier.add(total, grads[name]) if name in grads else total
+        means.append(total / calls)
+        leaves[name] = state["leaves"][name] | {modifier.TOTAL: ops.where(full, 0.0, total)}
+    if loss is not None and modifier.LOSS in shared:
+        total = like(shared[modifier.LOSS] + loss, shared[modifier.LOSS])
+        loss, common[modifier.LOSS] = total / calls, ops.where(full, 0.0, total)
+    return full, means, loss, _with(state, leaves, common)
+
+
+def _without_gradients(
+    plans: Mapping[str, Plan],
+    params: Leaves,
+    absent: list[str],
+    state: State,
+    loss: Array,
+    count: Slots,
+) -> State:
+    """The state after a call that moves nothing. It counts all the same, and averages go on."""
+    full: Array = True
+    for modifier in next((plan.modifiers for plan in plans.values()), ()):
+        if isinstance(modifier, Maximize) and loss is not None:
+            loss = -loss
+        elif isinstance(modifier, Accumulate):
+            full, _, _, state = _accumulate(modifier, [], {}, loss, state)
+    rested = {n: idle.rested(plans[n], params[n], state["leaves"][n]) for n in absent}
+    return _choose(full, _with(state, rested, count), state)
 
 
 def _evaluate(objective: TreeObjective, params: Leaves, names: list[str], w: Bundle) -> Any:
@@ -253,5 +320,7 @@ def _with(state: State, leaves: dict[str, Slots], shared: Slots) -> State:
 
 
 def _choose(condition: Array, yes: Any, no: Any) -> Any:
+    if not is_symbolic(condition):
+        return yes if condition else no
     otherwise = tree.flatten(no)
     return tree.map_named(lambda name, x: ops.where(condition, x, otherwise[name]), yes)

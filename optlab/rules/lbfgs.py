@@ -27,6 +27,7 @@ class LBFGS(LineSearch):
     """
 
     tree_wide = ("eps", "tolerance_grad", "tolerance_change")
+    keeps_history = True
 
     history_size: int = hyper(10, "Pairs remembered. Each costs two copies of w.", at_least=1)
     eps: float = tolerance(1e-10, "A pair with y·s below this is not remembered.")
