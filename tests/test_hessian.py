@@ -137,3 +137,29 @@ def test_a_torch_objective_may_work_on_copies():
         return objective({name: x.detach().requires_grad_() for name, x in p.items()})
 
     assert_close(product(tracked(W), on("torch", V), objective=copying), exact(), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("activation", "brightness", "tolerance"),
+    [(torch.tanh, 1, 1e-3), (torch.tanh, 255, 1e-2), (torch.relu, 1, 0.1)],
+)
+def test_float32_differences_suit_a_wide_network(activation, brightness, tolerance):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        w = {"a": torch.nn.Linear(784, 256).weight.data, "b": torch.nn.Linear(256, 10).weight.data}
+        x, y = brightness * torch.rand(64, 784), torch.randint(10, (64,))
+        v = {name: torch.randn_like(p).sign() for name, p in w.items()}
+
+    @torch.func.grad
+    def gradient(p):
+        return torch.nn.functional.cross_entropy(activation(x @ p["a"].T) @ p["b"].T, y)
+
+    found = product(w, v, objective=lambda p: (0.0, gradient(p)))
+    for name, wanted in torch.func.vjp(gradient, w)[1](v)[0].items():
+        assert (found[name] - wanted).norm() < tolerance * wanted.norm()
+
+
+def test_differences_narrow_for_a_loss_that_turns_on_a_fine_scale():
+    w = {"w": np.array([1e-5])}
+    found = product(w, {"w": np.ones(1)}, objective=lambda p: (0.0, {"w": np.sin(1e4 * p["w"])}))
+    assert_close(found, {"w": np.array([1e4 * np.cos(0.1)])}, 1e-6)

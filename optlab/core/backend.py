@@ -1,9 +1,11 @@
 """Send an array function, by its numpy name, to the library that owns its arguments."""
 
+import contextlib
 import functools
 import operator
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -39,6 +41,14 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 _LINALG = ("eigh", "solve")
 _RANKS = {"python": 0, "numpy": 1, "torch": 2, "jax": 2}
+
+
+class _Numbers(threading.local):
+    dtype = "float64"
+    """What torch makes of bare numbers that have no real tensor beside them."""
+
+
+_numbers = _Numbers()
 
 
 class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
@@ -105,6 +115,39 @@ def is_symbolic(x: Any) -> bool:
     )
 
 
+def is_on_host(x: Any) -> bool:
+    """Whether Python can branch on x at no cost: it is not traced, sharded or on a device."""
+    match backend_of(x):
+        case "torch":
+            return type(x) is sys.modules["torch"].Tensor and x.is_cpu and not is_transformed()
+        case "jax":
+            return not is_symbolic(x) and all(device.platform == "cpu" for device in x.devices())
+    return not is_symbolic(x)
+
+
+def is_transformed() -> bool:
+    """Whether torch is compiling or vectorising this step, so that its tensors have no memory."""
+    torch = sys.modules["torch"]
+    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+
+
+@contextlib.contextmanager
+def working_precision(arrays: Iterable[Array]) -> Iterator[None]:
+    """Within it, torch makes float64 of bare numbers only if one of these arrays is as precise.
+
+    Apple's devices have no float64.
+    """
+    before = _numbers.dtype
+    torch = sys.modules.get("torch")
+    dtypes = {x.dtype for x in arrays} if torch else set()
+    if torch and dtypes.isdisjoint((torch.float64, torch.complex128)):
+        _numbers.dtype = "float32"
+    try:
+        yield
+    finally:
+        _numbers.dtype = before
+
+
 def as_number(x: Any, kind: type) -> Any:
     """A traced value that, like one of Python's numbers, leaves the dtype of arrays as it is."""
     if backend_of(x) != "jax" or (x.weak_type and x.dtype.kind == np.dtype(kind).kind):
@@ -143,19 +186,20 @@ def _call_torch(name: str, lead: Array, args: tuple[Any, ...], options: dict[str
     if name != "stack":
         # torch would round a bare number to float32, whatever the arrays beside it hold.
         floats = (a.dtype for a in args if torch.is_tensor(a) and a.is_floating_point())
-        dtype = next(floats, torch.float64)
-        args = tuple(
-            a
-            if torch.is_tensor(a)
-            else torch.tensor(
-                a, dtype=torch.bool if isinstance(a, bool) else dtype, device=lead.device
-            )
-            for a in args
-        )
+        dtype = next(floats, getattr(torch, _numbers.dtype))
+        args = tuple(a if torch.is_tensor(a) else _tensor(a, dtype, lead.device) for a in args)
     if name == "sign":  # torch's is 0 for NaN, which would hide a run that has diverged.
         return torch.where(lead.isnan(), lead, lead.sign())
     library = torch.linalg if name in _LINALG else torch
     return getattr(library, "amax" if name == "max" else name)(*args, **options)
+
+
+def _tensor(x: Any, dtype: Any, device: Any) -> Array:
+    torch = sys.modules["torch"]
+    dtype = torch.bool if isinstance(x, bool) else dtype
+    if type(x) in (bool, int, float) and device.type != "cpu":
+        return torch.full((), x, dtype=dtype, device=device)  # A copy would wait for the device.
+    return torch.tensor(x, dtype=dtype, device=device)
 
 
 def check_backend(backend: str) -> None:

@@ -1,19 +1,23 @@
 """Products of the Hessian with a vector, from an objective that gives only gradients."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from optlab.core import ops
 from optlab.core.arrays import dtype_name
-from optlab.core.backend import Array, backend_of
+from optlab.core.backend import Array, backend_of, is_symbolic
 from optlab.core.bundle import Bundle
 from optlab.core.state import Leaves
 
 Gradient = Callable[[Bundle], Bundle]
+
+_REACHES = 5
 
 
 def resolution(w: Array) -> float:
@@ -29,17 +33,45 @@ def product(gradient: Gradient, w: Bundle, v: Bundle, resolution: float) -> Bund
         # An objective that leaves JAX, through float() or numpy, cannot be differentiated.
         with contextlib.suppress(jax.errors.JAXTypeError):
             return Bundle(jax.jvp(lambda xs: gradient(Bundle(xs)).parts, [w.parts], [tangents])[1])
-    # The error of this five-point stencil falls as h⁴, so h can be wide enough to beat rounding.
-    reach = resolution**0.2
-    # No weight moves by more than that share of its own size, or of 1. v is scaled, not h, which
-    # would overflow for a tiny v.
-    size = ops.max(ops.abs(v) / ops.maximum(ops.abs(w), 1.0))
-    move = reach * ops.ratio(v, size, 0.0)
+    return _by_differences(gradient, w, v, resolution)
 
-    def difference(move: Bundle) -> Bundle:
-        return gradient(w + move) - gradient(w - move)
 
-    return (8 * difference(move) - difference(2 * move)) / (12 * reach) * size
+def _by_differences(gradient: Gradient, w: Bundle, v: Bundle, resolution: float) -> Bundle:
+    """A five-point difference, narrowed if the curvature turns out to change within its reach."""
+    # The whole move is limited, not each weight's: a unit adds up the moves of all its inputs.
+    unit = ops.maximum(ops.abs(w), 1.0)
+    size, extent = ops.norm(v / unit), ops.norm(w / unit)
+    direction = ops.ratio(v, size, 0.0)
+    # The error falls as the fourth power of the reach, so that can be wide, to beat rounding.
+    tolerance = resolution**0.2
+    reach = ops.maximum(tolerance, resolution**0.5 * extent)
+
+    rough: list[tuple[float, Bundle]] = []
+    for _ in range(_REACHES):
+        a, b, c, d = (gradient(w + k * reach * direction) for k in (-2, -1, 1, 2))
+        near, far = (c - b) / (2 * reach), (d - a) / (4 * reach)
+        length = ops.norm(near)
+        if rough and length == 0:
+            break  # The objective has rounded the move away.
+        agree = ops.norm(near - far) <= tolerance * length
+        if is_symbolic(agree) or getattr(agree, "is_meta", False) or agree:
+            return (4 * near - far) / 3 * size
+        rough = [min([*rough, _median((b - a) / reach, near, (d - c) / reach)], key=itemgetter(0))]
+        reach = reach / 10
+        if reach < 10 * resolution * extent:
+            break  # So would the weights.
+    return rough[0][1] * size
+
+
+def _median(left: Bundle, middle: Bundle, right: Bundle) -> tuple[float, Bundle]:
+    """The doubt in the median of three slopes, and that median.
+
+    It leaves out a jump in the gradient, as at a ReLU's kink, that falls in one of the stretches.
+    """
+    median = ops.clip(middle, ops.minimum(left, right), ops.maximum(left, right))
+    gaps = ops.abs(left - middle), ops.abs(middle - right), ops.abs(right - left)
+    closest = ops.minimum(gaps[0], ops.minimum(gaps[1], gaps[2]))
+    return float(ops.ratio(ops.norm(closest), ops.norm(median), math.inf)), median
 
 
 def through_graph(

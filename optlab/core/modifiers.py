@@ -69,8 +69,7 @@ class SharpnessAware(Modifier):
     )
 
     def gradient(self, w: Array, g: Array, objective: Objective) -> Array:
-        uphill = g * ops.ratio(self.sam_rho, ops.norm(g), 0.0)
-        return objective(w + uphill)[1]
+        return objective(w + ops.with_norm(g, self.sam_rho))[1]
 
 
 class Accumulate(Modifier):
@@ -127,10 +126,7 @@ class ClipNorm(Modifier):
     )
 
     def gradient(self, w: Array, g: Array, objective: Any) -> Array:
-        return self.shortened(g, ops.norm(g))
-
-    def shortened(self, g: Array, length: Array) -> Array:
-        return g / ops.maximum(1.0, length / self.clip_norm)
+        return ops.clip_norm(g, self.clip_norm)[0]
 
 
 class Cautious(Modifier):

@@ -1,11 +1,15 @@
 """The functions that rules are written with. `optlab.ops` is their public home."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from optlab.core import derivatives
-from optlab.core.backend import Array, Proxy, call, is_symbolic
+from optlab.core.arrays import dtype_name
+from optlab.core.backend import Array, Proxy, backend_of, call, is_on_host, is_symbolic
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 Carry: TypeAlias = tuple[Array, ...]
@@ -86,13 +90,71 @@ def dot(a: Array, b: Array, axis: Axis = None) -> Array:
 
 
 def norm(x: Array, axis: Axis = None) -> Array:
-    """The Euclidean length, with `axis` as in `sum`."""
-    return sqrt(dot(x, x, axis))
+    """The Euclidean length, with `axis` as in `sum`. It is right even where x * x would not fit."""
+    root, scale = _scaled_root(sum, x, axis)
+    return root / scale
 
 
 def rms(x: Array, axis: Axis = None) -> Array:
-    """The root mean square, with `axis` as in `sum`."""
-    return sqrt(mean(x * x, axis))
+    """The root mean square, with `axis` and range as in `norm`."""
+    root, scale = _scaled_root(mean, x, axis)
+    return root / scale
+
+
+def with_norm(x: Array, length: Array) -> Array:
+    """x resized to this length, or zeros if it is zero."""
+    root, scale = _scaled_root(sum, x, None)
+    return _times(x, scale) * ratio(length, root, 0.0)
+
+
+def clip_norm(x: Array, longest: Array) -> tuple[Array, Array]:
+    """x shortened to this length if it is longer, and the length that it then has."""
+    root, scale = _scaled_root(sum, x, None)
+    excess = maximum(scale, root / longest)
+    return _times(x, scale) / excess, root / excess
+
+
+def largest_root(x: Array) -> float:
+    """Nearly the largest number whose square fits in the dtype of x."""
+    return 0.99 * math.sqrt(np.finfo(dtype_name(x)).max)
+
+
+def _scaled_root(reduce: Callable[..., Array], x: Array, axis: Axis) -> tuple[Array, Array]:
+    """sqrt(reduce((x * scale)²)) and the scale, which is 1 unless the squares are out of range."""
+    with np.errstate(over="ignore", under="ignore"):
+        squares = reduce(x * x, axis)
+    wide = _rescaling(x)
+    if wide is None:
+        return sqrt(squares), 1.0
+    outside = (squares < 1 / wide) | (squares == math.inf)
+    if is_on_host(outside) and not np.any(np.asarray(outside)):
+        return sqrt(squares), 1.0
+    one = ones_like(squares)
+    scale = where(outside, where(squares < 1, one * wide, one / wide), one)
+
+    def again() -> Array:
+        scaled = x * scale
+        with np.errstate(under="ignore"):
+            return reduce(scaled * scaled, axis)
+
+    # On a device, a second pass costs less than waiting to hear whether it is needed.
+    jax = sys.modules["jax"] if backend_of(squares) == "jax" else None
+    if jax and is_symbolic(squares) and jax.default_backend() == "cpu":
+        return sqrt(jax.lax.cond(outside.any(), again, lambda: squares)), scale
+    return sqrt(where(outside, again(), squares)), scale
+
+
+def _rescaling(x: Array) -> float | None:
+    """A power of two, so that it rounds nothing, which brings the squares of x's dtype in range."""
+    parts = vars(x).get("parts", [x]) if isinstance(x, Proxy) else [x]
+    dtypes = {dtype_name(part) if hasattr(part, "dtype") else None for part in parts}
+    if dtypes == {"float64"}:
+        return 2.0**600
+    return 2.0**80 if dtypes <= {"bfloat16", "float32", "float64"} else None
+
+
+def _times(x: Array, scale: Array) -> Array:
+    return x if type(scale) is float else x * scale
 
 
 def when(

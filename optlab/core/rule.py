@@ -46,6 +46,9 @@ class Rule(Record):
     modifiers: ClassVar[dict[str, Any]] = {}
     """The modifier keywords that `create` starts from."""
 
+    explore_modifiers: ClassVar[dict[str, Any]] = {}
+    """Where those keywords start when the explorer is given only the rule's name."""
+
     update: Callable[..., Update]
 
     @property

@@ -4,9 +4,10 @@ from typing import Any, ClassVar
 
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.ops import clip_norm, largest_root
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
-from optlab.ops import dot, minimum, norm, ratio, sqrt, sum, where, zeros_like
+from optlab.ops import minimum, norm, ratio, sqrt, sum, where, zeros_like
 from optlab.rules.adam import Adam
 from optlab.rules.common import decay, epsilon, rate, tolerance
 from optlab.rules.sgd import Momentum
@@ -112,6 +113,7 @@ class NovoGrad(Rule):
 
     v starts at the first ‖g‖², so it needs no correction. Decay is added to the step, as in AdamW.
     The paper adds λw to m, as `like="optax"` does, which is about 1 / (1 - β₁) times as strong.
+    A gradient too long for v to hold its square, 1.8e19 in float32, is first shortened to that.
 
     Paper: Ginsburg et al. (2019), Stochastic Gradient Methods with Layer-wise Adaptive Moments for
     Training of Deep Networks, arXiv:1905.11286.
@@ -127,7 +129,8 @@ class NovoGrad(Rule):
         return {"m": zeros_like(w), "v": zeros_like(sum(w))}
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
-        square = dot(g, g)
+        g, length = clip_norm(g, largest_root(g))
+        square = length**2
         v = where(t == 1, square, self.beta2 * v + (1 - self.beta2) * square)
         m = self.moment(w, g, m, v)
         return self.lr * m, {"m": m, "v": v}

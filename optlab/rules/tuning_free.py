@@ -5,7 +5,7 @@ from optlab.core.bundle import Bundle
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
-from optlab.ops import abs, dot, max, maximum, minimum, ratio, sqrt, sum, zeros_like
+from optlab.ops import abs, dot, max, maximum, minimum, norm, ratio, sqrt, sum, zeros_like
 from optlab.rules.common import decay, epsilon
 
 
@@ -29,7 +29,10 @@ class PolyakSGD(Rule):
     eps: float = hyper(0.0, "Keeps the denominator from zero.", at_least=0, slider=(0, 10))
 
     def update(self, w: Array, g: Array, t: Array, loss: Array) -> Update:
-        return minimum(ratio(self.gap(loss), dot(g, g) + self.eps, 0.0), self.lr) * g, {}
+        # As a distance and a direction, so that ‖g‖², which may not fit, is never formed.
+        length = norm(g)
+        distance = ratio(self.gap(loss), length + ratio(self.eps, length, 0.0), 0.0)
+        return minimum(distance, self.lr * length) * ratio(g, length, 0.0), {}
 
     def gap(self, loss: Array) -> Array:
         return maximum(loss - self.f_min, 0.0)

@@ -88,7 +88,7 @@ class Learner(BaseLearner):
             if name in mine and self._type(name) in OVERWRITTEN:
                 moved[name], after = x, _without_remainder(after, name)
         logged = summaries.of_optimizer(self.optimizer, before, after, grads)
-        logged |= summaries.of_variables(self.per_variable_summaries, mine, grads)
+        logged |= summaries.of_variables(self.optimizer, self.per_variable_summaries, mine, grads)
         return moved, {"optimizer": after}, logged
 
     def _pauses(self, before: State, after: State) -> Pauses:

@@ -7,13 +7,14 @@ from typing import Any
 from optlab.core import ops, precision, tree
 from optlab.core.arrays import cast
 from optlab.core.backend import Array, backend_of
+from optlab.core.bundle import Bundle
 from optlab.core.leaves import dense
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
 from optlab.rules.adafactor import Adafactor
 from optlab.training.inputs import is_float
 
-LEAST_RMS = 1e-3
+AXLEARNS_LEAST_RMS = 1e-3
 
 
 def checked(choice: Any) -> bool | tuple[str, ...]:
@@ -39,33 +40,36 @@ def of_optimizer(opt: Optimizer, before: State, after: State, stepped: Collectio
     return {f"optimizer/{key}": x for key, x in found.items()}
 
 
-def of_variables(choice: bool | tuple[str, ...], params: Leaves, grads: Leaves) -> Leaves:
+def of_variables(
+    opt: Optimizer, choice: bool | tuple[str, ...], params: Leaves, grads: Leaves
+) -> Leaves:
     if not choice:
         return {}
-    squares = {name: _sum_of_squares(g, params[name]) for name, g in grads.items()}
+    entries = {name: _entries(g, params[name]) for name, g in grads.items()}
     if choice is not True:
-        return {f"grad_norm/{path}": ops.sqrt(_under(path, squares)) for path in choice}
-    kinds = {
-        "param_rms": {k: _sum_of_squares(w, w) for k, w in params.items()},
-        "grad_rms": squares,
-    }
+        return {f"grad_norm/{path}": _norm_under(path, entries) for path in choice}
+    kinds = {"param_rms": {k: _entries(w, w) for k, w in params.items()}, "grad_rms": entries}
+    least = AXLEARNS_LEAST_RMS if opt.like == "axlearn" else 0.0
     return {
-        f"{kind}/{tree.path(name)}".rstrip("/"): _floored_rms(total, params[name])
-        for kind, totals in kinds.items()
-        for name, total in totals.items()
+        f"{kind}/{tree.path(name)}".rstrip("/"): ops.maximum(_rms(x, params[name]), least)
+        for kind, arrays in kinds.items()
+        for name, x in arrays.items()
     }
 
 
-def _sum_of_squares(x: Any, w: Array) -> Array:
+def _entries(x: Any, w: Array) -> Array:
+    """x as a real array. Of a sparse tensor, only what it stores."""
     x = x.coalesce().values() if backend_of(x) == "torch" and x.is_sparse else dense(x, w)
-    x = precision.widen(x, w) if is_float(w) else cast(x, "float32")
-    return ops.dot(x, x)
+    return precision.widen(x, w) if is_float(w) else cast(x, "float32")
 
 
-def _floored_rms(sum_of_squares: Array, w: Array) -> Array:
-    return ops.maximum(ops.sqrt(sum_of_squares / max(math.prod(w.shape), 1)), LEAST_RMS)
+def _rms(entries: Array, w: Array) -> Array:
+    """The root mean square over all of w's places, which may be more than `entries` has."""
+    stored = math.prod(entries.shape)
+    return ops.rms(entries) * math.sqrt(stored / math.prod(w.shape)) if stored else ops.sum(entries)
 
 
-def _under(subtree: str, squares: Leaves) -> Array:
+def _norm_under(subtree: str, entries: Leaves) -> Array:
     prefix = subtree.rstrip("/") + "/" if subtree else ""
-    return sum((x for k, x in squares.items() if f"{tree.path(k)}/".startswith(prefix)), 0.0)
+    chosen = [x for name, x in entries.items() if f"{tree.path(name)}/".startswith(prefix)]
+    return ops.norm(Bundle(chosen)) if chosen else 0.0

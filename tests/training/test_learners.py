@@ -257,7 +257,7 @@ def test_summaries_of_subtrees_and_their_floor():
         "grad_norm/a/y": 4,
         "grad_norm/no": 0,
     }
-    assert summaries(True)["param_rms/ab"] == 1e-3
+    assert summaries(True)["param_rms/ab"] == 0
     assert summaries(False) == {}
 
 

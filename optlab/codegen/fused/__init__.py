@@ -11,11 +11,10 @@ import dataclasses
 import functools
 import logging
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from optlab.core.backend import backend_of
+from optlab.core.backend import backend_of, is_transformed
 
 _LEAST_WORK = 2**17
 """Entries below which a plain step takes under a millisecond, and compiling would not pay."""
@@ -79,12 +78,6 @@ def _is_large(jobs: Mapping[str, Any]) -> bool:
         if work >= _LEAST_WORK:
             return True
     return False
-
-
-def is_transformed() -> bool:
-    """Whether torch is compiling or vectorising this step, so that its tensors have no memory."""
-    torch = sys.modules["torch"]
-    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
 
 
 @functools.cache

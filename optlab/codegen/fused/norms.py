@@ -18,13 +18,16 @@ from optlab.core.plan import Plan, Pool, stage
 from optlab.core.rule import Rule, Slots
 from optlab.core.walker import Job
 
+_LEAST_NORM = 2.0**-40
+"""Below it squares may have underflowed. That is left to the plain path, as overflow is."""
+
 
 class _Measured(ClipNorm):
     whole_tree = False
     length: float = hyper(doc="The norm of all the gradients that are clipped together.")
 
     def gradient(self, w: Array, g: Array, objective: Any) -> Array:
-        return self.shortened(g, self.length)
+        return g / ops.maximum(1.0, self.length / self.clip_norm)
 
 
 def apart(jobs: Mapping[str, Job], pools: Sequence[Pool], memory: Memory) -> list[Plan] | None:
@@ -40,6 +43,8 @@ def apart(jobs: Mapping[str, Job], pools: Sequence[Pool], memory: Memory) -> lis
         # A finite sum of squares shows that there is nothing to skip.
         new = []
         if isinstance(modifier, ClipNorm):
+            if max(math.sqrt(total), modifier.clip_norm) < _LEAST_NORM:
+                return None
             new = [_Measured(clip_norm=modifier.clip_norm, length=math.sqrt(total))]
         distinct = {id(plans[i]): plans[i] for i in places}
         changed = {key: _replaced(plan, type(modifier), new) for key, plan in distinct.items()}

@@ -1,10 +1,12 @@
 """A traced step, split into passes over the entries and the small sums between them.
 
 Every pass but the last only reads. It works out reductions, such as a norm, and recomputes whatever
-they need: arithmetic is cheaper than writing a temporary array and reading it back.
+they need: arithmetic is cheaper than writing a temporary array and reading it back. A pass whose
+sums `where` would all discard is skipped, such as the second try at a norm.
 """
 
 import array
+import collections
 import ctypes
 import functools
 import math
@@ -59,6 +61,12 @@ class Program:
         for i in order:
             stage[i] = max((stage[k] for k in nodes[i].args), default=0) + (i in sums)
         between = [i for i in order if nodes[i].level == SMALL and nodes[i].args and i not in sums]
+        users = collections.defaultdict(set)
+        for i in order:
+            for k in nodes[i].args:
+                users[k].add(i)
+        for i in changed.values():
+            users[i].add(None)
         self.stages = []
         last = max(stage.values())
         for k in range(last + bool(self.stores)):
@@ -67,14 +75,31 @@ class Program:
                 nodes, graph.shape, graph.dtype, reductions, self.stores if k == last else {}
             )
             source = each.source(self.arrays, [] if in_place else list(self.stores))
-            kernel = native.compiled(source, graph.dtype)
-            self.stages.append(([i for i in between if stage[i] == k], each, kernel))
+            kernel = functools.partial(native.compiled, source, graph.dtype)
+            conditions = [self._condition(i, users, stage) for i in reductions]
+            if not reductions or None in conditions:
+                conditions = []
+                kernel()  # What cannot be compiled must fail now, while the plain path can follow.
+            self.stages.append(([i for i in between if stage[i] == k], each, kernel, conditions))
         draws = any(node.op == "uniform" for node in nodes)
-        self.takes_any_order = not draws and all(each.is_flat for _, each, _ in self.stages)
+        self.takes_any_order = not draws and all(each.is_flat for _, each, *_ in self.stages)
         """Whether the place of an entry matters not, so that a transposed array needs no copy."""
 
     def _level(self, node: Node) -> int:
         return self.nodes[node.args[0]].level
+
+    def _condition(self, i: int, users: Mapping[int, Any], stage: Mapping[int, int]) -> int | None:
+        """The small value, known before the sum i, without which nothing reads that sum."""
+        known = stage[i] - 1
+        while len(users[i]) == 1 and None not in users[i]:
+            (user,) = users[i]
+            node = self.nodes[user]
+            if node.level != SMALL:
+                break
+            if node.op == "where" and i not in node.args[::2] and stage[node.args[0]] <= known:
+                return node.args[0]
+            i = user
+        return None
 
     def numbers(self, given: Sequence[Any]) -> dict[int, Any] | None:
         """The scalars, such as 1 - beta**t, or None if the rule would now take another branch."""
@@ -110,10 +135,14 @@ class Program:
             for k, address in enumerate(small[name]):
                 ctypes.memmove(start + k * length, address, length)
         with np.errstate(all="ignore"):
-            for between, each, kernel in self.stages:
+            for between, each, kernel, conditions in self.stages:
                 for i in between:
                     values[i] = self._small(self.nodes[i], values)
-                self._pass(each, kernel, values, sizes, addresses, for_torch)
+                if not conditions or any(np.any(values[i]) for i in conditions):
+                    self._pass(each, kernel(), values, sizes, addresses, for_torch)
+                    continue
+                for i in each.reductions:
+                    values[i] = np.zeros((1, *self.nodes[i].shape), self.dtype)
         return {name: self._stacked(i, values, count) for name, i in self.small_stores.items()}
 
     def _small(self, node: Node, values: Mapping[int, Any]) -> np.ndarray:
