@@ -54,8 +54,9 @@ class Setup:
                 f"{name} has no hyperparameter {key!r}. {nearest(key, known)}", key
             )
         if "weight_decay" in rule.hypers:
-            for key in (k for k in ("decay_mode", "peak_lr") if settings.get(k) is not None):
-                raise TypeError(f"{name} has weight decay of its own. Leave {key} out.")
+            for key in ("decay_mode", "peak_lr"):
+                if settings.pop(key, None) is not None:
+                    raise TypeError(f"{name} has weight decay of its own. Leave {key} out.")
         # A rule's own hyperparameter hides a modifier's keyword of the same name.
         chosen = rule.modifiers | {k: v for k, v in settings.items() if k not in rule.hypers}
         self._modifier_classes = [cls for cls in available if _is_on(cls, chosen)]

@@ -1,12 +1,14 @@
 """Rules that keep Adam's average gradient, and change what it is divided by."""
 
+from typing import Any, ClassVar
+
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import abs, maximum, ratio, sign, sqrt, where, zeros_like
 from optlab.rules.adam import Adam
-from optlab.rules.common import decay, epsilon, rate
+from optlab.rules.common import decay, epsilon, formerly_coupled, rate, source
 
 
 @register("amsgrad")
@@ -110,13 +112,20 @@ class AdaBelief(Adam):
 
     $$v \leftarrow \beta_2 v + (1 - \beta_2)\, (g - m)^2 + \epsilon$$
 
-    The rest is Adam. The paper calls this average s. The ε inside it builds up, to ε / (1 − β₂).
+    The paper calls this average s. The ε inside it builds up, to ε / (1 − β₂). The rest is Adam in
+    the paper, and RAdam with decoupled decay in the authors' `adabelief-pytorch`, which is the
+    default here.
 
     Paper: Zhuang et al. (2020), AdaBelief Optimizer: Adapting Stepsizes by the Belief in Observed
     Gradients, arXiv:2010.07468.
     """
 
     beta2: float = decay(0.999, "Decay of the average squared surprise, v.")
+    eps: float = epsilon(1e-16, explore=1e-8)
+    # RAdam's first steps are plain momentum, which a landscape's large gradients would throw far.
+    follow: str = source("The code takes RAdam's steps, and the paper Adam's.", explore="paper")
+    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    former_settings = classmethod(formerly_coupled)
 
     def averages(self, g: Array, m: Array, v: Array) -> tuple[Array, Array]:
         m = self.beta1 * m + (1 - self.beta1) * g
@@ -126,6 +135,11 @@ class AdaBelief(Adam):
     def floor(self) -> Array:
         return self.eps
 
+    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
+        if self.follow == "code":
+            return RAdam(beta2=self.beta2, eps=self.eps).direction(g, t, m_hat, v_hat)
+        return super().direction(g, t, m_hat, v_hat)
+
 
 @register("yogi")
 class Yogi(Adam):
@@ -133,7 +147,8 @@ class Yogi(Adam):
 
     $$v \leftarrow v - (1 - \beta_2)\, \operatorname{sign}(v - g^2)\, g^2$$
 
-    The rest is Adam, with its corrections.
+    The rest is Adam, with its corrections, as in optax. TensorFlow Addons starts v at 10⁻⁶, and
+    adds ε before it corrects v, which shortens its early steps.
 
     Paper: Zaheer et al. (2018), Adaptive Methods for Nonconvex Optimization, NeurIPS.
     """

@@ -29,7 +29,7 @@ class AdEMAMix(Adam):
 
     lr: float = rate(1e-3, explore=0.1)
     beta3: float = decay(0.9999, "Decay of the slow average gradient, m₂.", explore=0.999)
-    alpha: float = hyper(5.0, "Weight of the slow average.", at_least=0, slider=(0, 20))
+    alpha: float = hyper(2.0, "Weight of the slow average.", at_least=0, slider=(0, 20), explore=5)
     modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
 
     def init(self, w: Array) -> Slots:
@@ -59,7 +59,7 @@ class SimplifiedAdEMAMix(Adam):
     Accelerated SGD Variants, arXiv:2502.02431.
     """
 
-    lr: float = rate(1e-3)
+    lr: float = rate(1e-4, explore=1e-3)
     beta1: float = decay(0.99, "Decay of the sum of gradients, m.")
     beta2: float = decay(0.95, "Decay of the average squared gradient, v.")
     alpha: float = hyper(

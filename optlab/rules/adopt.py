@@ -25,6 +25,11 @@ class LaProp(Adam):
     No entry of the step exceeds η / √(1 − β₂), whatever β₁ is. With β₂ = 0 the rule averages the
     signs of the gradients.
 
+    This is the paper's rule, with AdamW's decay. The authors' code differs twice. It weights each
+    gradient in m by the rate of its step, which shows only under a schedule; `like="timm"` does
+    that. And its decay is not multiplied by the rate, so it goes on through a warm-up, and is
+    thousands of times as strong as other rules' at the same λ; that is `decay_mode="unscaled"`.
+
     Paper: Ziyin, Wang and Ueda (2020), LaProp: Separating Momentum and Adaptivity in Adam,
     arXiv:2002.04839.
     """

@@ -72,7 +72,8 @@ class MADGRAD(Rule):
     \end{aligned}$$
 
     The cube root makes up for λ, which grows: a steady gradient takes z a distance proportional
-    to t. Decoupled weight decay does not last, because w is pulled back towards z.
+    to t. Decoupled weight decay does not last, because w is pulled back towards z. The authors'
+    code adds ε to the rate as well; here the rate is the one that you give.
 
     Paper: Defazio and Jelassi (2021), Adaptivity without Compromise: A Momentumized, Adaptive,
     Dual Averaged Gradient Method for Stochastic Optimization, arXiv:2101.11075.

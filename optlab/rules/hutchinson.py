@@ -50,7 +50,8 @@ class AdaHessian(Hutchinson):
     \end{aligned}$$
 
     D is exact where H is diagonal. The paper also averages it over blocks, such as a convolution's
-    kernel; here each entry keeps its own.
+    kernel, and the authors' code does so for every array with four axes. Here each entry keeps its
+    own, since those axes depend on the framework; `like="timm"` has `avg_conv_kernel`.
 
     Paper: Yao et al. (2021), ADAHESSIAN: An Adaptive Second Order Optimizer for Machine Learning,
     arXiv:2006.00719.
@@ -93,18 +94,24 @@ class Sophia(Hutchinson):
     Where the curvature is small or negative, the clip leaves a step of η against the sign of m.
     This is the paper's Sophia-H. Its z is normal; random signs have the same mean and vary less.
 
+    The defaults are those of the authors' code, but for γ and ε. That code is Sophia-G, whose
+    estimate needs labels sampled from the model, and whose γ is 0.04 times the batch size. It adds
+    ε to γh, where the paper takes the larger.
+
     Paper: Liu et al. (2023), Sophia: A Scalable Stochastic Second-order Optimizer for Language
     Model Pre-training, arXiv:2305.14342.
     """
 
     lr: float = rate(1e-4, explore=0.03)
     update_interval = 10
-    beta1: float = decay(0.96, "Decay of the average gradient, m.", explore=0.8)
+    beta1: float = decay(0.965, "Decay of the average gradient, m.", explore=0.8)
     beta2: float = decay(0.99, "Decay of the average diagonal, h.", explore=0.9)
     gamma: float = hyper(
         0.01, "γ: the larger, the fewer entries are clipped.", at_least=0, slider=(1e-3, 10, "log")
     )
     eps: float = epsilon(1e-12)
+    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.1, "decay_mode": "decoupled"}
+    explore_modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.0}
 
     def init(self, w: Array) -> Slots:
         return {"m": zeros_like(w), "h": zeros_like(w)}

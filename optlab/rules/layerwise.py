@@ -9,7 +9,7 @@ from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import minimum, norm, ratio, sqrt, sum, where, zeros_like
 from optlab.rules.adam import Adam
-from optlab.rules.common import decay, epsilon, rate, tolerance
+from optlab.rules.common import decay, epsilon, rate, source, tolerance
 from optlab.rules.sgd import Momentum
 
 
@@ -65,12 +65,20 @@ class LARC(LARS):
     \end{aligned}$$
 
     Small gradients get plain momentum, so the steps can shrink near a minimum. The limit is not in
-    the paper's algorithm. It follows the clipping mode of LARC in NVIDIA's Apex.
+    the paper's algorithm. It follows the clipping mode of LARC in NVIDIA's Apex, and has its τ.
+    Under weight decay Apex divides by ‖g‖ + λ‖w‖, as the paper does; here that is as in LARS.
 
     Paper: You et al. (2017), Large Batch Training of Convolutional Networks, arXiv:1708.03888.
     """
 
     lr: float = rate(1.0, explore=0.001, most=100)
+    trust_coefficient: float = hyper(
+        0.02,
+        "τ: the most that η g counts for, as a share of w's length.",
+        at_least=0,
+        slider=(1e-5, 1, "log"),
+        explore=1e-3,
+    )
     trust_clip = True
 
 
@@ -111,18 +119,20 @@ class NovoGrad(Rule):
     w &\leftarrow w - \eta\, m
     \end{aligned}$$
 
-    v starts at the first ‖g‖², so it needs no correction. Decay is added to the step, as in AdamW.
-    The paper adds λw to m, as `like="optax"` does, which is about 1 / (1 - β₁) times as strong.
+    v starts at the first ‖g‖² above zero, so it needs no correction. The defaults are those of
+    NVIDIA's NeMo. Decay is added to the step, so that λ means what it does in AdamW. The paper and
+    NeMo add λw to m, as `like="timm"` does, which is about 1 / (1 - β₁) times as strong.
     A gradient too long for v to hold its square, 1.8e19 in float32, is first shortened to that.
 
     Paper: Ginsburg et al. (2019), Stochastic Gradient Methods with Layer-wise Adaptive Moments for
     Training of Deep Networks, arXiv:1905.11286.
     """
 
-    lr: float = rate(1e-2, explore=0.01)
+    lr: float = rate(1e-3, explore=0.01)
     beta1: float = decay(0.95, "The share of m that survives a step.")
     beta2: float = decay(0.98, "Decay of the average squared norm, v.")
     eps: float = epsilon(1e-8)
+    follow: str = source("The code starts v at the first gradient that is not zero.")
     modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
 
     def init(self, w: Array) -> Slots:
@@ -131,7 +141,8 @@ class NovoGrad(Rule):
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
         g, length = clip_norm(g, largest_root(g))
         square = length**2
-        v = where(t == 1, square, self.beta2 * v + (1 - self.beta2) * square)
+        is_first = v == 0 if self.follow == "code" else t == 1
+        v = where(is_first, square, self.beta2 * v + (1 - self.beta2) * square)
         m = self.moment(w, g, m, v)
         return self.lr * m, {"m": m, "v": v}
 

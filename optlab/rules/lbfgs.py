@@ -44,14 +44,20 @@ class LBFGS(LineSearch):
         self, w: Array, g: Array, t: Array, s: Array, y: Array, w_prev: Array, g_prev: Array,
         objective: Objective, loss: Array,
     ) -> Update:  # fmt: skip
-        move, change = w - w_prev, g - g_prev
+        s, y = self.history(t, s, y, w - w_prev, g - g_prev)
+        d = self.two_loops(g, s, y, self.gamma(g, t, s[0], y[0]))
+        step = self.along(w, g, d, loss, objective)
+        return step, {"s": s, "y": y, "w_prev": w, "g_prev": g}
+
+    def history(
+        self, t: Array, s: Array, y: Array, move: Array, change: Array
+    ) -> tuple[Array, Array]:
+        """The pairs, with the latest in front if it is worth remembering."""
         keep = (t > 1) & self.remembers(move, change)
         older = range(self.history_size - 1)
         s = where(keep, stack([move, *(s[i] for i in older)]), s)
         y = where(keep, stack([change, *(y[i] for i in older)]), y)
-        d = self.two_loops(g, s, y, self.gamma(g, t, s[0], y[0]))
-        step = self.along(w, g, d, loss, objective)
-        return step, {"s": s, "y": y, "w_prev": w, "g_prev": g}
+        return s, y
 
     def remembers(self, s: Array, y: Array) -> Array:
         """Only a pair that curves upwards keeps H positive definite."""
@@ -65,10 +71,14 @@ class LBFGS(LineSearch):
     def size(self, g: Array) -> Array:
         return sum(abs(g))
 
+    def filled(self, s: Array) -> int:
+        """How many places may hold a pair."""
+        return self.history_size
+
     def two_loops(self, q: Array, s: Array, y: Array, gamma: Array) -> Array:
         """Hq. Pair 0 is the newest, and a place not yet filled holds zeros and has no effect."""
         pairs = []
-        for i in range(self.history_size):
+        for i in range(self.filled(s)):
             rho = ratio(1.0, dot(y[i], s[i]), 0.0)
             a = rho * dot(s[i], q)
             q = q - a * y[i]

@@ -1,7 +1,7 @@
 """How far to go along a direction: what Newton's method and L-BFGS share."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from optlab.core.backend import Array
 from optlab.core.bundle import Bundle
@@ -29,14 +29,18 @@ class LineSearch(Rule):
         """The step αd."""
         if not self.line_search:
             return self.lr * d
+        rule, d = self.with_one_rate(g, d)
+        return rule.search(w, g, d, loss, objective) * d
+
+    def with_one_rate(self, g: Array, d: Array) -> tuple[Self, Array]:
+        """The rule and the direction to search with."""
         if not isinstance(self.lr, Bundle):
-            return self.search(w, g, d, loss, objective) * d
+            return self, d
         # Groups with their own rates share one search, along a direction that each scales. That
         # may no longer lead downhill, but the gradient scaled in the same way does.
         fastest = self.replace(lr=max(self.lr))
         share = ratio(self.lr, fastest.lr, 0.0)
-        d = share * where(dot(g, share * d) > 0, d, g)
-        return fastest.search(w, g, d, loss, objective) * d
+        return fastest, share * where(dot(g, share * d) > 0, d, g)
 
     def search(self, w: Array, g: Array, d: Array, loss: Array, objective: Objective) -> Array:
         """The longest α tried that lowers the loss enough; 0 if none does."""

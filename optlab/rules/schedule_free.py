@@ -21,6 +21,11 @@ class ScheduleFreeSGD(Rule):
 
     x is not stored, since w and z determine it. `eval_params` returns it.
 
+    The authors' `schedulefree` takes the same steps while the rate is constant or rising. Once it
+    falls, that package and `like="optax"` weight z by the largest rate so far. Here the paper's
+    weights hold, so that a rate of 0 moves nothing. The default rate is SGD's: that package's 1
+    diverges wherever the curvature is more than a few units, as on most landscapes.
+
     Paper: Defazio et al. (2024), The Road Less Scheduled, arXiv:2405.15682.
     """
 

@@ -145,7 +145,8 @@ class Lookahead(SGD):
       \qquad \text{every } k \text{ steps}
     \end{aligned}$$
 
-    Any rule can take the fast steps: `lookahead_adam`, or `lookahead_k=5` as a keyword.
+    Any rule can take the fast steps: `lookahead_adam`, or `lookahead_k=5` as a keyword. The
+    default α is 0.5, as in timm, where the authors' code has 0.8.
 
     Paper: Zhang et al. (2019), Lookahead Optimizer: k steps forward, 1 step back, arXiv:1907.08610.
     """

@@ -35,6 +35,9 @@ class Signum(Rule):
     w &\leftarrow w - \eta\, \operatorname{sign}(m)
     \end{aligned}$$
 
+    The authors' code is MXNet's Signum. They advise rates like Adam's, so the default here is not
+    MXNet's 0.01.
+
     Paper: Bernstein et al. (2018), signSGD: Compressed Optimisation for Non-Convex Problems,
     arXiv:1802.04434.
     """

@@ -21,7 +21,7 @@ def for_exploring(optimizer: OptimizerLike, hyperparameters: Mapping[str, Any]) 
     if opt.like or not isinstance(optimizer, str | type):
         return opt
     starts = {name: h.explore for name, h in opt.hypers.items() if h.explore is not None}
-    return opt.replace(**(starts | dict(hyperparameters)))
+    return opt.replace(**(opt.rule.explore_modifiers | starts | dict(hyperparameters)))
 
 
 def explore(

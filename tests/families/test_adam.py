@@ -52,8 +52,8 @@ def test_the_rule_is_torchs(name, ours, theirs):
     [
         ("nadamw", {}, {"learning_rate": 1e-3, "weight_decay": 0.01}),
         ("nadamw", OURS, OPTAX | {"weight_decay": 0.01}),
-        ("adabelief", {}, {"learning_rate": 1e-3, "eps": 1e-8, "eps_root": 1e-8}),
-        ("adabelief", OURS, OPTAX | {"eps_root": 0.01}),
+        ("adabelief", {"follow": "paper"}, {"learning_rate": 1e-3}),
+        ("adabelief", OURS | {"follow": "paper"}, OPTAX | {"eps_root": 0.01}),
     ],
 )
 def test_the_rule_is_optaxs(name, ours, theirs):
@@ -164,11 +164,16 @@ def test_what_is_not_implemented_is_refused_by_name(name, option):
 
 
 @pytest.mark.parametrize(
-    ("name", "theirs"), [("adam", {}), ("adamax", {}), ("adabelief", {"eps_root": 0.01})]
+    ("name", "theirs", "ours"),
+    [
+        ("adam", {}, {}),
+        ("adamax", {}, {}),
+        ("adabelief", {"eps_root": 0.01}, {"follow": "paper", "weight_decay": None}),
+    ],
 )
-def test_equal_maths_gives_equal_optimizers(name, theirs):
+def test_equal_maths_gives_equal_optimizers(name, theirs, ours):
     made = optlab.create(name, like="optax", **OPTAX, **theirs)
-    assert made == optlab.create(name, like="timm", **TORCH) == optlab.create(name, **OURS)
+    assert made == optlab.create(name, like="timm", **TORCH) == optlab.create(name, **OURS, **ours)
 
 
 @pytest.mark.parametrize(

@@ -26,14 +26,22 @@ def path(opt, gradients):
 
 @pytest.mark.parametrize(("name", "case"), TIMM["constant_rate"].items())
 def test_the_rule_and_its_defaults_match_timm(name, case):
-    opt = optlab.create(name, weight_decay=case["kwargs"].get("weight_decay"))
+    paper = {"follow": "paper", "optimize_1d": True} if name.startswith("mars") else {}
+    opt = optlab.create(name, weight_decay=case["kwargs"].get("weight_decay"), **paper)
     assert_close(final(opt), arrays(case["last"]))
 
 
-@pytest.mark.parametrize("name", ["adopt", "ademamix", "simplified_ademamix"])
-def test_the_rule_and_its_defaults_match_optax(name):
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("adopt", {"learning_rate": 1e-3}),
+        ("ademamix", {"learning_rate": 1e-3, "alpha": 2.0}),
+        ("simplified_ademamix", {"learning_rate": 1e-4}),
+    ],
+)
+def test_the_rule_and_its_defaults_match_optax(name, arguments):
     decay = {} if name == "adopt" else {"weight_decay": 0.2}
-    theirs = replay_in_optax(name, {"learning_rate": 1e-3, **decay}, TIMM)[-1]
+    theirs = replay_in_optax(name, arguments | decay, TIMM)[-1]
     assert_close(final(optlab.create(name, **decay)), theirs, 1e-10)
 
 
@@ -120,7 +128,6 @@ def test_laprop_bounds_its_step_where_adam_cannot():
 
 def test_mars_lion_is_lion_while_nothing_is_clipped():
     gradients = np.random.default_rng(0).normal(size=(40, 5)) / 100
-    gradients[0] = 0
-    mars = optlab.create("mars_lion", lr=1, momentum=0.8, gamma=0.25)
+    mars = optlab.create("mars_lion", lr=1, momentum=0.8, gamma=0.25, optimize_1d=True)
     lion = optlab.create("lion", lr=1, beta1=0.6, beta2=0.8)
     assert_close(path(mars, gradients), path(lion, gradients))

@@ -12,6 +12,7 @@ from helpers import BACKENDS, assert_close, on, random_tree
 from libraries import arrays
 
 import optlab
+import optlab.torch
 from optlab import ops
 
 RECORDING = json.loads((pathlib.Path(__file__).parent / "data/curvature.json").read_text())
@@ -28,6 +29,12 @@ def valley(params):
     x, y = params["x"], params["y"]
     loss = ops.sum((1 - x) ** 2 + 100 * (y - x**2) ** 2)
     return loss, {"x": 2 * (x - 1) - 400 * x * (y - x**2), "y": 200 * (y - x**2)}
+
+
+def bowl(params):
+    x, y = params["x"], params["y"]
+    loss = ops.sum(x**4 / 4 + (x - y) ** 2 + y**2 / 2)
+    return loss, {"x": x**3 + 2 * (x - y), "y": 3 * y - 2 * x}
 
 
 def ripples(params):
@@ -168,9 +175,58 @@ def test_torch_lbfgs_rests_and_resumes_on_changing_gradients():
     assert_close(path(opt, lambda _: (0.0, {"w": next(ours)}), start, 7), expected)
 
 
-def test_twenty_steps_are_one_of_torchs_default():
-    opt = optlab.create("lbfgs", like="torch", lr=0.1)
-    assert_close(path(opt, valley, pair(0), 20)[-1:], torch_path(valley, pair(0), 1, [0.1]), 1e-8)
+def in_torch(make, objective, start, steps):
+    """The weights after some steps of a torch optimizer, and how often it called the closure."""
+    params, calls = on("torch", start), []
+    optimizer = make(list(params.values()))
+
+    def closure():
+        loss, grads = objective(params)
+        for name, w in params.items():
+            w.grad = grads[name]
+        calls.append(loss)
+        return loss
+
+    for _ in range(steps):
+        optimizer.step(closure)
+    return params, len(calls)
+
+
+SEARCH = {"line_search_fn": "strong_wolfe"}
+
+
+@pytest.mark.parametrize(
+    ("objective", "arguments"),
+    [
+        (bowl, {}),
+        (valley, {"lr": 0.1}),
+        (valley, {"lr": 0.1, "max_iter": 6, "max_eval": 4, "history_size": 3}),
+        (bowl, {"lr": 0.5, "tolerance_grad": 0.05}),
+        (bowl, {"lr": 0.5, "tolerance_change": 0.01}),
+        (bowl, {"lr": 0.002, "tolerance_change": 0.003}),
+        (valley, SEARCH),
+        (valley, SEARCH | {"max_iter": 4, "history_size": 2}),
+        (ripples, SEARCH | {"lr": 30.0, "max_iter": 5, "max_eval": 7}),
+        (ripples, SEARCH | {"lr": 1e-3, "max_iter": 3, "max_eval": 4}),
+    ],
+)
+def test_a_step_of_torchs_lbfgs_is_many_iterations(objective, arguments):
+    def ours(params):
+        return optlab.torch.create(params, "lbfgs", like="torch", **arguments)
+
+    opt = optlab.create("lbfgs", like="torch", **arguments)
+    for start in map(pair, range(2)):
+        expected, calls = in_torch(lambda p: torch.optim.LBFGS(p, **arguments), objective, start, 2)
+        assert_close(path(opt, objective, start, 2)[-1], expected, 1e-8)
+        params, our_calls = in_torch(ours, objective, start, 2)
+        assert_close(params, expected, 1e-8)
+        assert our_calls == calls
+
+
+def test_many_iterations_run_under_jit():
+    opt = optlab.create("lbfgs", like="torch", max_iter=5, history_size=2, **SEARCH)
+    expected = path(opt, valley, pair(0), 2)
+    assert_close(path(opt, valley, on("jax", pair(0)), 2, jax.jit), expected, 1e-9)
 
 
 def optax_paths(oracle, objective, starts, steps, **extras):
@@ -213,7 +269,8 @@ def test_optax_lbfgs(objective, arguments):
 
 
 @pytest.mark.parametrize(
-    ("like", "arguments"), [("torch", WOLFE | {"history_size": 2}), ("optax", {"memory_size": 2})]
+    ("like", "arguments"),
+    [("torch", WOLFE | {"history_size": 2, "max_iter": 1}), ("optax", {"memory_size": 2})],
 )
 def test_the_libraries_searches_run_on_torch_and_under_jit(like, arguments):
     opt = optlab.create("lbfgs", like=like, **arguments)
@@ -225,7 +282,7 @@ def test_the_libraries_searches_run_on_torch_and_under_jit(like, arguments):
 @pytest.mark.parametrize(
     ("name", "like", "arguments"),
     [
-        ("lbfgs", "torch", {"max_iter": 20}),
+        ("lbfgs", "torch", {"max_iter": 0}),
         ("lbfgs", "torch", {"line_search_fn": "armijo"}),
         ("lbfgs", "optax", {"linesearch": optax.scale_by_backtracking_linesearch(5)}),
         ("sophia", "optax", {"hessian_diagonal_fn": optax.identity(), "learning_rate": 1}),

@@ -49,12 +49,13 @@ def test_optax_with_a_changing_rate_and_zeros(name, arguments):
     ("name", "arguments"),
     [
         ("lars", {"learning_rate": 1.0, "eps": 1e-8}),
-        ("novograd", {"learning_rate": 0.01, "b1": 0.95, "b2": 0.98, "eps": 1e-8}),
+        ("novograd", {"learning_rate": 1e-3, "b1": 0.95, "b2": 0.98, "eps": 1e-8}),
         ("fromage", {"learning_rate": 0.01, "min_norm": 0.0}),
     ],
 )
 def test_the_plain_rule_at_its_defaults_is_optax_s(name, arguments):
-    assert_close(last(optlab.create(name)), replay_in_optax(name, arguments, TIMM)[-1])
+    ours = {"follow": "paper"} if name == "novograd" else {}  # Some first gradients are zero.
+    assert_close(last(optlab.create(name, **ours)), replay_in_optax(name, arguments, TIMM)[-1])
 
 
 @pytest.mark.parametrize(("lr", "rate"), [(0.1, 0.1), (10.0, 0.5)])
@@ -106,3 +107,13 @@ def test_what_timm_ignores_is_ignored_with_a_warning(name, kept, ignored):
     with pytest.warns(UserWarning, match=next(iter(ignored))):
         opt = optlab.create(name, like="timm", **kept, **ignored)
     assert opt == optlab.create(name, like="timm", **kept)
+
+
+@pytest.mark.parametrize(("like", "rate"), [("timm", "lr"), ("optax", "learning_rate")])
+def test_a_librarys_novograd_can_decay_one_group_alone(like, rate):
+    def run(**arguments):
+        return last(optlab.create("novograd", like=like, **{rate: 0.1}, **arguments))
+
+    first, *others = TIMM["params"]
+    expected = {first: run(weight_decay=0.2)[first]} | {name: run()[name] for name in others}
+    assert_close(run(groups=[(first, {"weight_decay": 0.2})]), expected)

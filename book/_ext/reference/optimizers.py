@@ -39,7 +39,6 @@ _LIMITS = {
     "place of 100, because its state is allocated whole at the start.",
     "madgrad": _COUPLED,
     "newton": f"{_HESSIAN} It is exact on a quadratic of up to `cg_steps` variables.",
-    "prodigy": _COUPLED,
     "schedule_free_sgd": _COUPLED,
     "soap": "Backends agree unless a positive eigenvalue of its statistics repeats, or a rotated "
     "gradient entry stays zero for so long that rounding is divided by ε.",

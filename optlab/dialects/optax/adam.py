@@ -108,7 +108,9 @@ def adabelief(
     weight_decay: Any = None,
     nesterov: bool = False,
 ) -> Recipe:
-    made = _base(AdaBelief, learning_rate, b1, b2, eps).plus(nesterov and DozatNesterov)
+    made = _base(AdaBelief, learning_rate, b1, b2, eps).plus(
+        nesterov and DozatNesterov, follow="paper"
+    )
     if eps_root != eps:
         made = made.plus(SeparateFloor, eps_root=eps_root)
     return _decayed(made, weight_decay)

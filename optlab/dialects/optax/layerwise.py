@@ -80,6 +80,7 @@ def novograd(
         beta1=b1,
         beta2=b2,
         eps=eps,
+        follow="paper",
         weight_decay=weight_decay or None,
     )
     return made.plus(EpsilonUnderNorm, eps_root=eps_root) if eps_root else made

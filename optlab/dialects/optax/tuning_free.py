@@ -83,6 +83,7 @@ def prodigy(
         beta3=beta3,
         eps=eps,
         d0=estim_lr0,
+        follow="paper",
         d_coef=estim_lr_coef,
         weight_decay=weight_decay or None,
     )

@@ -23,12 +23,16 @@ class Point(NamedTuple):
     at: Array
     loss: Array
     slope: Array
+    g: Array = 0.0
+    """The gradient, for a search that keeps it."""
 
 
-def _line(w: Array, d: Array, objective: Objective) -> Callable[[Array], Point]:
+def _line(
+    w: Array, d: Array, objective: Objective, keep_gradient: bool = False
+) -> Callable[[Array], Point]:
     def look(at: Array) -> Point:
         loss, g = objective(w - at * d)
-        return Point(at, loss, -dot(g, d))
+        return Point(at, loss, -dot(g, d), g if keep_gradient else 0.0)
 
     return look
 
@@ -51,34 +55,50 @@ class CubicSearch(LBFGS):
     trials: int = hyper(25, "Most evaluations in one line search.", at_least=1)
 
     def search(self, w: Array, g: Array, d: Array, loss: Array, objective: Objective) -> Array:
-        look, start, reach = _line(w, d, objective), Point(0.0, loss, -dot(g, d)), max(abs(d))
+        return cubic_search(w, g, d, loss, objective, self.lr, self.trials, self.trials)[0].at
 
-        def attempt(at: Array, count: Array, closed: Array, edged: Array, *ends: Point) -> _Turn:
-            new, (last, high), closed = look(at), ends, closed > 0
-            fell = new.loss <= loss + 1e-4 * at * start.slope
-            worse = where(fell, (closed | (count > 1)) & (new.loss >= last.loss), True)
-            found = where(worse, False, abs(new.slope) <= -0.9 * start.slope)
-            low, high, moved = _narrowed(last, high, new, worse, closed)
-            swap = where(found, False, (closed | moved) & (high.loss < low.loss))
-            low, high = _pick(swap, high, low), _pick(swap, low, high)
-            # With no bracket by the last trial, it is kept if it is any lower than the start.
-            spent = count + 1 >= self.trials
-            low = _pick(spent, _pick(closed, low, _pick(new.loss < loss, new, start)), low)
 
-            closed = closed | moved
-            left, right = minimum(low.at, high.at), maximum(low.at, high.at)
-            inside, margin = _cubic(low, high, left, right), 0.1 * (right - left)
-            # A second trial running close to an end, or one right on it, is moved inwards.
-            room = minimum(right - inside, inside - left)
-            near = closed & (room < margin)
-            push = near & ((edged > 0) | (room <= 0))
-            inside = where(push, clip(inside, left + margin, right - margin), inside)
-            beyond = _cubic(last, new, at + 0.01 * (at - last.at), 10 * at)
-            done = found | spent | (closed & ((right - left) * reach < 1e-9))
-            flags = where(closed, 1.0, 0.0), where(push, 0.0, where(near, 1.0, 0.0))
-            return done, (where(closed, inside, beyond), count + 1, *flags, low, high)
+def cubic_search(
+    w: Array,
+    g: Array,
+    d: Array,
+    loss: Array,
+    objective: Objective,
+    first: Array,
+    trials: Array,
+    limit: int,
+) -> tuple[Point, Array]:
+    """The point found, and the evaluations spent. `trials` may be traced; `limit` bounds it."""
+    look, reach = _line(w, d, objective, keep_gradient=True), max(abs(d))
+    start = Point(0.0, loss, -dot(g, d), g)
 
-        return repeat(attempt, (self.lr, 0.0, 0.0, 0.0, start, start), self.trials)[4].at
+    def attempt(at: Array, count: Array, closed: Array, edged: Array, *ends: Point) -> _Turn:
+        new, (last, high), closed = look(at), ends, closed > 0
+        fell = new.loss <= loss + 1e-4 * at * start.slope
+        worse = where(fell, (closed | (count > 1)) & (new.loss >= last.loss), True)
+        found = where(worse, False, abs(new.slope) <= -0.9 * start.slope)
+        low, high, moved = _narrowed(last, high, new, worse, closed)
+        swap = where(found, False, (closed | moved) & (high.loss < low.loss))
+        low, high = _pick(swap, high, low), _pick(swap, low, high)
+        # With no bracket by the last trial, it is kept if it is any lower than the start.
+        spent = count + 1 >= trials
+        low = _pick(spent, _pick(closed, low, _pick(new.loss < loss, new, start)), low)
+
+        closed = closed | moved
+        left, right = minimum(low.at, high.at), maximum(low.at, high.at)
+        inside, margin = _cubic(low, high, left, right), 0.1 * (right - left)
+        # A second trial running close to an end, or one right on it, is moved inwards.
+        room = minimum(right - inside, inside - left)
+        near = closed & (room < margin)
+        push = near & ((edged > 0) | (room <= 0))
+        inside = where(push, clip(inside, left + margin, right - margin), inside)
+        beyond = _cubic(last, new, at + 0.01 * (at - last.at), 10 * at)
+        done = found | spent | (closed & ((right - left) * reach < 1e-9))
+        flags = where(closed, 1.0, 0.0), where(push, 0.0, where(near, 1.0, 0.0))
+        return done, (where(closed, inside, beyond), count + 1, *flags, low, high)
+
+    _, count, _, _, best, _ = repeat(attempt, (first, 0.0, 0.0, 0.0, start, start), limit)
+    return best, count
 
 
 def _cubic(a: Point, b: Point, left: Array, right: Array) -> Array:

@@ -1,6 +1,7 @@
 """Quirks of Polyak's step size, Prodigy and the schedule-free rules."""
 
 import sys
+from typing import Any, ClassVar
 
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
@@ -37,6 +38,9 @@ class RestsOnTinyGradient(PolyakSGD):
 class CorrectedRate(Prodigy):
     """The rate is multiplied by Adam's two corrections for starting at zero."""
 
+    # The decoupled modifier knows nothing of this rate. `DecayByEstimate` stands in for it.
+    modifiers: ClassVar[dict[str, Any]] = {}
+
     def update(self, w: Array, g: Array, t: Array, **slots: Array) -> Update:  # type: ignore[override]
         count = max(t)
         corrected = self.replace(lr=self.lr * sqrt(1 - self.beta2**count) / (1 - self.beta1**count))
@@ -47,6 +51,7 @@ class DecayByEstimate(Prodigy):
     """Weight decay is decoupled, and multiplied by the estimate d as well as by the rate."""
 
     weight_decay: float = hyper(0.0, "Strength of the pull to zero.", at_least=0, slider=(0, 1))
+    modifiers: ClassVar[dict[str, Any]] = {}
 
     def update(self, w: Array, g: Array, t: Array, d: Array, **slots: Array) -> Update:  # type: ignore[override]
         step, slots = super().update(w, g, t, d=d, **slots)

@@ -90,7 +90,7 @@ def adabelief(
     rectify: bool = True,
     degenerated_to_sgd: bool = True,
 ) -> Recipe:
-    shared = settings(lr, betas, eps, weight_decay, decoupled_decay)
+    shared = settings(lr, betas, eps, weight_decay, decoupled_decay) | {"follow": "paper"}
     if fixed_decay and decoupled_decay:
         shared["decay_mode"] = "unscaled"
     elif fixed_decay:

@@ -131,6 +131,7 @@ def mars(
         choices = nearest(mars_type, ("adamw", "lion"))
         raise ValueError(f"mars_type cannot be {mars_type!r}. {choices}")
     made = made.plus(lr=lr, gamma=gamma, weight_decay=weight_decay or None, cautious=caution)
+    made = made.plus(follow="paper", optimize_1d=True)
     if optimize_1d:
         if lr_1d_factor != 1.0 or betas_1d:
             warn_ignored("timm", "lr_1d_factor and betas_1d", "with optimize_1d")

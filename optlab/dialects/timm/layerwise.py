@@ -129,6 +129,7 @@ def novograd(
         grad_averaging and AveragedGradients,
         weight_decay and not decoupled_decay and DecayInsideMomentum,
         RestartFromZero,
+        follow="paper",
         lr=lr,
         beta1=beta1,
         beta2=beta2,

@@ -4,6 +4,7 @@ from typing import Any
 
 from optlab.dialects.library import Recipe, recipe
 from optlab.dialects.quirks.curvature import RestsOnSmallGradient, RestsOnSmallSlope
+from optlab.dialects.quirks.iterations import ManyIterations
 from optlab.dialects.quirks.line_search import CubicSearch
 from optlab.dialects.torch import torch
 from optlab.rules.lbfgs import LBFGS
@@ -12,32 +13,31 @@ from optlab.rules.lbfgs import LBFGS
 @torch.optimizer("lbfgs")
 def lbfgs(
     lr: Any = 1.0,
-    max_iter: int | None = None,
+    max_iter: int | None = 20,
     max_eval: int | None = None,
     tolerance_grad: Any = 1e-7,
     tolerance_change: Any = 1e-9,
     history_size: int = 100,
     line_search_fn: str | None = None,
 ) -> Recipe:
-    """A step is one iteration, where torch's default is up to 20. `max_eval` limits its search."""
-    if max_iter not in (None, 1):
-        raise ValueError(
-            f"optlab does not implement max_iter={max_iter!r} for torch's lbfgs, since a step is "
-            f"one iteration. Leave max_iter out, or at 1, and take {max_iter!r} steps."
-        )
+    """A `max_iter` of None is 1, with no limit from `max_eval` unless that is given."""
     if line_search_fn not in (None, "strong_wolfe"):
         raise ValueError(f"line_search_fn must be None or 'strong_wolfe', not {line_search_fn!r}.")
     made = recipe(
         LBFGS,
         RestsOnSmallGradient,
-        RestsOnSmallSlope,
         lr=lr,
         history_size=history_size,
         line_search=line_search_fn is not None,
         tolerance_grad=tolerance_grad,
         tolerance_change=tolerance_change,
     )
-    if line_search_fn is None:
-        return made
-    # torch allows five evaluations for every four iterations, rounded down.
-    return made.plus(CubicSearch, trials=(1 if max_iter else 25) if max_eval is None else max_eval)
+    if max_iter is not None:
+        max_iter = ManyIterations.hypers["max_iter"].check("max_iter", max_iter)
+    if max_eval is None:
+        max_eval = 25 if max_iter is None else max_iter * 5 // 4
+    if max_iter not in (None, 1):
+        return made.plus(ManyIterations, max_iter=max_iter, max_eval=max_eval)
+    # One iteration needs no objective, unless it searches.
+    made = made.plus(RestsOnSmallSlope)
+    return made if line_search_fn is None else made.plus(CubicSearch, trials=max_eval)
