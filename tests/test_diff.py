@@ -160,6 +160,9 @@ def test_describe_names_each_librarys_departures_and_the_state():
     ("name", "like", "words"),
     [
         ("sgd", "timm", "nesterov=True"),
+        ("muon", "torch", "It refuses every array that does not have two axes"),
+        ("muon", "torch", "bfloat16"),
+        ("muon", "keras", "target_rms=0.2"),
         ("rmsprop", "timm", "momentum=0.9"),
         ("lamb", "timm", "Without weight_decay: The trust ratio"),
         ("adam", "optax", "With nesterov: It is NAdam"),

@@ -25,6 +25,18 @@ DECAYS: dict[Any, str] = {
     "unscaled": "not multiplied by the rate",
     "proximal": "a division of the new weights",
 }
+_BFLOAT16 = "Newton-Schulz runs in bfloat16, which moves a step by a percent or more."
+_DRAWS = "Its random numbers are not ours."
+# What a library does and its dialect does not, so that no quirk tells of it.
+UNMATCHED = {
+    ("torch", "Muon"): ["It refuses every array that does not have two axes.", _BFLOAT16],
+    ("timm", "Muon"): [_BFLOAT16],
+    ("timm", "AdaMuon"): [_BFLOAT16],
+    ("timm", "Kron"): [_DRAWS],
+    ("timm", "AdaHessian"): [_DRAWS],
+    ("optax", "Sophia"): [_DRAWS],
+    ("optax", "NoisySGD"): [_DRAWS],
+}
 
 
 class Departure(NamedTuple):
@@ -101,13 +113,26 @@ def notes(ours: Optimizer, theirs: Optimizer) -> list[str]:
         without = [key for key, probe in probes.items() if quirk not in probe.quirks]
         found.append(f"Without {without[0]}: {summary(quirk)}" if without else summary(quirk))
     found += _with_options(ours, theirs, probes)
+    found += unmatched(theirs)
+    if hasattr(ours.rule, "by_role") and library.name in ("torch", "timm"):
+        found.append("It goes by an array's shape alone, where ours also reads its role.")
+    changed = [f"{key}={value!r}" for key, (_, value) in other_defaults(ours, theirs).items()]
+    return [*found, f"Settings, in our names: {', '.join(changed)}."] if changed else found
+
+
+def unmatched(theirs: Optimizer) -> list[str]:
+    """A sentence for each thing that the library does and `like=` does not reproduce."""
+    return UNMATCHED.get((theirs.like or "", theirs.base.__name__), [])
+
+
+def other_defaults(ours: Optimizer, theirs: Optimizer) -> dict[str, tuple[Any, Any]]:
+    """The settings that differ, as name: (ours, theirs). One that is absent is None."""
     inherent = {key for quirk in theirs.quirks for key in vars(quirk)}
-    changed = [
-        f"{key}={theirs.settings.get(key)!r}"
+    return {
+        key: (ours.settings.get(key), theirs.settings.get(key))
         for key in dict.fromkeys([*theirs.settings, *(k for k in ours.settings if k in KEYWORDS)])
         if key not in inherent and _differs(key, ours, theirs)
-    ]
-    return [*found, f"Settings, in our names: {', '.join(changed)}."] if changed else found
+    }
 
 
 def _differs(key: str, ours: Optimizer, theirs: Optimizer) -> bool:

@@ -10,7 +10,7 @@ import optlab
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import RULES
 from optlab.dialects import LIBRARIES, dialect
-from optlab.lab.departures import DECAYS, Departure, departures
+from optlab.lab.departures import DECAYS, Departure, departures, other_defaults, unmatched
 from optlab.lab.diff import Cause, Diff
 
 from .markup import Files, blocks, prose, rule_link, table
@@ -44,6 +44,8 @@ class Version:
 
     @property
     def verdict(self) -> str:
+        if not self.findings and unmatched(self.departure.optimizer):
+            return "inexact"
         if not self.findings:
             return "defaults" if self.defaults else "same"
         first = self.findings[0]
@@ -91,17 +93,8 @@ def _findings(ours: Optimizer, theirs: Optimizer) -> Iterator[Finding]:
                 yield Finding(case, found, new)
 
 
-def _defaults(ours: Optimizer, theirs: Optimizer) -> dict[str, tuple[Any, Any]]:
-    """The numbers that differ when none is given, as name: (ours, theirs)."""
-    keys = [key for key in theirs.settings if key in ours.settings]
-    if theirs.arguments.keys() & _RATES:  # The library has no default rate.
-        keys = [key for key in keys if key != "lr"]
-    pairs = {key: (ours.settings[key], theirs.settings[key]) for key in keys}
-    mine, other = (opt.settings.get("weight_decay") or 0 for opt in (ours, theirs))
-    pairs["weight_decay"] = mine, other
-    return {
-        k: pair for k, pair in pairs.items() if pair[0] != pair[1] and all(map(_is_number, pair))
-    }
+def _shown(value: Any) -> str:
+    return f"{value:g}" if _is_number(value) else f"`{value!r}`"
 
 
 @functools.cache
@@ -110,7 +103,9 @@ def _versions(name: str) -> list[Version]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of arguments that a library ignores.
         return [
-            Version(each, _defaults(ours, each.optimizer), list(_findings(ours, each.optimizer)))
+            Version(
+                each, other_defaults(ours, each.optimizer), list(_findings(ours, each.optimizer))
+            )
             for each in departures(ours)
             # The nearest thing to our larc may be a library's lars, which is compared with ours.
             if each.name == name or each.name not in RULES
@@ -164,8 +159,10 @@ def files() -> Files:
         overview.append([link, *(verdicts[k].verdict if k in verdicts else "" for k in LIBRARIES)])
         for key in dict.fromkeys(key for version in each for key in version.defaults):
             pairs = {v.departure.library: v.defaults[key] for v in each if key in v.defaults}
-            theirs = "; ".join(f"{library}&nbsp;{pair[1]:g}" for library, pair in pairs.items())
-            defaults.append([link, f"`{key}`", f"{next(iter(pairs.values()))[0]:g}", theirs])
+            theirs = "; ".join(
+                f"{library}&nbsp;{_shown(pair[1])}" for library, pair in pairs.items()
+            )
+            defaults.append([link, f"`{key}`", _shown(next(iter(pairs.values()))[0]), theirs])
         if rows := _gaps(each):
             gaps += [f"(differences-{name.replace('_', '-')})=\n### {name}", rows]
     followed = ", ".join(f"{name} {dialect(name).version}" for name in LIBRARIES)
