@@ -112,7 +112,8 @@ class BigVisionAdafactor(Factored):
     \end{aligned}$$
 
     The averages r and s are Adafactor's, with this β. u is clipped only if a threshold is set. The
-    paper stores m in bfloat16, and here it has the precision of the other slots.
+    authors' code stores m in bfloat16, and factors the two longest axes, if both reach 32. Here m
+    has the precision of the other slots, and the last two axes are factored, as by our Adafactor.
 
     Paper: Zhai et al. (2021), Scaling Vision Transformers, arXiv:2106.04560.
     """

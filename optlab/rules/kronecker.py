@@ -7,7 +7,10 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+
 from optlab import ops
+from optlab.core.arrays import dtype_name
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.random import Random
@@ -54,7 +57,12 @@ class Shampoo(Rule):
     \end{aligned}$$
 
     L and R are the slots L0 and L1. An array with k axes has k of them, each to the power -1/2k, so
-    on a vector this is full-matrix AdaGrad. The roots are worked out afresh on every step.
+    on a vector this is full-matrix AdaGrad. The roots are worked out afresh on every step. An
+    eigenvalue that is lost in the rounding of L or R is taken to be as large as that rounding.
+
+    This is the paper's algorithm, without the momentum, blocks and grafting that Distributed
+    Shampoo adds. Its code starts from a rate of 1, which would move a matrix by a spectral norm of
+    1 on the first step, so the default here is smaller.
 
     Paper: Gupta, Koren and Singer (2018), Shampoo: Preconditioned Stochastic Tensor Optimization,
     arXiv:1802.09568.
@@ -72,15 +80,27 @@ class Shampoo(Rule):
     def update(self, w: Array, g: Array, t: Array, **L: Array) -> Update:
         g = reshape(g, g.shape or (1,))
         L = {slot: a + gram(g, axis_of(slot), a.ndim == 2) for slot, a in L.items()}
-        step = multiply(L, g, lambda a: self.inverse_root(a, 2 * g.ndim))
+        step = g
+        for slot in sorted(L):
+            step = self.precondition(step, slot, L[slot], g)
         return self.lr * reshape(step, w.shape), L
 
-    def inverse_root(self, a: Array, p: int) -> Array:
+    def precondition(self, x: Array, slot: str, a: Array, g: Array) -> Array:
+        """x with one axis multiplied by the inverse root of its statistic, a."""
         if a.ndim == 1:
-            # Rounding can leave an eigenvalue just below zero.
-            return ratio(1.0, (maximum(a, 0.0) + self.eps) ** (1 / p), 0.0)
+            return multiply({slot: self.inverse_root(a, 2 * g.ndim)}, x)
         values, vectors = eigh(a)
-        return (vectors * self.inverse_root(values, p)) @ transpose(vectors)
+        back = {slot: transpose(vectors)}
+        # A value that comes out too small would magnify the rounding in g. None can be below what
+        # g has just added to it, nor known more finely than the entries that it is made of.
+        added = gram(multiply(back, g), axis_of(slot), full=False)
+        diagonal = ops.sum(a * eye(a.shape[0], a), 0)
+        rounding = float(np.finfo(dtype_name(a)).eps) * (diagonal @ vectors**2)[0]
+        roots = self.inverse_root(maximum(values, maximum(added, rounding)), 2 * g.ndim)
+        return multiply({slot: vectors * roots}, multiply(back, x))
+
+    def inverse_root(self, values: Array, p: int) -> Array:
+        return ratio(1.0, (values + self.eps) ** (1 / p), 0.0)
 
 
 @register("soap")
@@ -94,10 +114,14 @@ class SOAP(Adam):
     Q_L, Q_R &\leftarrow \text{eigenvectors of } L, R \qquad \text{if } t = 1 \text{ or } f \mid t
     \end{aligned}$$
 
-    Adam's m is kept in the original basis and v in the rotated one. The bases start as the
-    identity, so the first step is Adam's. A refresh here is an exact eigendecomposition, which the
-    paper approximates by one power iteration. Where L or R repeats a positive eigenvalue, rounding
-    chooses the basis, and backends part ways.
+    Adam's m is kept in the original basis and v in the rotated one. Where L or R repeats a positive
+    eigenvalue, rounding chooses the basis, and backends part ways.
+
+    The defaults, and the steps between refreshes, are those of the authors' code. Three things
+    differ on purpose. The bases start as the identity, so the first step is Adam's and is not
+    skipped. A refresh is an exact eigendecomposition, not one power iteration. And v moves to the
+    new basis: each new direction takes the old ones' v, weighted by its squared cosines with them,
+    and never less than m implies. With the old v, an embedding's steps reach 100 times the rate.
 
     Paper: Vyas et al. (2024), SOAP: Improving and Stabilizing Shampoo using Adam, arXiv:2409.11321.
     """
@@ -111,7 +135,7 @@ class SOAP(Adam):
         10, "Steps between refreshes of the basis, f.", at_least=1, slider=(1, 50)
     )
     max_size: int = hyper(10_000, "A longer axis is not rotated.", at_least=0)
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.01, "decay_mode": "decoupled"}
 
     def init(self, w: Array) -> Slots:
         slots = super().init(w)
@@ -122,12 +146,29 @@ class SOAP(Adam):
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, **factors: Array) -> Update:
         L, Q = ({k: a for k, a in factors.items() if k[0] == letter} for letter in "LQ")
-        step, new = super().update(w, multiply(Q, g, transpose), t, multiply(Q, m, transpose), v)
-        step, m = multiply(Q, step), multiply(Q, new["m"])
-        L = {k: self.beta2 * a + (1 - self.beta2) * gram(g, axis_of(k)) for k, a in L.items()}
+        if not Q:
+            return super().update(w, g, t, m, v)
+        m = multiply(Q, m, transpose)
+        step, new = super().update(w, multiply(Q, g, transpose), t, m, maximum(v, self.least_v(m)))
+        step, m, v = multiply(Q, step), multiply(Q, new["m"]), new["v"]
+        share = ops.sqrt(1 - self.beta2) * g  # Weighted first, since G Gᵀ itself may overflow.
+        L = {k: self.beta2 * a + gram(share, axis_of(k)) for k, a in L.items()}
         due = (t == 1) | (t % self.precondition_frequency == 0)
-        Q = when(due, lambda: {k: eigenbasis(L[f"L{axis_of(k)}"]) for k in Q}, Q)
-        return step, {"m": m, "v": new["v"], **L, **Q}
+        return step, {"m": m, **L, **when(due, lambda: self.refresh(L, Q, v), {"v": v, **Q})}
+
+    def refresh(self, L: Slots, Q: Slots, v: Array) -> Slots:
+        """The new bases, and v in them."""
+        new = {k: eigenbasis(L[f"L{axis_of(k)}"]) for k in Q}
+        return {"v": multiply({k: (transpose(new[k]) @ Q[k]) ** 2 for k in Q}, v), **new}
+
+    def least_v(self, m: Array) -> Array:
+        """The least v that any gradients could leave beside m, by Cauchy-Schwarz.
+
+        In a fixed basis v is never below it. It bounds the step after a refresh, or rounding.
+        """
+        # With β₁² ≥ β₂ Adam itself has no bound, so it is lent a loose one.
+        slack = maximum(1 - ratio(self.beta1**2, self.beta2, 1.0), (1 - self.beta1) / 10)
+        return (1 - self.beta2) * slack / (1 - self.beta1) ** 2 * m * m
 
 
 @register("kron")
@@ -142,12 +183,16 @@ class Kron(Rule):
       \frac{\operatorname{triu}(A A^\top - B B^\top)}{\lVert A A^\top + B B^\top \rVert_2}\, Q_0
       \qquad \text{and likewise } Q_1 \\
     U &= Q_0^\top Q_0\, \hat M\, Q_1^\top Q_1 \\
-    W &\leftarrow W - \eta\, U / \max(1, \operatorname{rms}(U) / 1.1)
+    W &\leftarrow W - \eta \operatorname{clip}(U / \max(1, \operatorname{rms}(U) / 1.1), -10, 10)
     \end{aligned}$$
 
     This is PSGD with triangular Kronecker factors. They descend ‖A‖² + ‖B‖², which is least when U
-    has unit covariance, so no matrix root is ever taken. The cap on U holds until they get there,
+    has unit covariance, so no matrix root is ever taken. The caps on U hold until they get there,
     and ε bounds them where the gradient is always zero.
+
+    The update of the factors, both rates and the cap on entries are those of the author's
+    `KronWhiten` with dQ="EQ" and betaL=0, which estimates the norm that is exact here. Its other
+    defaults differ: the momentum, the cap on the RMS and `max_size` here are timm's.
 
     Paper: Li (2015), Preconditioned Stochastic Gradient Descent, arXiv:1512.04202.
     """
@@ -165,6 +210,9 @@ class Kron(Rule):
         1, "Steps between updates of the factors.", at_least=1, slider=(1, 50)
     )
     max_rms: float = hyper(1.1, "The cap on U's RMS.", above=0, slider=(0.1, 10, "log"))
+    max_entry: float = hyper(
+        10.0, "The cap on each entry of U.", above=0, slider=(1, 100, "log"), formerly=1e30
+    )
     eps: float = epsilon(1e-8, "The size of the noise that the factors see in the gradient.")
     max_size: int = hyper(2048, "A longer axis gets a diagonal factor.", at_least=0)
     seed: int = hyper(0, "Chooses the random probes, V.", slider=(0, 20))
@@ -187,6 +235,8 @@ class Kron(Rule):
     def fit(self, Q: Slots, x: Array, v: Array) -> Slots:
         """The factors after one step towards whitening x."""
         a, b = multiply(Q, x + self.eps * v), multiply(Q, v, self.inverse_transposed)
+        size = maximum(ops.max(ops.abs(a)), ops.max(ops.abs(b)))
+        a, b = ratio(a, size, 0.0), ratio(b, size, 0.0)  # Only ratios count, and squares overflow.
         new = {}
         for slot, q in Q.items():
             aa, bb = (gram(each, axis_of(slot), q.ndim == 2) for each in (a, b))
@@ -210,7 +260,9 @@ class Kron(Rule):
         return eigh(a)[0][-1]
 
     def cap(self, u: Array) -> Array:
-        return u / maximum(1.0, ops.rms(u) / self.max_rms)
+        # The RMS alone would let a sparse gradient, such as an embedding's, move a few rows far.
+        u = u / maximum(1.0, ops.rms(u) / self.max_rms)
+        return ops.clip(u, -self.max_entry, self.max_entry)
 
     def sample(self, g: Array, m_hat: Array) -> Array:
         """What the factors learn to whiten."""

@@ -28,7 +28,11 @@ class Muon(Oriented):
     The Newton-Schulz iteration keeps X's singular vectors, and takes its singular values to between
     about 0.7 and 1.2. An array is a matrix with one row for each output: its first axis, or a
     kernel's last. Embeddings, vectors and scalars get Adam, so on a landscape of two variables this
-    rule is Adam.
+    rule is Adam. The authors give the output layer to Adam too: set `use_muon=False` in its group.
+
+    The maths is that of the authors' code, which works in bfloat16 and takes three axes as a stack
+    of matrices. The defaults are torch's, so that one rate serves both parts. The authors tune the
+    two apart, from lr=0.02, adam_lr_ratio=0.015, beta2=0.95, eps=1e-10 and no weight decay.
 
     Paper: Jordan et al. (2024), Muon: An optimizer for hidden layers in neural networks,
     https://kellerjordan.github.io/posts/muon/.
@@ -125,18 +129,20 @@ class AdaMuon(Muon):
     r"""Muon, with each entry of the orthogonal step divided by its own average size.
 
     $$\begin{aligned}
-    M &\leftarrow \mu M + (1 - \mu)\, G, & O &= \text{Newton-Schulz}(\operatorname{sign} M) \\
+    M &\leftarrow \mu M + (1 - \mu)\, G, &
+    O &= \text{Newton-Schulz}(\operatorname{sign}(\mu M + (1 - \mu)\, G)) \\
     V &\leftarrow \beta_2 V + (1 - \beta_2)\, O^2, & \hat O &= O / (\sqrt V + \epsilon) \\
     W &\leftarrow W - \eta\, \frac{0.2 \sqrt{\dim W}}{\lVert \hat O \rVert_F + \epsilon}\, \hat O
     \end{aligned}$$
 
     The last line gives the step an RMS of 0.2 η, like Adam's, so V needs no bias correction.
-    Embeddings, vectors and scalars get Adam.
+    Embeddings, vectors and scalars get Adam. The maths is that of the authors' code, in full
+    precision, and so is the look ahead, `nesterov`. The weight decay is that of their Megatron
+    version. Their rate of 0.02 would be too large for the arrays that get Adam.
 
     Paper: Si, Zhang and Shen (2025), AdaMuon: Adaptive Muon Optimizer, arXiv:2507.11005.
     """
 
-    nesterov = False
     target_rms: float = hyper(
         0.2, "The RMS of a matrix's step, in units of lr.", at_least=0, slider=(0.01, 1, "log")
     )

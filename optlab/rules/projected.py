@@ -90,6 +90,10 @@ class SGDP(Projected, Momentum):
 
     The test and the projection are AdamP's. Vectors and scalars get plain momentum.
 
+    The authors' code has no momentum unless it is given one, and divides the weight decay by 1 − μ.
+    Here decay means what it does for every other rule, and `like="timm"` gives theirs. Without
+    `nesterov` their code also projects m itself, which the equations above and timm do not.
+
     Paper: Heo et al. (2021), AdamP: Slowing Down the Slowdown for Momentum Optimizers on
     Scale-invariant Weights, arXiv:2006.08217.
     """

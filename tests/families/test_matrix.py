@@ -1,5 +1,6 @@
 """Muon, AdaMuon, Shampoo, SOAP and Kron, with their dialects and the linear algebra they need."""
 
+import functools
 import json
 import pathlib
 
@@ -114,7 +115,7 @@ def test_adamuon_orthogonalizes_signs_and_keeps_its_rms():
     g1, g2 = some((3, 7), 2)
     first = moved("adamuon", [g1], **convergent)
     second = moved("adamuon", [g1, g2], **convergent) - first
-    o1, o2 = polar(np.sign(g1)), polar(np.sign(0.95 * g1 + g2))
+    o1, o2 = polar(np.sign(g1)), polar(np.sign(0.95 * (0.95 * g1 + g2) + g2))
     expected = o2 / np.sqrt(0.95 * o1**2 + o2**2)
     assert_close(second, 0.2 * expected / ops.rms(expected))
 
@@ -146,6 +147,77 @@ def test_soap_rotates_a_vector_only_if_asked():
     assert_close(moved("soap", grads), moved("adam", grads, beta1=0.95, beta2=0.95))
     column = moved("soap", [g[:, None] for g in grads])
     assert_close(moved("soap", grads, precondition_1d=True), column[:, 0])
+
+
+def test_a_refresh_carries_soaps_v_by_squared_cosines():
+    opt, grads = optlab.create("soap", precondition_frequency=2), some((3, 3), 2)
+    before, after = (opt.state_dict(walk(opt, np.zeros((3, 3)), grads[:n])[1]) for n in (1, 2))
+    old, new = (np.kron(slots["Q0"], slots["Q1"]) for slots in (before, after))
+    least = (old.T @ before["m"].ravel()) ** 2
+    v = 0.95 * np.maximum(before["v"].ravel(), least) + 0.05 * (old.T @ grads[1].ravel()) ** 2
+    assert_close(after["v"].ravel(), np.diag(new.T @ old @ np.diag(v) @ old.T @ new))
+    statistic = 0.05 * (0.95 * grads[0] @ grads[0].T + grads[1] @ grads[1].T)
+    assert_close(after["Q0"], ops.eigenbasis(statistic))
+
+
+def largest_step(opt, w, gradient, steps):
+    """The furthest that any weight moves in one step, as a multiple of the rate."""
+    state, largest = opt.init(w), 0
+    for _ in range(steps):
+        old, (w, state) = w, opt.step(w, gradient(w), state)
+        largest = np.maximum(largest, np.abs(w - old).max() / opt.settings["lr"])
+    return largest
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "batch", "options"),
+    [(12_000, 64, 256, {}), (100, 32, 8, {}), (100, 32, 8, {"beta1": 0.9, "beta2": 0.999})],
+)
+def test_soap_steps_an_embedding_by_a_few_times_the_rate(rows, width, batch, options):
+    rng = np.random.default_rng(0)
+    w, target = rng.standard_normal((2, rows, width), "float32")
+
+    def gradient(w):
+        ids, g = rng.integers(rows, size=batch), np.zeros_like(w)
+        np.add.at(g, ids, (w[ids] - target[ids]) / batch)
+        return g
+
+    assert 0.9 < largest_step(optlab.create("soap", **options), 0.02 * w, gradient, 30) < 4
+
+
+@pytest.mark.parametrize("beta2", [0.95, 0.9])
+def test_soap_does_not_magnify_the_rounding_of_a_steady_gradient(beta2):
+    g = 1e3 * np.outer(scattered((16,), 0), scattered((8,), 1)).astype("float32")
+    assert largest_step(optlab.create("soap", beta2=beta2), 0 * g, lambda _: g, 900) < 10
+
+
+@pytest.mark.parametrize(("shape", "size"), [((64, 32), 1e4), ((50,), 1e12), ((4, 5, 6), 1e8)])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_shampoo_steps_along_a_gradient_of_rank_one_in_float32(backend, shape, size):
+    g = size * functools.reduce(np.multiply.outer, [scattered((n,), n) for n in shape])
+    w, grad = on(backend, (np.zeros(shape, "float32"), g.astype("float32")))
+    opt = optlab.create("shampoo", lr=1)
+    step = -np.asarray(
+        (jax.jit(opt.step) if backend == "jax" else opt.step)(w, grad, opt.init(w))[0]
+    )
+    assert np.linalg.norm(step - g / np.linalg.norm(g)) < 0.02
+
+
+def test_shampoo_keeps_a_small_eigenvalue_that_float32_resolves():
+    assert_close(moved("shampoo", [np.diag([1e5, 1]).astype("float32")]), np.eye(2), 1e-4)
+
+
+def test_kron_caps_the_entries_of_a_sparse_step():
+    g = np.zeros(400)
+    g[0] = 1e3
+    assert_close(moved("kron", [g], max_size=0), g / 100)
+
+
+def test_krons_factors_fit_a_gradient_whose_square_overflows():
+    opt, g = optlab.create("kron"), 3e19 * scattered((3, 4), 0)
+    with np.errstate(over="ignore"):
+        single = walk(opt, np.zeros((3, 4), "float32"), [g.astype("float32")])[1]
+    assert_close(opt.state_dict(single)["Q0"], opt.state_dict(walk(opt, 0 * g, [g])[1])["Q0"], 1e-6)
 
 
 def test_kron_whitens():

@@ -25,7 +25,7 @@ class EstimatedNorm(Kron):
 
 
 class SoftCap(Kron):
-    """In the cap on the step, 1e-8 is added to its RMS."""
+    """In the cap on the step, 1e-8 is added to its RMS, and single entries have no cap."""
 
     def cap(self, u: Array) -> Array:
         return u / ops.maximum(1.0, (ops.rms(u) + 1e-8) / self.max_rms)

@@ -32,7 +32,6 @@ kron.has_dynamo = False
 
 ALL = list(SHAPES)
 SMALL = ["tall", "wide", "kernel", "depthwise", "cube", "bias", "scalar"]
-SQUARISH = ["kernel", "cube", "bias"]
 
 
 def case(like, name, leaves=SMALL, *, steps=6, size=1, **options):
@@ -75,8 +74,6 @@ CASES = [
     case("keras", "muon", weight_decay=None, adam_weight_decay=0.3, adam_beta_1=0.5),
     case("keras", "muon", weight_decay=0.3, adam_weight_decay=None, adam_beta_2=0.5),
     case(None, "shampoo", ["tall", "wide", "bias"], eps=0.1),
-    case(None, "soap", SQUARISH, eps=0, beta1=0.8, beta2=0.9, precondition_frequency=2),
-    case(None, "soap", ["thin", "kernel"], eps=0, precondition_frequency=4, max_size=4),
 ]
 
 
@@ -93,17 +90,6 @@ def in_torch(case, name):
     w, options = torch.nn.Parameter(torch.tensor(parameters(case)[name])), case["options"]
     if case["name"] == "shampoo":
         opt = pytorch_optimizer.Shampoo([w], matrix_eps=options["eps"])
-    elif case["name"] == "soap":
-        opt = pytorch_optimizer.SOAP(
-            [w],
-            betas=(options.get("beta1", 0.95), options.get("beta2", 0.95)),
-            eps=options["eps"],
-            weight_decay=0,
-            precondition_frequency=options["precondition_frequency"],
-            max_precondition_dim=options.get("max_size", 10_000),
-        )
-        # An exact refresh in place of its power iteration.
-        opt.get_orthogonal_matrix_qr = lambda state, *_: opt.get_orthogonal_matrix(state["GG"])
     else:
         opt = create_optimizer_v2([w], case["name"], lr=rates(case)[0], **options)
     for t, (lr, grads) in enumerate(zip(rates(case), gradients(case), strict=True), 1):
@@ -114,15 +100,6 @@ def in_torch(case, name):
 
         with mock.patch("torch.randn", our_probe):
             opt.step()
-        if case["name"] == "soap" and t == 1:
-            # It spends its first gradient on the basis alone. This is Adam's first step, as ours.
-            group, g = opt.param_groups[0], w.grad
-            opt.state[w]["exp_avg"] = (1 - group["betas"][0]) * g
-            # Its eigenvectors run from the largest eigenvalue down, and ours from the smallest up.
-            rotated = [axis for axis, q in enumerate(opt.state[w]["Q"]) if len(q)]
-            opt.state[w]["exp_avg_sq"] = (1 - group["betas"][1]) * g.flip(rotated) ** 2
-            w.data -= lr * g.sign()
-            group["step"] += 1
     return np.array(w.detach().numpy())
 
 
