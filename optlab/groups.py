@@ -1,16 +1,18 @@
 """The usual lists for `optlab.create(..., groups=)`.
 
 Each is a plain list of (pattern, keywords), to print, edit or add to. Of lists joined with `+`, a
-parameter takes only its first match; `combine` gives it the keywords of each list.
+parameter takes only its first match; `combine` gives it the keywords of each list. `params` is
+a tree of arrays, or a torch module, its `named_parameters()` or its state dict.
 """
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from optlab.core import tree
-from optlab.core.groups import first_match, parse, warn_unmatched
+from optlab.core.groups import Listed, assign, parse
 from optlab.core.hyper import hyper
+from optlab.core.naming import is_module, named_arrays
 from optlab.core.tree import Tree
 
 __all__ = ["combine", "frozen", "layer_decay", "no_decay", "paths"]
@@ -20,7 +22,7 @@ Groups: TypeAlias = list[tuple[str, dict[str, Any]]]
 
 def paths(params: Tree) -> list[str]:
     """The text that patterns are matched against, for each parameter: "encoder/0/weight"."""
-    return [tree.path(name) for name in tree.present(params)]
+    return [names[0] for names, _ in named_arrays(params)]
 
 
 def frozen(*patterns: str) -> Groups:
@@ -29,18 +31,38 @@ def frozen(*patterns: str) -> Groups:
 
 
 def no_decay(params: Tree = None, *patterns: str) -> Groups:
-    """No weight decay for arrays of fewer than two axes (biases, norms' gains), nor for `patterns`.
+    """No weight decay for biases and norms' gains, nor for `patterns`.
 
-    With patterns alone, as in `no_decay(".*bias")`, only those that match are spared.
+    Those are the arrays of fewer than two axes, the ones called `bias` or `scale`, and a module's
+    LayerNorm and RMSNorm weights. With patterns alone, as in `no_decay(".*bias")`, only those that
+    match are spared.
     """
     if _is_patterns(params):
         params, patterns = None, (params, *patterns)
     if params is None and not patterns:
         raise TypeError("no_decay needs the parameters, or patterns such as '.*bias', or both.")
-    leaves = tree.flatten(params).items()
-    small = [tree.path(name) for name, w in leaves if w is not None and getattr(w, "ndim", 0) < 2]
-    chosen = _patterns("no_decay", patterns) + ([_any_of(small)] if small else [])
+    spared = [] if params is None else _biases_and_gains(params)
+    chosen = _patterns("no_decay", patterns) + ([_any_of(spared)] if spared else [])
     return [(pattern, {"weight_decay": 0.0}) for pattern in chosen]
+
+
+def _biases_and_gains(params: Tree) -> list[str]:
+    named, gains = named_arrays(params), set()
+    if named and not any(hasattr(w, "shape") or isinstance(w, float | complex) for _, w in named):
+        raise TypeError(
+            f"no_decay finds no arrays in this {type(params).__name__}. Pass a tree of arrays, a "
+            "torch module or its named_parameters()."
+        )
+    if is_module(params):
+        nn = sys.modules["torch"].nn
+        norms = (each for each in params.modules() if isinstance(each, nn.LayerNorm | nn.RMSNorm))
+        gains = {id(w) for norm in norms for w in norm.parameters()}
+
+    def is_spared(name: str, w: Any) -> bool:
+        is_small = len(getattr(w, "shape", None) or ()) < 2
+        return is_small or id(w) in gains or re.split("[./]", name)[-1] in ("bias", "scale")
+
+    return [name for names, w in named if is_spared(names[0], w) for name in names]
 
 
 def layer_decay(layers: Sequence[str], decay: float, *, min_scale: float = 0.0) -> Groups:
@@ -68,12 +90,10 @@ def combine(params: Tree, *lists: Any) -> Groups:
 
     Values of `lr_scale` multiply. For any other keyword the earlier list wins.
     """
-    parsed, every = [parse(groups) for groups in lists], paths(params)
-    for groups in parsed:
-        warn_unmatched(groups, every)
+    parsed, every = [parse(groups) for groups in lists], [own for own, _ in named_arrays(params)]
     members: dict[tuple[int | None, ...], list[str]] = {}
-    for path in every:
-        members.setdefault(tuple(first_match(groups, path) for groups in parsed), []).append(path)
+    for names, *found in zip(every, *(assign(groups, every) for groups in parsed), strict=True):
+        members.setdefault(tuple(found), []).extend(names)
     combined = []
     for places, own in members.items():
         chosen = [groups[i] for groups, i in zip(parsed, places, strict=True) if i is not None]
@@ -88,7 +108,7 @@ def combine(params: Tree, *lists: Any) -> Groups:
 
 
 def _any_of(exact: Iterable[str]) -> str:
-    return "|".join(map(re.escape, exact))
+    return Listed("|".join(map(re.escape, exact)))
 
 
 def _is_patterns(x: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from unittest import mock
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from helpers import assert_close, assert_identical, objective, on, random_tree, 
 
 import optlab
 from optlab import create, groups, schedules
+from optlab.core.patterns import Patterns
 
 SHAPES = {"weight": (3, 2), "bias": (2,)}
 WHOLE = [name for name in optlab.list_optimizers() if create(name).rule.whole_tree]
@@ -191,13 +193,95 @@ def test_the_helpers_combine():
     }  # fmt: skip
 
 
-def test_a_pattern_that_matches_nothing_warns_once():
-    opt, params = create("adamw", groups=groups.no_decay("bias")), {"layer": {"bias": np.ones(2)}}
-    with pytest.warns(UserWarning, match=r"'bias' matches no parameter.*'layer/bias'") as caught:
+@pytest.mark.parametrize(
+    ("listed", "mend"),
+    [
+        (groups.no_decay("bias"), r"Put \.\*"),
+        (groups.no_decay(r"layer\.bias"), "Correct it"),
+        (groups.frozen("lyaer/.*"), "Correct it"),
+        (groups.layer_decay(["embed", "layer/.*"], 0.5), "Correct it"),
+        (groups.combine({"other": 1.0}, groups.frozen("other")), "Correct it"),
+    ],
+)
+def test_a_pattern_that_misses_is_refused(listed, mend):
+    with pytest.raises(ValueError, match=f"matches no parameter.*'layer/bias'.*{mend}"):
+        create("adamw", groups=listed).init({"layer": {"bias": np.ones(2)}})
+
+
+def test_having_nothing_to_spare_only_warns_and_only_once():
+    opt, params = create("adamw", groups=groups.no_decay(".*norm.*")), {"bias": np.ones(2)}
+    with pytest.warns(UserWarning, match="matches no parameter") as caught:
         state = opt.init(params)
     assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         opt.step(params, params, opt.load_state_dict(opt.state_dict(state), params))
+
+
+def test_a_helper_s_list_suits_a_part_of_its_parameters():
+    listed = groups.combine({"a": 1.0, "b": 1.0}, groups.layer_decay(["a", "b"], 0.5))
+    assert moves(create("sgd", lr=1, groups=listed), {"a": 1}) == {"a": 0.5}
+
+
+def network():
+    nn = torch.nn
+    return nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.LayerNorm((2, 2)))
+
+
+def decayed(model, listed):
+    params = {name: torch.ones_like(p) for name, p in model.named_parameters()}
+    opt = create("sgd", lr=1, weight_decay=1, groups=listed)
+    after = opt.step(params, {name: 0 * w for name, w in params.items()}, opt.init(params))[0]
+    return [name for name, w in after.items() if not w.any()]
+
+
+def compiled(model):
+    """Named as by torch.compile, which takes seconds to import."""
+    return torch.nn.ModuleDict({"_orig_mod": model})
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda m: m, compiled, lambda m: compiled(torch.nn.DataParallel(m))]
+)
+def test_no_decay_reads_a_module_by_any_of_its_names(wrap):
+    model = network()
+    wrapped = wrap(model)
+    assert decayed(model, groups.no_decay(wrapped)) == ["0.weight"]
+    assert decayed(wrapped, groups.no_decay(wrapped)) == groups.paths(wrapped)[:1]
+    # Without the module, nothing says that a matrix is a norm's.
+    for names in (wrapped.named_parameters(), wrapped.state_dict(), wrapped.state_dict().items()):
+        assert decayed(model, groups.no_decay(names)) == ["0.weight", "2.weight"]
+    listed = groups.combine(wrapped, groups.no_decay(r"[12]\..*"), groups.frozen("0.bias"))
+    assert decayed(wrapped, listed) == groups.paths(wrapped)[:1]
+
+
+def test_a_tied_weight_has_both_its_names():
+    model = torch.nn.Sequential(torch.nn.Embedding(2, 2), torch.nn.Linear(2, 2))
+    model[1].weight = model[0].weight
+    assert decayed(model, groups.combine(model, groups.frozen("1.weight"))) == ["1.bias"]
+
+
+@pytest.mark.parametrize("params", [network().parameters(), object()])
+def test_no_decay_refuses_what_it_cannot_name(params):
+    with pytest.raises(TypeError, match=r"named_parameters\(\)"):
+        groups.no_decay(params)
+
+
+def test_the_index_of_patterns_finds_what_trying_each_would():
+    rng, pieces = np.random.default_rng(0), [*"ab/.|", ".*", ".+", r"\.", r"\|", "a?", "b*", r"\w"]
+    for _ in range(300):
+        regexes = [re.compile("".join(rng.choice(pieces, 3))) for _ in range(4)]
+        path = "".join(rng.choice([*"ab/.|"], rng.integers(4)))
+        wanted = next((i for i, regex in enumerate(regexes) if regex.fullmatch(path)), None)
+        assert Patterns(regexes).first([path]) == wanted
+
+
+def test_a_path_is_tried_against_few_of_many_patterns():
+    regexes = [
+        mock.Mock(wraps=re.compile(x), pattern=x) for x in map("blocks.{}/.*".format, range(200))
+    ]
+    patterns = Patterns(regexes)
+    assert [patterns.first([f"blocks/{i}/w"]) for i in range(200)] == [*range(200)]
+    assert sum(regex.fullmatch.call_count for regex in regexes) < 600
 
 
 @pytest.mark.parametrize(

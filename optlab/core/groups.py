@@ -1,16 +1,24 @@
 """Parameters that have settings of their own, chosen by their paths."""
 
 import dataclasses
+import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from optlab.core.errors import warn
 from optlab.core.hyper import Record, hyper
+from optlab.core.patterns import Patterns
 from optlab.core.rule import Rule
 
 OWN_KEYS = {"frozen": hyper(False), "lr_scale": hyper(1.0, at_least=0)}
 """What a group takes beside the optimizer's keywords."""
+
+
+class Listed(str):
+    """A pattern that a helper wrote, from the names of the parameters that it was shown."""
+
+    __slots__ = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +35,12 @@ class Group:
     rule: type[Rule] | None = None
     quirks: tuple[type[Record], ...] | None = None
     arguments: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    is_listed: bool = dataclasses.field(default=False, compare=False)
+
+    @functools.cached_property
+    def regex(self) -> re.Pattern[str]:
+        """The compiled pattern. Python's own cache holds only 512."""
+        return re.compile(self.pattern)
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -70,7 +84,7 @@ def _parsed(entry: Any) -> Group:
         key: declared.check(f"In the group {pattern!r}: {key}", settings.pop(key, declared.default))
         for key, declared in OWN_KEYS.items()
     }
-    return Group(pattern, settings, **own)
+    return Group(pattern, settings, is_listed=isinstance(entry[0], Listed), **own)
 
 
 def _text(pattern: str | re.Pattern[str]) -> str:
@@ -86,21 +100,52 @@ def _text(pattern: str | re.Pattern[str]) -> str:
             f"The group pattern {pattern!r} is not a regular expression: {error}. "
             "For any text write .*, as in '.*bias'."
         ) from None
-    return pattern
+    return str(pattern)
 
 
 def first_match(groups: Iterable[Group], path: str) -> int | None:
     """The index of the group that a path belongs to, if any."""
-    return next((i for i, group in enumerate(groups) if re.fullmatch(group.pattern, path)), None)
+    return next((i for i, group in enumerate(groups) if group.regex.fullmatch(path)), None)
+
+
+def assign(groups: Sequence[Group], names: Sequence[Sequence[str]]) -> list[int | None]:
+    """Each parameter's group, given all its names. A pattern that matches none is refused."""
+    patterns = Patterns([group.regex for group in groups])
+    places = [patterns.first(own) for own in names]
+    used, paths = set(places), [name for own in names for name in own]
+    unused = (group for i, group in enumerate(groups) if i not in used)
+    unmatched = [group for group in unused if not any(map(group.regex.fullmatch, paths))]
+    # A helper may have been shown more parameters than are trained, but not others altogether.
+    fits = sum(group.is_listed for group in unmatched) < sum(group.is_listed for group in groups)
+    for group in unmatched:
+        if not (group.is_listed and fits):
+            _report(group, paths)
+    return places
 
 
 def warn_unmatched(groups: Iterable[Group], paths: list[str]) -> None:
-    """Warn of each pattern that matches no path."""
-    for pattern in (group.pattern for group in groups):
-        if not any(re.fullmatch(pattern, path) for path in paths):
-            partly = [path for path in paths if re.search(pattern, path)]
-            shown = ", ".join(map(repr, (partly or paths)[:4]))
-            warn(
-                f"The group pattern {pattern!r} matches no parameter. It must match a whole path, "
-                f"such as {shown}." + (" Put .* before or after it." if partly else "")
-            )
+    """`assign`, for its checks alone."""
+    assign(tuple(groups), [[path] for path in paths])
+
+
+def _report(group: Group, paths: list[str]) -> None:
+    """Refuse a pattern that matches nothing, unless it would only have spared that from decay."""
+    loosely = re.compile(group.pattern, re.IGNORECASE).search
+    close = [p for p in paths if any(map(loosely, (p, p.replace(".", "/"), p.replace("/", "."))))]
+    message = (
+        f"The group pattern {group.pattern!r:.200} matches no parameter. It must match a whole "
+        f"path, such as {', '.join(map(repr, (close or paths)[:4]))}. "
+    )
+    if any(map(group.regex.search, close)):
+        raise ValueError(message + "Put .* before or after it.")
+    if close or not _only_spares(group):
+        raise ValueError(message + "Correct it, or leave the group out.")
+    warn(message + "If these parameters have nothing for it to spare, leave the group out.")
+
+
+def _only_spares(group: Group) -> bool:
+    """Whether the group only turns decay off, perhaps for a kind of layer that the model lacks."""
+    given = group.arguments or group.settings
+    decay = given.get("weight_decay", ...)
+    is_off = decay is None or (isinstance(decay, int | float) and decay == 0)
+    return is_off and len(given) == 1 and group.keywords.keys().isdisjoint(OWN_KEYS)

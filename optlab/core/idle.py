@@ -37,7 +37,10 @@ def joining(plans: Mapping[str, Plan], names: list[str], state: State) -> dict[s
                 moves = modifier.is_last(state["shared"][Accumulate.CALLS])
                 if is_symbolic(moves) or moves:
                     moves = moves & modifier.has_sum(state["leaves"][name][Accumulate.TOTAL])
-        if is_symbolic(moves) or moves or plans[name].rule.keeps_history:
+        rule = plans[name].rule
+        if rule.moves_without_gradient:
+            found[name] = True
+        elif is_symbolic(moves) or moves or rule.keeps_history:
             found[name] = moves if is_symbolic(moves) else bool(moves)
     return found
 

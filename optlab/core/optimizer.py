@@ -45,8 +45,7 @@ class Optimizer(Setup):
         """The first state. `params` is an array or a tree of them, and `specs` a tree like it."""
         state = self._initial(params, specs)
         if self.groups:
-            paths = [tree.path(name) for name in tree.flatten(params)]
-            grouping.warn_unmatched(self.groups, paths)
+            grouping.assign(self.groups, [[tree.path(name)] for name in tree.flatten(params)])
         return state
 
     def _initial(self, params: Tree, specs: Tree = None) -> State:

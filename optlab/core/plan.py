@@ -128,17 +128,22 @@ def pools(plans: Sequence[Plan]) -> list[Pool]:
         places.setdefault(id(plan), []).append(i)
     if len(places) == 1:
         return [Pool(m, list(range(len(plans)))) for m in plans[0].modifiers]
-    found: list[tuple[int, Pool]] = []
+    found: dict[Any, Pool] = {}
     for indices in places.values():
         plan = plans[indices[0]]
         for modifier in plan.modifiers:
             scope = plan.clip_with if isinstance(modifier, ClipNorm) else 0
-            known = (p for s, p in found if s == scope and same(p.modifier, modifier))
-            if pool := next(known, None):
-                pool.places[:] = sorted(pool.places + indices)
-            else:
-                found.append((scope, Pool(modifier, list(indices))))
-    return sorted(_one_look_uphill([p for _, p in found], len(plans)), key=lambda p: stage(p[0]))
+            key = scope, type(modifier), *map(_identity, modifier.settings.values())
+            found.setdefault(key, Pool(modifier, [])).places.extend(indices)
+    ordered = [Pool(modifier, sorted(indices)) for modifier, indices in found.values()]
+    return sorted(_one_look_uphill(ordered, len(plans)), key=lambda pool: stage(pool.modifier))
+
+
+def _identity(setting: Any) -> Any:
+    """A key that two of a modifier's settings share if they are the `same`."""
+    if is_symbolic(setting):
+        return "traced", id(setting)
+    return setting if backend_of(setting) == "python" else setting.item()
 
 
 def _one_look_uphill(found: list[Pool], count: int) -> list[Pool]:

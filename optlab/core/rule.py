@@ -40,6 +40,9 @@ class Rule(Record):
     keeps_history: ClassVar[bool] = False
     """Whether a whole-tree rule's slots must keep in step in a parameter that has no gradient."""
 
+    moves_without_gradient: ClassVar[bool] = False
+    """Whether such a rule also moves that parameter, as if its gradient were zero."""
+
     second_order: ClassVar[bool] = False
     """Whether the rule measures or estimates curvature."""
 

@@ -1,6 +1,7 @@
 """An optimizer's keywords, checked, and the plan that they give each leaf at each step."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -11,6 +12,7 @@ from optlab.core import tree
 from optlab.core.errors import UnknownKeyword, nearest
 from optlab.core.hyper import Hyper, Record
 from optlab.core.modifiers import MODIFIERS, Modifier
+from optlab.core.patterns import Patterns
 from optlab.core.plan import Plan, check_together
 from optlab.core.quirks import compose
 from optlab.core.rule import Rule, asks
@@ -166,10 +168,14 @@ class Setup:
         pairs = zip(self._first_plans, self.groups, strict=True)
         return [self._plan, *(plan for plan, group in pairs if not group.frozen)]
 
+    @functools.cached_property
+    def _patterns(self) -> Patterns:
+        return Patterns([group.regex for group in self.groups])
+
     def _place(self, name: str) -> int | None:
         """The index of the group that the leaf `name` belongs to."""
         if name not in self._places:
-            self._places[name] = grouping.first_match(self.groups, tree.path(name))
+            self._places[name] = self._patterns.first([tree.path(name)])
         return self._places[name]
 
     def is_frozen(self, name: str) -> bool:

@@ -75,6 +75,9 @@ def initial(
         )
     if any(isinstance(modifier, Accumulate) for modifier in distinct[0].modifiers):
         state["shared"][Accumulate.CALLS] = scalar(0, beside)
+        # A line search compares the loss with its objective's, so it gets the last call's.
+        if distinct[0].rule.needs_loss and not distinct[0].rule.needs_objective:
+            state["shared"][Accumulate.LOSS] = like(0.0, ws[0])
     return state
 
 
@@ -193,11 +196,17 @@ def from_entries(flat: Mapping[str, Array], template: State) -> State:
     }
 
 
+def may_lack(key: str) -> bool:
+    """Whether a saved state may be from before this entry was kept. It then starts at zero."""
+    return key.rpartition("/")[2] == f"@{Accumulate.LOSS}"
+
+
 def load(flat: Mapping[str, Any], template: State) -> State:
     """A copy of a state dict's values, checked against `template` and on its backend."""
     if not isinstance(flat, Mapping):
         raise TypeError(f"Expected what opt.state_dict(state) returned, not {type(flat).__name__}.")
     wanted = entries(template)
+    flat = {key: ops.zeros_like(x) for key, x in wanted.items() if may_lack(key)} | dict(flat)
     missing, extra = (
         sorted(wanted.keys() - flat.keys()),
         sorted(flat.keys() - wanted.keys(), key=str),

@@ -38,7 +38,7 @@ def _params(opt: Optimizer, dtype: str = "float64") -> Leaves:
     if opt.like:  # Some libraries refuse some shapes, and their dialects follow them.
         for name in list(params)[1:]:
             try:
-                opt.init(params[name])
+                opt._initial(params[name])
             except ValueError:
                 del params[name]
     return params
@@ -63,7 +63,7 @@ def _turn(opt: Optimizer, params: Leaves, state: State) -> tuple[Leaves, State]:
 
 def _steps(opt: Optimizer, params: Leaves) -> Iterator[tuple[Leaves, State]]:
     """The start, and then the result of each step."""
-    now = params, opt.init(params)
+    now = params, opt._initial(params)
     yield now
     for _ in range(STEPS):
         now = _turn(opt, *now)
@@ -135,7 +135,7 @@ def keeps_inputs(opt: Optimizer) -> None:
     watched: Any = type(opt.base.__name__, (opt.base,), {"update": update})
     spy = Optimizer(opt.name, watched, opt.keywords, opt.quirks)
     params = _params(opt)
-    state = spy.init(params)
+    state = spy._initial(params)
     for t in range(1, STEPS + 1):
         before, result = _numbers(spy, params, state), _turn(spy, params, state)
         _compare(_numbers(spy, params, state), before, 0, f"Step {t} changed its input")
@@ -158,7 +158,7 @@ def matches(opt: Optimizer, reference: Callable[..., np.ndarray]) -> None:
     rng = np.random.default_rng(0)
     for shape in ((5,), (4, 3)):
         start, grads = rng.normal(size=shape), list(rng.normal(size=(STEPS, *shape)))
-        w, state = start, opt.init(start)
+        w, state = start, opt._initial(start)
         for t, g in enumerate(grads, start=1):
             w, state = opt.step(w, g, state)
             theirs = np.asarray(reference(start.copy(), [each.copy() for each in grads[:t]]))

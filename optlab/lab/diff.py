@@ -176,6 +176,9 @@ def _inputs(
             start = {"weight": start["weight"]}  # torch's Muon takes only matrices.
     else:
         start = {name: to_numpy(w) for name, w in leaves.parameters(params).items()}
+    if params is not None or pair[0].groups != pair[1].groups:
+        for opt in pair:
+            opt.init(start)  # A pattern that matches nothing would hide a difference.
     if grads is None:
         # Sizes that jump about bring out running maxima and clipping.
         sizes = np.exp(rng.normal(size=steps))
@@ -187,7 +190,7 @@ def _inputs(
 
 def _takes(opt: Optimizer, params: Leaves) -> bool:
     try:
-        opt.init(params)
+        opt._initial(params)
     except ValueError:
         return False
     return True
@@ -202,7 +205,7 @@ def _bowl(centre: Leaves, slope: Leaves, at: Leaves) -> tuple[float, Leaves]:
 
 def _path(opt: Optimizer, params: Leaves, gradients: list[Leaves]) -> np.ndarray:
     """All the weights in one row, for the start and after each step."""
-    rows, state = [params], opt.init(params)
+    rows, state = [params], opt._initial(params)
     with np.errstate(all="ignore"):
         for given in gradients:
             grads = dict.fromkeys(params) | given

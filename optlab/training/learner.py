@@ -1,6 +1,5 @@
 """One optimizer, with rules for which parameters it may move and which the model overwrites."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -76,8 +75,7 @@ class Learner(BaseLearner):
             own = inputs.only(params, {k: spec for k, spec in specs.items() if k in trained})
             return {"optimizer": self.optimizer.init(inputs.only(params, trained), specs=own)}
         # With nothing to train there is still a count, and perhaps a schedule's memory.
-        with warnings.catch_warnings(action="ignore"):
-            shared = self.optimizer.init(ops.zeros_like(ops.sum(beside)))["shared"]
+        shared = self.optimizer._initial(ops.zeros_like(ops.sum(beside)))["shared"]
         return {"optimizer": {"leaves": {}, "shared": shared}}
 
     def _update(self, call: Call, mine: Leaves, state: State) -> tuple[Leaves, State, Summaries]:

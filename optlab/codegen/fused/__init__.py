@@ -85,7 +85,7 @@ def _has_compiler() -> bool:
     try:
         import numba  # noqa: F401
     except ImportError as error:
-        message = "Steps take the plain path: %s. For speed: pip install 'optlab[fast]'"
+        message = "Steps take the plain path: %s. For speed: pip install numba"
         logging.getLogger("optlab.fused").info(message, error)
         return False
     return True
