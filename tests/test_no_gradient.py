@@ -1,6 +1,7 @@
 """What spans steps, for a parameter whose gradient is None on some calls."""
 
 import functools
+import pathlib
 
 import jax
 import numpy as np
@@ -96,3 +97,16 @@ def test_lbfgs_keeps_each_pair_whole():
     saved = opt.state_dict(state)
     assert_close(saved["branch/s"], np.diff(points, axis=0)[::-1])
     assert_close(saved["branch/y"], np.diff(slopes, axis=0)[::-1])
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch", "jax"])
+def test_polyak_takes_a_round_s_mean_loss_even_from_a_file_with_no_sum_of_losses(backend):
+    # The first release saved this after one round, with a at -0.5.
+    saved = pathlib.Path(__file__).parent / "data" / "polyak_accumulating.safetensors"
+    opt, start, state = optlab.load(saved, backend)
+    flat = {key: x for key, x in opt.state_dict(state).items() if key != "@accumulate.loss"}
+    step = jax.jit(opt.step) if backend == "jax" else opt.step
+    for held in (state, opt.load_state_dict(flat, start)):
+        now = step(start, None, held, loss=0.1)
+        now = step(now[0], on(backend, {"a": 2.0, "b": None}), now[1], loss=0.7)
+        assert_close(now[0], {"a": -0.9, "b": 0})

@@ -135,13 +135,14 @@ def _state(
         ) from None
     except (TypeError, ValueError) as error:
         raise Damaged(f"holds parameters that {opt.label} cannot step. {error}") from None
-    return from_entries(
-        {
-            key: _slot(file, names[key], model, backend, _slot_place(places, key, model))
-            for key, model in entries(fresh).items()
-        },
-        fresh,
-    )
+
+    def read(key: str, model: Any) -> Any:
+        place = _slot_place(places, key, model)
+        if key not in names:  # An entry that older files lack.
+            return arrays.on_backend(key, np.zeros(model.shape, dtype_name(model)), backend, place)
+        return _slot(file, names[key], model, backend, place)
+
+    return from_entries({key: read(key, model) for key, model in entries(fresh).items()}, fresh)
 
 
 def _ghost(file: Reader, k: str, place: Any) -> Ghost:

@@ -12,7 +12,7 @@ import numpy as np
 from optlab.checkpoint.optimizers import Stepper
 from optlab.core import specs, tree
 from optlab.core.optimizer import Optimizer
-from optlab.core.state import State
+from optlab.core.state import State, may_lack
 from optlab.core.tree import Tree
 from optlab.training.layout import Ghost
 from optlab.training.state import entries
@@ -49,7 +49,7 @@ def _first(opt: Stepper, params: Tree, held: Shapes) -> State:
 def _faults(held: Shapes, fresh: State) -> list[str]:
     needed = {key: _shape(x) for key, x in entries(fresh).items()}
     return [
-        *(f"the slot {key!r} is missing" for key in needed if key not in held),
+        *(f"the slot {key!r} is missing" for key in needed if not (key in held or may_lack(key))),
         *(f"the slot {key!r} is extra" for key in held if key not in needed),
         *(
             f"{key!r} has shape {held[key]}, and should have {shape}"
