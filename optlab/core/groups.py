@@ -64,7 +64,11 @@ def parse(groups: Any) -> tuple[Group, ...]:
         return ()
     if isinstance(groups, str) or not isinstance(groups, Iterable):
         raise TypeError(f"groups must be a list of (pattern, dict) pairs, not {groups!r}.")
-    return tuple(map(_parsed, groups.items() if isinstance(groups, Mapping) else groups))
+    parsed = []
+    for entry in groups.items() if isinstance(groups, Mapping) else groups:
+        parsed.append(group := _parsed(entry))
+        _ = group.regex  # Python still holds it from the check, so it is not compiled twice.
+    return tuple(parsed)
 
 
 def _parsed(entry: Any) -> Group:
