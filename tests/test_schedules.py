@@ -473,6 +473,16 @@ def test_a_cycle_brings_its_momentum_wherever_it_is_given_as_the_rate():
     assert optlab.create("adam", lr=lr, beta1=[0.5]).hyperparameters()["beta1"] == 0.5
 
 
+def test_a_run_saved_with_a_cycle_for_its_rate_alone_keeps_its_momentum():
+    """optlab at b3c37e9 saved the file after 4 steps, and had these weights after 10."""
+    opt, w, state = optlab.load(
+        pathlib.Path(__file__).parent / "data/one_cycle_b3c37e9.safetensors"
+    )
+    for _ in range(6):
+        w, state = opt.step(w, np.cos(w), state)
+    close(w, [0.2817944915507835] * 2)
+
+
 def test_one_cycle_with_one_step_of_warm_up_is_finite():
     for schedule in (
         create("OneCycleLR", 0.1, like="torch", total_steps=10, pct_start=0.1),

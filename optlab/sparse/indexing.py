@@ -107,7 +107,8 @@ def take(table: Array, ids: Array) -> Array:
         rows = table.index_select(0, beside(ids.reshape(-1), table))
         return rows.reshape(*ids.shape, *table.shape[1:])
     if backend_of(table) == "jax" or is_symbolic(ids):
-        return sys.modules["jax"].numpy.take(table, ids, axis=0, mode="clip")
+        rows = sys.modules["jax"].numpy.take(table, ids, axis=0, mode="clip")
+        return rows.reshape((*ids.shape, *table.shape[1:]))  # An empty table loses the ids' axes.
     # `take` would first copy the whole of a table that is not contiguous.
     return table.take(ids, axis=0) if table.flags.c_contiguous else table[ids]
 

@@ -47,33 +47,26 @@ class Router:
         return None if index is None else self._patterns[index].pattern
 
     def idle(self, names: Collection[str], where: str = "") -> tuple[list[str], ...]:
-        """Sentences on the patterns that match nothing, always come too late, or just miss."""
+        """Sentences on idle patterns: harmless ones, those that come too late, and mistakes."""
         paths, used = [tree.path(name) for name in names], set(map(self.first, names))
         unmatched, shadowed, missed = [], [], []
         for i, pattern in enumerate(self._patterns):
             subject = f"The pattern '{pattern.pattern}' in {where}{self.argument}"
-            if any(map(pattern.fullmatch, paths)):
-                if i not in used:
-                    shadowed.append(
-                        f"{subject} catches nothing: earlier rules take all it matches."
-                    )
-            elif meant := [path for path in paths if _matches_some_keys(pattern, path)]:
-                missed.append(f"{subject} matches no parameter.{hint(pattern, meant)}")
-            else:
-                unmatched.append(f"{subject} matches no parameter.{hint(pattern, paths)}")
+            if not any(map(pattern.fullmatch, paths)):
+                # Rules that several models share may name statistics that this one lacks.
+                is_harmless = self.rules[i][1] == "state_updates" and not any(
+                    map(pattern.search, paths)
+                )
+                message = f"{subject} matches no parameter.{hint(pattern, paths)}"
+                (unmatched if is_harmless else missed).append(message)
+            elif i not in used:
+                shadowed.append(f"{subject} catches nothing: earlier rules take all it matches.")
         return unmatched, shadowed, missed
 
     def hint(self, name: str) -> str:
         """Why no rule matches a leaf, if one nearly does."""
         path = tree.path(name)
         return next((hint(p, [path]) for p in self._patterns if p.search(path)), "")
-
-
-def _matches_some_keys(pattern: re.Pattern[str], path: str) -> bool:
-    """Whether it matches a run of whole keys, as "encoder/.*" does in "params/encoder/kernel"."""
-    cuts = [i for i, c in enumerate(path) if c in "/."]  # torch's names join their keys by dots.
-    starts, ends = [0, *(i + 1 for i in cuts)], [*cuts, len(path)]
-    return any(pattern.fullmatch(path[a:b]) for a in starts for b in ends if a < b)
 
 
 def hint(pattern: re.Pattern[str], paths: Sequence[str]) -> str:
@@ -124,9 +117,9 @@ class Routing:
     missed: tuple[str, ...] = ()
 
     def check(self) -> None:
-        """Refuse a pattern that names a parameter and misses it. Warn of one that names none."""
+        """Refuse a pattern that matches nothing, since what it meant would be trained otherwise."""
         if self.missed:
-            raise ValueError(" ".join(self.missed))
+            raise ValueError(" ".join([*self.missed, "Correct the rule, or leave it out."]))
         for message in self.unmatched:
             warn(message)
 

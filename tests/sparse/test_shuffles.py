@@ -132,6 +132,10 @@ def test_a_shard_of_one_rank_is_the_whole_table():
     assert_close(shard.join(w), expected)
 
 
+def test_an_empty_batch_keeps_its_shape_in_jax():
+    assert sparse.lookup(jnp.zeros((0, 4)), np.zeros((0, 3), int)).shape == (0, 3, 4)
+
+
 def test_two_processes(tmp_path):
     results = ranks.launch("shuffle_worker", "work", tmp_path)
     owner = [xxhash.xxh64(i.to_bytes(8, "little"), seed=1).intdigest() % 2 for i in range(30)]

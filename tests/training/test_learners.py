@@ -90,9 +90,14 @@ def test_a_pattern_that_names_a_parameter_and_misses_it_is_refused(pattern, path
         assert "only part of" in repr(learner.routing(params))
 
 
-def test_a_pattern_for_what_the_model_lacks_warns_at_the_callers_line():
-    with pytest.warns(UserWarning, match="'.*/var' in encoder's.*matches no parameter") as seen:
-        halves(Learner(SGD, [(".*/var", "no_update")])).init(model())
+def test_a_misspelt_pattern_is_refused():
+    with pytest.raises(ValueError, match=r"'encodr/.*matches no parameter.*leave it out"):
+        Learner(SGD, [("encodr/.*", "no_update")]).init(model())
+
+
+def test_a_pattern_for_statistics_that_the_model_lacks_warns_at_the_callers_line():
+    with pytest.warns(UserWarning, match=r"'.*/var' in encoder's.*matches no parameter") as seen:
+        halves(Learner(SGD, [(".*/var", "state_updates")])).init(model())
     assert [w.filename for w in seen] == [__file__]
 
 
@@ -135,7 +140,8 @@ def test_a_skipped_batch_spoils_neither_the_statistics_nor_the_average(backend):
 
 
 def test_an_unused_learner_keeps_only_its_count():
-    idle = optlab.create("prodigy", lr=optlab.schedules.create("plateau", 1.0))
+    lr = optlab.schedules.create("plateau", 1.0)
+    idle = optlab.create("prodigy", lr=lr, groups=optlab.groups.frozen("head"))
     learner = CompositeLearner({"all": SGD, "idle": idle}, [(".*", "all")])
     with warnings.catch_warnings(action="error"):
         params, state = run(learner, model(), range(2))
