@@ -9,6 +9,10 @@ import numpy as np
 from optlab import random
 from optlab.core.arrays import to_numpy
 
+# How Python, numpy, pandas, R, SQL and spreadsheets write a gap. "none" and "Na" are names.
+_MARKS = {"None", "NA", "NaT", "\\N"}
+_MARKS_IN_ANY_CASE = {"", "nan", "-nan", "<na>", "n/a", "#n/a", "#na", "null", "?", "--"}
+
 
 class Examples:
     """Inputs with their targets, checked and copied. Two are equal if their arrays are."""
@@ -18,10 +22,15 @@ class Examples:
             raise ValueError(f"{option} must be the pair (inputs, targets), with a row an example.")
         try:
             x, y = map(to_numpy, pair)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{option} must hold two arrays, with rows alike. {error}") from None
+        for part, given, array in (("inputs", pair[0], x), ("targets", pair[1], y)):
+            _refuse_missing(f"the {part} in {option}", given, array)
+        try:
             x = x.astype(float, casting="unsafe" if x.dtype.kind == "O" else "same_kind")
         except (TypeError, ValueError) as error:
             raise ValueError(f"The inputs in {option} must be real numbers. {error}") from None
-        y = np.array(y.tolist()) if y.dtype.kind == "O" else y
+        y = np.array(y.tolist()) if y.dtype.kind in "OT" else y
         if x.ndim == 0 or y.ndim not in (1, 2) or len(x) != len(y) or not (x.size and y.size):
             raise ValueError(
                 f"{option} has inputs of shape {x.shape} and targets of shape {y.shape}. Give both "
@@ -49,6 +58,26 @@ class Examples:
         return f"<{len(self.x)} examples>"
 
 
+def _refuse_missing(where: str, given: Any, array: np.ndarray) -> None:
+    """Without this, numpy would drop a mask, and turn a NaN among names into the name "nan"."""
+    missing = (
+        np.ma.getmaskarray(given) if np.ma.isMaskedArray(given) else np.zeros_like(array, bool)
+    )
+    if array.dtype.kind in "OUT":
+        missing = missing | np.vectorize(_is_missing, otypes=[bool])(array.astype(object))
+    if array.ndim and missing.any():
+        place = tuple(np.argwhere(missing)[0])
+        value = array.item(place)
+        shown = f" ({value!r})" if _is_missing(value) else ""
+        rename = " If that is a class, give it another name." if isinstance(value, str) else ""
+        raise ValueError(f"Row {place[0]} of {where} is missing{shown}. Drop or fill it.{rename}")
+
+
+def _is_missing(value: Any) -> bool:
+    text = str(value).strip()
+    return text in _MARKS or text.lower() in _MARKS_IN_ANY_CASE
+
+
 @functools.cache
 def digits() -> Examples:
     """1,797 handwritten digits of 8×8 pixels, each from 0 to 1."""
@@ -56,7 +85,7 @@ def digits() -> Examples:
         from sklearn.datasets import load_digits
     except ModuleNotFoundError:
         raise ModuleNotFoundError(
-            "The digits come with scikit-learn, from the extra optlab[lab], which is missing. Pass "
+            "The digits come with scikit-learn, from the extra 'lab', which is missing. Pass "
             "data=(inputs, targets), or add it: pip install scikit-learn",
             name="sklearn",
         ) from None

@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import numbers
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from optlab.core.arrays import like
 from optlab.core.backend import Array, backend_of
 from optlab.core.hyper import hyper, opaque
 from optlab.core.tree import Tree
-from optlab.problems import data, threads
+from optlab.problems import data, targets, threads
 from optlab.problems.model import Model
 
 _SHIFTS = ((0, 1), (2, 1), (1, 0), (1, 2))
@@ -33,6 +33,9 @@ class Supervised(Model):
     """Layers from a row of inputs to a row of targets. A batch is {"x": ..., "y": ...}."""
 
     backends = ("numpy", "torch", "jax")
+
+    _fits: ClassVar[tuple[str, ...]] = ()
+    """The targets that it could take as numbers to fit: "floats", and perhaps "integers"."""
 
     data: Any = opaque(None)
     validation: Any = opaque(0.2)
@@ -90,7 +93,8 @@ class Supervised(Model):
             raise ValueError("No example is left to train on. Pass more data, or validation=0.")
         if self.augment and x.ndim < 3:
             raise ValueError("augment shifts images. Give the inputs the shape (n, height, width).")
-        y, classes = _encoded(y, self._classifies(y))
+        classes = targets.classes_of(y, self._fits) if self._classifies(y) else None
+        y = targets.as_rows(y, classes)
         train, held_out = ({"x": x[rows], "y": y[rows]} for rows in np.split(order, [count]))
         return _Split(train, held_out if count < len(x) else None, classes)
 
@@ -206,6 +210,7 @@ class Linear(Supervised):
     name = "linear"
     title = "Linear regression"
     _softmax = False
+    _fits = ("floats", "integers")
 
     def _classifies(self, y: np.ndarray) -> bool:
         return self.data is None or y.dtype.kind == "U"
@@ -226,6 +231,7 @@ class MLP(Supervised):
 
     name = "mlp"
     title = "MLP"
+    _fits = ("floats",)
 
     hidden: Any = opaque((64,))
     activation: str = hyper("relu", "Of the hidden layers.", choices=("relu", "tanh"))
@@ -271,18 +277,3 @@ def _joined(train: data.Examples, held: data.Examples) -> tuple[np.ndarray, np.n
             f"{train.y[0]!r}, but in validation {kinds[1][0]} and {held.y[0]!r}. Make them alike."
         )
     return np.concatenate([train.x, held.x]), np.concatenate([train.y, held.y])
-
-
-def _encoded(y: np.ndarray, labels: bool) -> tuple[np.ndarray, np.ndarray | None]:
-    """The targets as rows of floats, and the classes if they are labels."""
-    if not labels:
-        return y.astype(float).reshape(len(y), -1), None
-    if y.size != len(y) or (y.dtype.kind == "f" and (y != y.round()).any()):
-        raise ValueError(
-            "To classify, give each example one label: a whole number or a name. To fit numbers, "
-            'pass them as floats to "linear" or "mlp".'
-        )
-    classes, index = np.unique(y.ravel(), return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(f"Every example has the label {classes[0]}. Give two classes or more.")
-    return (index[:, None] == np.arange(len(classes))).astype(float), classes
