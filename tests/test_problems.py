@@ -8,7 +8,7 @@ import pytest
 from helpers import BACKENDS, assert_close, on
 
 import optlab
-from optlab.problems.dual import _SLOPES
+from optlab.problems.dual import SLOPES
 from optlab.problems.landscapes import LANDSCAPES
 
 AT_ONE_TWO = {
@@ -62,7 +62,9 @@ def test_the_quadratic_has_its_condition_and_rotation():
     assert_close([problem.gradient(flat), problem.gradient(steep)], [flat, 7 * steep])
 
 
-@pytest.mark.parametrize("name", [*_SLOPES, "maximum", "minimum"])
+@pytest.mark.parametrize(
+    "name", [*sorted(SLOPES.keys() - {"erf", "erfc", "arccosh"}), "maximum", "minimum"]
+)
 def test_each_derivative_matches_autodiff(name):
     def f(library):
         return lambda x, y: getattr(library, name)(*(x * y, x)[: getattr(np, name).nin])

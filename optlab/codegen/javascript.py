@@ -11,13 +11,16 @@ from optlab.codegen.trace import Node, Untranslatable, outermost
 _INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "less_equal": "<=",
     "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=", "bitwise_and": "&",
-    "bitwise_or": "|", "logical_and": "&&", "logical_or": "||",
+    "bitwise_or": "|",
 }  # fmt: skip
 _MATH = {
     "absolute": "abs", "fabs": "abs", "maximum": "max", "minimum": "min", "power": "pow",
     "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
+    "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh",
 }  # fmt: skip
 _SAME = "sign floor ceil sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh hypot"
+# JavaScript's % takes the sign of the left side, and Python's that of the right.
+_REMAINDER = "({0} % {1} != 0 && {0} < 0 != {1} < 0 ? {0} % {1} + {1} : {0} % {1})"
 _FORMS = {
     **{op: f"{{0}} {symbol} {{1}}" for op, symbol in _INFIX.items()},
     **{op: f"Math.{_MATH.get(op, op)}({{all}})" for op in [*_MATH, *_SAME.split()]},
@@ -25,7 +28,9 @@ _FORMS = {
     "negative": "-{0}",
     "square": "{0} * {0}",
     "invert": "!{0}",
-    "logical_not": "!{0}",
+    "logical_not": "{0} == 0",
+    "logical_and": "{0} != 0 && {1} != 0",
+    "logical_or": "{0} != 0 || {1} != 0",
     "isfinite": "isFinite({0})",
     "isnan": "isNaN({0})",
     "exp2": "Math.pow(2, {0})",
@@ -34,9 +39,9 @@ _FORMS = {
     "rint": "Math.round({0}) - (Math.abs({0} % 1) == 0.5 && Math.round({0}) % 2 != 0)",
     "uniform": "runtime.uniform({all})",
     "where": "{0} ? {1} : {2}",
-    # JavaScript's % takes the sign of the left side, and Python's that of the right.
-    "remainder": "{0} - {1} * Math.floor({0} / {1})",
-    "floor_divide": "Math.floor({0} / {1})",
+    "remainder": _REMAINDER,
+    # 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
+    "floor_divide": f"Math.round(({{0}} - {_REMAINDER}) / {{1}})",
     "logaddexp": "Math.max({0}, {1}) + Math.log1p(Math.exp(-Math.abs({0} - {1})))",
 }
 

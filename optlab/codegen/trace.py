@@ -14,6 +14,16 @@ _order = itertools.count()
 _TRUTHS = ("less", "greater", "equal", "not_equal", "bitwise", "logical", "invert", "is")
 _AS_LOGIC = {"multiply": "bitwise_and", "minimum": "bitwise_and", "maximum": "bitwise_or"}
 
+# The keywords that a trace follows, and how many arguments where numpy takes more.
+_OPTIONS = {
+    **{name: {"axis", "keepdims"} for name in ("sum", "mean", "max", "min")},
+    "stack": {"axis"}, "reshape": {"shape"}, "transpose": {"axes"}, "triu": {"k"},
+    "moveaxis": {"source", "destination"},
+}  # fmt: skip
+_MOST_ARGUMENTS = {
+    "zeros_like": 1, "ones_like": 1, "eigh": 1, "full_like": 2, "take": 2, "dot": 2, "clip": 3,
+}  # fmt: skip
+
 
 class Untranslatable(TypeError):
     """The code needs a value that exists only at run time, or a function with no translation."""
@@ -71,6 +81,13 @@ def clip(x: Any, low: Any, high: Any) -> Any:
     return x if high is None else call("minimum", x, high)
 
 
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    """np.select, for any value that np.where takes."""
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = np.where(condition, choice, default)
+    return default
+
+
 def _node(op: str, *args: Any) -> Any:
     """The node for op(*args), or the number itself if no argument is a node."""
     if op != "uniform" and not any(isinstance(arg, Node) for arg in args):
@@ -116,6 +133,10 @@ class Traced(Proxy):
     def apply(cls, name: str, *args: Any, **options: Any) -> Any:
         if name == "repeat":
             return _repeat(args[0], args[1:], **options)
+        if options.keys() - _OPTIONS.get(name, set()) or len(args) > _MOST_ARGUMENTS.get(
+            name, len(args)
+        ):
+            raise Untranslatable(f"it calls {name} with an argument that has no translation")
         arrays = [entries(arg) for arg in args]
         if name in ("zeros_like", "ones_like"):
             return Traced(np.full(arrays[0].shape, float(name == "ones_like"), dtype=object))
@@ -150,6 +171,23 @@ class Traced(Proxy):
         ):
             raise Untranslatable(f"it calls {name}")
         return Traced(np.frompyfunc(functools.partial(_node, name), len(args), 1)(*arrays))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if unknown := options.keys() - {"out"}:
+            raise Untranslatable(f"it calls {ufunc.__name__} with {min(unknown)}=")
+        return super().__array_ufunc__(ufunc, method, *args, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        name = function.__name__
+        if function is np.select:
+            return select(*args, **options)
+        if function is np.stack and len(args) == 2:
+            args, options = args[:1], options | {"axis": args[1]}
+        # np.emath.sqrt is not np.sqrt, and `call` finds no traced value inside a list.
+        is_namesake = getattr(np, name, function) is not function
+        if is_namesake or not (function is np.stack or any(isinstance(x, Proxy) for x in args)):
+            raise Untranslatable(f"it calls {name}")
+        return super().__array_function__(function, types, args, options)
 
     def __getitem__(self, index: Any) -> "Traced":
         return Traced(self.entries[index])

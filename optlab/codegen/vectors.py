@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from optlab.codegen.trace import Node, Traced, Untranslatable, clip, entries, is_truth
-from optlab.core.backend import Proxy, call
+from optlab.codegen.trace import Node, Traced, Untranslatable, clip, entries, is_truth, reachable
+from optlab.core.backend import call
 
 SHORT = 12
 """Arrays of up to this many entries are quicker as separate numbers."""
+
+_MOST_ON_GRID = 1000
 
 Shape = tuple[int, ...]
 
@@ -116,8 +118,6 @@ class Vector(Traced):
             return cls.of(args[0]).rearranged(lambda a: getattr(np, name)(a, *rest, **options))
         if name in ("sum", "mean", "max", "min"):
             return _reduce(name, *args, **options)
-        if name in ("logical_and", "logical_or"):  # JavaScript's give an operand, not a truth.
-            args = tuple(cls.of(arg) != 0 for arg in args)
         if not options and (name in ("where", "uniform") or _is_elementwise(name)):
             return _map(name, [cls.of(arg) for arg in args])
         result = Traced.apply(name, *args, **options)
@@ -135,8 +135,6 @@ class Vector(Traced):
             return _stack(*args[0], **dict(zip(["axis"], args[1:], strict=False)), **options)
         if function is np.concatenate:
             return _concatenate(*args, **options)
-        if not any(isinstance(arg, Proxy) for arg in args):
-            raise Untranslatable(f"it calls {function.__name__}")
         return super().__array_function__(function, types, args, options)
 
     def __getitem__(self, index: Any) -> "Vector":
@@ -209,6 +207,26 @@ class Vector(Traced):
 def deferred(x: Any) -> Vector:
     """Constant numbers, as a vector whose arithmetic is left to the browser."""
     return Vector(np.shape(x), Vector.of(x).node)
+
+
+def on_grid(function: Callable[[Any, Any], Any], x: np.ndarray, y: np.ndarray) -> Vector:
+    """A function of two numbers at every pair of x and y, with a row for each y.
+
+    It is traced on numbers and then spread, since np.sum or a norm would mix a grid's entries.
+    """
+    inputs = [Node("input", (), ("grid", i)) for i in range(2)]
+    result = entries(function(*map(Traced, inputs))).item()
+    spread = dict(zip(inputs, (deferred(x)[None, :], deferred(y)[:, None]), strict=True))
+
+    def read(arg: Any) -> Vector:
+        return spread[arg] if arg in spread else Vector.of(Traced(arg))
+
+    for node in reachable([result]):
+        if any(arg in spread for arg in node.args):
+            spread[node] = call(node.op, *map(read, node.args))
+        if len(spread) > _MOST_ON_GRID:
+            raise Untranslatable("its formula is longer than its values")
+    return call("broadcast_to", read(result), (y.size, x.size))
 
 
 def _is_elementwise(name: str) -> bool:

@@ -169,6 +169,6 @@ def _jitted_if_possible(turn: Any, frame: Frame) -> Any:
     jitted = jax.jit(turn)
     try:
         jitted(frame, frame["g"])
-    except jax.errors.JAXTypeError:
-        return turn  # The reader's code branches on values.
+    except (jax.errors.JAXTypeError, IndexError):
+        return turn  # The reader's code branches on values, or indexes by them.
     return jitted

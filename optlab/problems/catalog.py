@@ -59,7 +59,26 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
         raise TypeError(f"{custom.title} must return one real number, not {value!r}.")
     if "start" not in options and not np.isfinite(value):
         return problem(source, start=(2.0, 2.0), **options)  # Logarithms and roots need this.
+    _check_meaning(custom, value)
     return custom
+
+
+def _check_meaning(custom: Custom, on_floats: float) -> None:
+    """Refuse a function that tells optlab's numbers from floats, as `isinstance` does."""
+    try:
+        with np.errstate(all="ignore"):
+            ours = custom.objective(custom.start)[0]
+            if not np.isfinite(on_floats) or np.isclose(ours, on_floats, rtol=1e-5, atol=1e-8):
+                return
+            again = custom.loss(custom.start), custom.objective(custom.start)[0]
+    except Exception:
+        return  # It can still be drawn, and a run will say why it has no gradient.
+    if np.array_equal(again, (on_floats, ours), equal_nan=True):  # Else it draws random numbers.
+        raise TypeError(
+            f"At {custom.start}, {custom.title} is {on_floats:.6g} on floats but {ours:.6g} on the "
+            "numbers that carry its derivatives. Write it without tests of type, complex numbers, "
+            "or changes in place to part of an array."
+        )
 
 
 def is_model(source: ProblemLike) -> bool:

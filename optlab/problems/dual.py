@@ -2,37 +2,49 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import numpy as np
-
 from optlab.core import ops
-from optlab.core.arrays import like
-from optlab.core.backend import Array, Proxy, backend_of, call
+from optlab.core.backend import Array, Proxy, call
+from optlab.problems import error_function
+
+
+def evaluate(name: str, *args: Any) -> Array:
+    """`call`, which here also knows the two functions that numpy lacks."""
+    if name in ("erf", "erfc") and not isinstance(args[0], Dual):
+        return error_function.evaluate(name, *args)
+    return call(name, *args)
 
 
 def _power_slope(r: Array, a: Array, b: Array) -> Array:
     if isinstance(b, int | float) and b >= 1:
         return b * a ** (b - 1)
+    if isinstance(b, int | float) and b < 0:
+        return 1 / a, b * r
     # 0 at the tip of a cone, as for sqrt.
     tip = (a == 0) & (b < 1)
     return ops.where(tip, 0.0, b * ops.where(tip, 1.0, a) ** (b - 1))
 
 
+def _over_squares(top: Array, a: Array, b: Array) -> Array:
+    """top / (a² + b²), with 0 at the origin and at infinity."""
+    length = call("hypot", a, b)
+    return ops.where(ops.isfinite(length), ops.ratio(ops.ratio(top, length, 0.0), length, 0.0), 0.0)
+
+
 # For each function, its derivative in each argument, given the result r and the arguments.
-_SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
+# A pair stands for its product, where that could underflow before it meets a large slope.
+SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
     "add": (lambda r, a, b: 1.0, lambda r, a, b: 1.0),
     "subtract": (lambda r, a, b: 1.0, lambda r, a, b: -1.0),
     "multiply": (lambda r, a, b: b, lambda r, a, b: a),
-    "divide": (lambda r, a, b: 1 / b, lambda r, a, b: -r / b),
-    "power": (
-        _power_slope,
-        lambda r, a, b: r * ops.log(ops.where(a == 0, 1.0, a)),
-    ),
-    "remainder": (lambda r, a, b: 1.0, lambda r, a, b: -ops.floor(a / b)),
+    "divide": (lambda r, a, b: 1 / b, lambda r, a, b: (1 / b, -r)),
+    "power": (_power_slope, lambda r, a, b: r * ops.log(ops.where(r == 0, 1.0, a))),
+    "remainder": (lambda r, a, b: 1.0, lambda r, a, b: -(a // b)),
     "hypot": (lambda r, a, b: ops.ratio(a, r, 0.0), lambda r, a, b: ops.ratio(b, r, 0.0)),
-    "arctan2": (lambda r, a, b: b / (a * a + b * b), lambda r, a, b: -a / (a * a + b * b)),
+    "arctan2": (lambda r, a, b: _over_squares(b, a, b), lambda r, a, b: _over_squares(-a, a, b)),
     "logaddexp": (lambda r, a, b: ops.exp(a - r), lambda r, a, b: ops.exp(b - r)),
     "positive": (lambda r, a: 1.0,),
     "negative": (lambda r, a: -1.0,),
@@ -41,7 +53,7 @@ _SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
     # 0 at the tip of a cone, as for abs.
     "sqrt": (lambda r, a: ops.ratio(0.5, r, 0.0),),
     "exp": (lambda r, a: r,),
-    "expm1": (lambda r, a: r + 1,),
+    "expm1": (lambda r, a: ops.exp(a),),
     "log": (lambda r, a: 1 / a,),
     "log1p": (lambda r, a: 1 / (1 + a),),
     "log2": (lambda r, a: 1 / (a * math.log(2)),),
@@ -54,38 +66,15 @@ _SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
     "tanh": (lambda r, a: 1 - r * r,),
     "arcsin": (lambda r, a: 1 / ops.sqrt(1 - a * a),),
     "arccos": (lambda r, a: -1 / ops.sqrt(1 - a * a),),
-    "arcsinh": (lambda r, a: 1 / ops.sqrt(1 + a * a),),
-    "arctanh": (lambda r, a: 1 / (1 - a * a),),
     "arctan": (lambda r, a: 1 / (1 + a * a),),
+    "arcsinh": (lambda r, a: 1 / call("hypot", a, 1.0),),
+    "arccosh": (lambda r, a: 1 / (ops.sqrt(a - 1) * ops.sqrt(a + 1)),),
+    "arctanh": (lambda r, a: 1 / (1 - a * a),),
+    "erf": (lambda r, a: 2 / math.sqrt(math.pi) * ops.exp(-a * a),),
+    "erfc": (lambda r, a: -2 / math.sqrt(math.pi) * ops.exp(-a * a),),
 }
-_FLAT = {
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "sign", "floor", "ceil",
-    "floor_divide", "isfinite", "zeros_like", "ones_like",
-}  # fmt: skip
-
-
-def _is_data(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and x.dtype != bool
-
-
-def _dot(a: Any, b: Any) -> Any:
-    if np.ndim(a) > 1 or np.ndim(b) > 1:
-        raise TypeError("optlab differentiates dot and @ of vectors only. Write it with np.sum.")
-    return ops.dot(a, b)
-
-
-_REWRITES: dict[str, Callable[..., Any]] = {
-    "maximum": lambda a, b: ops.where(a >= b, a, b),
-    "minimum": lambda a, b: ops.where(a <= b, a, b),
-    "fabs": ops.abs,
-    "clip": ops.clip,
-    "dot": _dot,
-    "matmul": _dot,
-    "norm": ops.norm,
-    "radians": lambda a: a * (math.pi / 180),
-    "deg2rad": lambda a: a * (math.pi / 180),
-    "stack": lambda *numbers: np.array(numbers, dtype=object),
-}
+TESTS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isfinite")
+STEPS = ("sign", "floor", "ceil", "floor_divide", "zeros_like", "ones_like")
 
 
 class Dual(Proxy):
@@ -98,60 +87,44 @@ class Dual(Proxy):
 
     @classmethod
     def apply(cls, name: str, *args: Any, **options: Any) -> Any:
-        if any(isinstance(arg, np.ndarray) and arg.dtype == object for arg in args):
-            # np.array([x, y]) holds one Dual an entry.
-            boxed = [np.array([a], dtype=object) if isinstance(a, Dual) else a for a in args]
-            return np.frompyfunc(lambda *each: call(name, *each), len(args), 1)(*boxed)
-        lead = next(arg.value for arg in args if isinstance(arg, Dual))
-        if name in ("ndim", "shape"):
-            return getattr(np, name)(lead)
-        if name in ("sum", "mean", "getitem"):
-            zeros = ops.zeros_like(lead)
-            parts = {
-                i: call(name, zeros + x, *args[1:], **options) for i, x in args[0].slopes.items()
-            }
-            return Dual(call(name, lead, *args[1:], **options), parts)
-        if backend_of(lead) == "torch":
-            args = tuple(like(arg, lead) if _is_data(arg) else arg for arg in args)
-        if name in _REWRITES and not options:
-            return _REWRITES[name](*args)
-        if options or not (name in _SLOPES or name in _FLAT or name == "where"):
-            raise TypeError(
-                f"optlab has no derivative for {name}. Write it with arithmetic and these numpy "
-                f"functions: {', '.join(list(_SLOPES)[6:])}, maximum, minimum, clip, where."
-            )
+        if name in ("sum", "mean", "reshape"):
+            return args[0].through(lambda x: call(name, x, **options))
         values = [arg.value if isinstance(arg, Dual) else arg for arg in args]
-        result = call(name, *values)
-        if name in _FLAT:
+        result = evaluate(name, *values)
+        if name in TESTS or name in STEPS:
             return result
+        given = [arg.slopes if isinstance(arg, Dual) else {} for arg in args]
+        inputs = sorted(set().union(*given))
         if name == "where":
             # Chosen, not weighted: the branch not taken may hold a NaN.
-            a, b = (arg.slopes if isinstance(arg, Dual) else {} for arg in args[1:])
-            return Dual(
-                result, {i: ops.where(values[0], a.get(i, 0.0), b.get(i, 0.0)) for i in a | b}
-            )
+            _, a, b = given
+            chosen = {i: ops.where(values[0], a.get(i, 0.0), b.get(i, 0.0)) for i in inputs}
+            return cls(result, chosen)
+        if name == "stack":
+            zero = ops.zeros_like(values[0])
+            rows = {i: ops.stack([zero + each.get(i, 0.0) for each in given]) for i in inputs}
+            return cls(result, rows)
         slopes: dict[int, Array] = {}
-        for arg, derivative in zip(args, _SLOPES[name], strict=True):
-            if isinstance(arg, Dual):
-                factor = derivative(result, *values)
-                for i, slope in arg.slopes.items():
-                    slopes[i] = slopes[i] + factor * slope if i in slopes else factor * slope
-        return Dual(result, slopes)
+        for each, derivative in zip(given, SLOPES[name], strict=True):
+            factor = derivative(result, *values) if each else None
+            for i, slope in each.items():
+                term = cls.chain(factor, slope)
+                slopes[i] = slopes[i] + term if i in slopes else term
+        return cls(result, slopes)
 
-    def __getattr__(self, name: str) -> Any:
-        # On an array of objects, np.exp(v) calls each entry's .exp().
-        if name in _SLOPES or name in ("sum", "mean", "dot"):
-            return functools.partial(call, name, self)
-        raise AttributeError(name)
+    @staticmethod
+    def chain(factor: Array, slope: Array) -> Array:
+        """The chain rule."""
+        return (math.prod(factor) if isinstance(factor, tuple) else factor) * slope
+
+    def through(self, linear: Callable[[Array], Array]) -> "Dual":
+        """The result of a linear function, which does to the slopes what it does to the value."""
+        zeros = ops.zeros_like(self.value)
+        slopes = {i: linear(zeros + slope) for i, slope in self.slopes.items()}
+        return type(self)(linear(self.value), slopes)
 
     def __getitem__(self, index: Any) -> "Dual":
-        return call("getitem", self, index)
-
-    def conjugate(self) -> "Dual":
-        return self
-
-    def __bool__(self) -> bool:
-        return bool(self.value)
+        return self.through(operator.itemgetter(index))
 
     def __float__(self) -> NoReturn:
         raise TypeError(
@@ -160,31 +133,56 @@ class Dual(Proxy):
         )
 
 
-def hessian_product(function: Callable[..., Any], w: Array, v: Array) -> Array:
-    """The derivative of the gradient along v, by carrying one derivative inside another."""
-    count = w.shape[0]
-    result = function(*(Dual(Dual(w[i], {0: v[i]}), {i: 1.0}) for i in range(count)))
-    zero = ops.zeros_like(w[0])
-    slopes = (_parts(result)[1].get(i, 0.0) for i in range(count))
-    return ops.stack([zero + _parts(slope)[1].get(0, 0.0) for slope in slopes])
+class SaturatingDual(Dual):
+    """For a function whose parts may overflow while it stays finite, as 1 / (1 + exp(800)) does.
+
+    Where a part is flat, no slope passes through it, not even an infinite one. The tests for this
+    would slow the built-in landscapes, which have no such parts.
+    """
+
+    @staticmethod
+    def chain(factor: Array, slope: Array) -> Array:
+        if not isinstance(factor, tuple):
+            return _times(factor, slope)
+        in_turn = _times(factor[1], _times(factor[0], slope))
+        return ops.where(_is_finite(in_turn), in_turn, _times(_times(*factor), slope))
+
+
+def _times(a: Array, b: Array) -> Array:
+    """a * b, in which 0 times anything is 0."""
+    product = a * b
+    if any(type(x) in (int, float) and x for x in (a, b)):
+        return product
+    return ops.where((product != product) & ((a == 0) | (b == 0)), 0.0, product)
+
+
+def _is_finite(x: Array) -> Array:
+    value, slopes = _parts(x)
+    return functools.reduce(operator.and_, map(ops.isfinite, [value, *slopes.values()]))
 
 
 def _parts(x: Any) -> tuple[Array, dict[int, Array]]:
-    if isinstance(x, np.ndarray) and x.dtype == object:
-        x = x.item()
     return (x.value, x.slopes) if isinstance(x, Dual) else (x, {})
 
 
-def value_and_gradient(function: Callable[..., Any], w: Array) -> tuple[Array, Array]:
+def without_slopes(x: Any) -> Array:
+    return without_slopes(x.value) if isinstance(x, Dual) else x
+
+
+def value_and_gradient(
+    function: Callable[..., Any], w: Array, dual: type[Dual]
+) -> tuple[Array, Array]:
     """`function(*w)` and its gradient, on the backend of the vector w."""
     count = w.shape[0]
-    try:
-        value, slopes = _parts(function(*(Dual(w[i], {i: 1.0}) for i in range(count))))
-    except (TypeError, AttributeError) as error:
-        error.add_note(
-            "optlab differentiates a function by passing it its own kind of number. Write it with "
-            "arithmetic and numpy's or optlab.ops' functions, which work on every backend."
-        )
-        raise
+    value, slopes = _parts(function(*(dual(w[i], {i: 1.0}) for i in range(count))))
     zero = ops.zeros_like(w[0])
     return zero + value, ops.stack([zero + slopes.get(i, 0.0) for i in range(count)])
+
+
+def hessian_product(function: Callable[..., Any], w: Array, v: Array, dual: type[Dual]) -> Array:
+    """The derivative of the gradient along v, by carrying one derivative inside another."""
+    count = w.shape[0]
+    result = function(*(dual(dual(w[i], {0: v[i]}), {i: 1.0}) for i in range(count)))
+    zero = ops.zeros_like(w[0])
+    slopes = (_parts(result)[1].get(i, 0.0) for i in range(count))
+    return ops.stack([zero + _parts(slope)[1].get(0, 0.0) for slope in slopes])

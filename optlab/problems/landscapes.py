@@ -1,5 +1,6 @@
 """Functions of (x, y). Each is written once, with no derivative."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -7,12 +8,13 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from optlab.core.backend import Array, backend_of
+from optlab.core.backend import Array
 from optlab.core.hyper import hyper, opaque
 from optlab.ops import cos, sin
 from optlab.problems.base import Problem
-from optlab.problems.dual import hessian_product, value_and_gradient
+from optlab.problems.dual import Dual, SaturatingDual, hessian_product, value_and_gradient
 from optlab.problems.math_module import with_array_math
+from optlab.problems.number import on_numbers
 
 Point: TypeAlias = tuple[float, float]
 Window: TypeAlias = tuple[Point, Point]
@@ -42,6 +44,7 @@ class Landscape(Problem):
     """A function of (x, y) to minimise, with the start and the view that suit it."""
 
     minima: ClassVar[tuple[Point, ...]] = ()
+    dual: ClassVar[type[Dual]] = Dual
 
     start: Point = opaque((-2.0, 2.0))
     window: Window = opaque(((-3.0, 3.0), (-3.0, 3.0)))
@@ -61,11 +64,11 @@ class Landscape(Problem):
 
     def objective(self, w: Array) -> tuple[Array, Array]:
         """The value and the exact gradient at w, without noise."""
-        return value_and_gradient(self.f, _as_vector(w))
+        return value_and_gradient(self.f, _as_vector(w), self.dual)
 
     def hvp(self, w: Array, v: Array) -> Array:
         """The exact Hessian at w, times v."""
-        return hessian_product(self.f, _as_vector(w), _as_vector(v))
+        return hessian_product(self.f, _as_vector(w), _as_vector(v), self.dual)
 
 
 def _as_vector(w: Any) -> Array:
@@ -160,6 +163,7 @@ class Custom(Landscape):
     """A reader's own function of (x, y)."""
 
     name = "custom"
+    dual = SaturatingDual
     function: Callable[[Array, Array], Array] = opaque()
 
     @property
@@ -172,11 +176,14 @@ class Custom(Landscape):
         return with_array_math(self.function)
 
     def f(self, x: Array, y: Array) -> Array:
-        return self._function(x, y)
-
-    def loss(self, w: Array) -> Array:
-        # numpy's arrays, such as the reader's data, do not mix with bare torch tensors.
-        return self.objective(w)[0] if backend_of(w) == "torch" else super().loss(w)
+        if isinstance(x, float) and isinstance(y, float):
+            # Where Python raises or gives a complex number, numpy gives an infinity or a NaN.
+            with contextlib.suppress(ArithmeticError, AttributeError, TypeError):
+                value = self._function(float(x), float(y))
+                if not isinstance(value, complex):
+                    return np.float64(value) if type(value) in (int, float) else value
+            x, y = np.float64(x), np.float64(y)
+        return on_numbers(self._function, x, y)
 
 
 LANDSCAPES = {

@@ -9,9 +9,9 @@ import numpy as np
 
 from optlab.codegen import javascript
 from optlab.codegen.trace import Traced
-from optlab.codegen.vectors import Vector, deferred
+from optlab.codegen.vectors import Vector, on_grid
 from optlab.core.arrays import to_numpy
-from optlab.core.backend import Array, backend_of, call
+from optlab.core.backend import Array, backend_of
 from optlab.problems.catalog import ProblemLike, problem
 from optlab.problems.landscapes import Landscape
 from optlab.viz.terrain import heights
@@ -190,8 +190,7 @@ def landscape(source: ProblemLike, window: Any = None) -> list[Part]:
     z: Array
     try:  # The formula is far shorter than its values.
         x, y = (np.linspace(*edges, 140) for edges in surface.window)
-        z = Vector.of(surface.f(deferred(x)[None, :], deferred(y)[:, None]))
-        z = call("broadcast_to", z, (y.size, x.size))
+        z = on_grid(surface.f, x, y)
         javascript.function([], [z.node])
     except Exception:  # A reader's function may resist tracing in any way.
         x, y = (np.linspace(*edges, 70) for edges in surface.window)
