@@ -126,3 +126,11 @@ def test_scan_and_normal_outside_a_figure():
 def test_mistakes_are_named(mistake, kind, message):
     with pytest.raises(kind, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("text", [r"a\Z", r"\Aa", "(?i)a", "(?P<n>a)", "a{,2}", "a*+", "[]a]"])
+def test_a_pattern_that_a_browser_would_read_otherwise_is_refused(text):
+    view = optlab.live(lambda rule="a": [draw.matches(rule, "a"), 0.0], rule=draw.pattern())
+    view.rule = r"(?!b)\\Z|\w+\.\d{1,2}|\++"
+    with pytest.raises(ValueError, match="a browser reads otherwise"):
+        view.rule = text

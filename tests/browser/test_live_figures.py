@@ -152,6 +152,8 @@ def test_controls_clicks_and_text(open_figure):
     assert_changes(shown, lambda: shown.get_by_label("rule").fill("ab"))
     shown.get_by_label("rule").fill("ab(")
     assert "Not yet a regular expression" in shown.inner_text()
+    shown.get_by_label("rule").fill(r"ab\Z")
+    assert r"A browser reads \Z otherwise" in shown.inner_text()
     assert shown.locator("td").inner_text() == "missed"
 
 

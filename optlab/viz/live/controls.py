@@ -19,6 +19,11 @@ _SCALES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "log1m": (lambda x: np.log1p(-x), lambda u: -np.expm1(u)),
 }
 
+_UNSHARED = (
+    r"(?<!\\)(?:\\\\)*(\\(?![bBdDsSwWfnrtvxu])[A-Za-z]|\(\?(?![:=!]|<[=!])|\{,|[*+?}]\+|\[\^?\])"
+)
+"""Finds what only one of Python and JavaScript has in its patterns. The page uses it too."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Control:
@@ -37,9 +42,15 @@ class Control:
             return self._hyper().check(name, value)
         if self.kind == "pattern":
             try:
-                return re.compile(value).pattern
+                text = re.compile(value).pattern
             except (re.error, TypeError) as error:
                 raise ValueError(f"{name} must be a regular expression: {error}.") from None
+            if found := re.search(_UNSHARED, text):
+                raise ValueError(
+                    f"{name} has {found[1]}, which a browser reads otherwise than Python. "
+                    "Write the pattern without it."
+                )
+            return text
         if value not in self.values:
             raise ValueError(f"{name} must be one of {list(self.values)}, not {value!r}.")
         return self.values[self.values.index(value)]
@@ -58,6 +69,8 @@ class Control:
     def describe(self, name: str) -> dict[str, Any]:
         """What the browser needs to draw it."""
         common = {"trait": name, "label": self.label or name, "doc": "", "kind": self.kind}
+        if self.kind == "pattern":
+            return common | {"unshared": _UNSHARED}
         if self.kind != "slider":
             return common | {"values": list(self.values)}
         declared = self._hyper()

@@ -27,7 +27,7 @@ function steppedSlider({ trait, label }, values, get, set) {
   };
 }
 
-function patternBox({ trait, label }, get, set) {
+function patternBox({ trait, label, unshared }, get, set) {
   const fault = element("div", { class: "optlab-fault", role: "alert" });
   const box = element("input", { type: "text", class: "optlab-pattern", "aria-label": label, spellcheck: "false" });
   box.addEventListener("input", () => {
@@ -37,8 +37,9 @@ function patternBox({ trait, label }, get, set) {
       fault.textContent = "Not yet a regular expression. The figure shows the last one that was.";
       return;
     }
-    fault.textContent = "";
-    set({ [trait]: box.value });
+    const found = new RegExp(unshared).exec(box.value);
+    fault.textContent = found ? `A browser reads ${found[1]} otherwise than Python. Write the pattern without it.` : "";
+    if (!found) set({ [trait]: box.value });
   });
   let shown;
   return {
