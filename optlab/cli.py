@@ -10,7 +10,7 @@ from typing import Any
 
 import optlab
 from optlab.core.backend import BACKENDS
-from optlab.core.errors import require
+from optlab.core.errors import check_writable, require
 from optlab.problems.base import Problem
 
 
@@ -73,17 +73,24 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _problem_and_hyperparameters(args: argparse.Namespace) -> tuple[Problem, dict[str, Any]]:
+def _problem_and_hyperparameters(
+    args: argparse.Namespace, optimizers: Sequence[str]
+) -> tuple[Problem, list[dict[str, Any]]]:
+    """The problem, and each optimizer's keywords. A name that both have is the optimizer's."""
     settings, known = dict(args.set), optlab.problem(args.problem).hypers
     for name in settings.keys() & {"steps", "backend"}:
         raise ValueError(f"{name} is not a hyperparameter. Give it as --{name}.")
-    options = {name: settings.pop(name) for name in known if name in settings}
-    return optlab.problem(args.problem, **options), settings
+    options = {k.removeprefix("problem."): settings.pop(k) for k in [*settings] if "problem." in k}
+    either = {name: settings.pop(name) for name in known if name in settings}
+    takes = [optlab.create(name, **settings).hypers for name in optimizers]
+    options = {k: x for k, x in either.items() if not any(k in each for each in takes)} | options
+    keywords = [settings | {k: x for k, x in either.items() if k in each} for each in takes]
+    return optlab.problem(args.problem, **options), keywords
 
 
 def _run(args: argparse.Namespace) -> None:
     """Run an optimizer on a problem."""
-    problem, settings = _problem_and_hyperparameters(args)
+    problem, (settings,) = _problem_and_hyperparameters(args, [args.optimizer])
     opt = optlab.create(args.optimizer, **settings)
     run = optlab.run(opt, problem, args.steps, args.start, args.backend)
     print(opt)
@@ -95,16 +102,18 @@ def _run(args: argparse.Namespace) -> None:
         figure = Figure(figsize=(5 * len(kinds), 4.4), layout="constrained")
         for ax, kind in zip(figure.subplots(1, len(kinds), squeeze=False)[0], kinds, strict=True):
             run.plot(ax, kind)
+        check_writable(args.plot)
         figure.savefig(args.plot, dpi=150, format=pathlib.Path(args.plot).suffix[1:] or "png")
         print(f"Saved {args.plot}")
 
 
 def _explore(args: argparse.Namespace) -> None:
     """Save the explorer as a page that works offline."""
-    problem, settings = _problem_and_hyperparameters(args)
-    optlab.explore(args.optimizers, problem, args.steps, args.start, **settings).save_html(
-        args.output
-    )
+    from optlab.viz.explore import for_exploring
+
+    problem, keywords = _problem_and_hyperparameters(args, args.optimizers)
+    optimizers = list(map(for_exploring, args.optimizers, keywords))
+    optlab.explore(optimizers, problem, args.steps, args.start).save_html(args.output)
     print(f"Saved {args.output}. Open it in a browser.")
 
 

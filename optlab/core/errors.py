@@ -1,6 +1,7 @@
 """Errors and warnings that name the cause and the mend."""
 
 import difflib
+import errno
 import importlib
 import os
 import sys
@@ -39,6 +40,13 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a read-only file. A rename would replace it, and so would any write by root."""
+    if os.path.isfile(path) and not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):
+        reason = "The file is read-only, and was not changed. Use another name, or make it writable"
+        raise PermissionError(errno.EACCES, reason, os.fspath(path))
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
@@ -47,6 +55,6 @@ def require(module: str, extra: str) -> ModuleType:
         if error.name != module:
             raise
         raise ModuleNotFoundError(
-            f"{module}, from the extra optlab[{extra}], is missing. Add it: pip install {module}",
+            f"{module}, from the extra {extra!r}, is missing. Add it: pip install {module}",
             name=module,
         ) from None
