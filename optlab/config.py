@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from optlab import dialects
+from optlab.core import limits
 from optlab.core.backend import backend_of, is_symbolic
 from optlab.core.errors import nearest
 from optlab.core.groups import OWN_KEYS, Group
@@ -57,6 +58,12 @@ def to_config(opt: Optimizer, on_code: OnCode = _refuse) -> dict[str, Any]:
 
 def from_config(config: Mapping[str, Any]) -> Optimizer:
     """The optimizer that `to_config` described. Data that does not fit raises a ValueError."""
+    limits.check_config(config)
+    return build(config)
+
+
+def build(config: Mapping[str, Any]) -> Optimizer:
+    """`from_config`, for a caller that has checked the limits."""
     try:
         groups = [
             Group(data["pattern"], **{key: data[key] for key in OWN_KEYS}, **_read_maths(data))

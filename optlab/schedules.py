@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from optlab.core import limits
 from optlab.core.errors import nearest
 from optlab.core.schedules import Function, Schedule, Table, as_schedule
 from optlab.dialects import dialect
@@ -84,6 +85,11 @@ def _plain(value: Any) -> Any:
 
 def from_config(config: Mapping[str, Any]) -> Schedule:
     """The schedule that `to_config` described. Nothing in the data is imported or run."""
+    limits.check_config(config)
+    return _from_config(config)
+
+
+def _from_config(config: Mapping[str, Any]) -> Schedule:
     if not (isinstance(config, Mapping) and isinstance(config.get("name"), str)):
         raise ValueError(f"A schedule's config is a dict with a 'name', not {config!r:.80}.")
     settings = {key: _built(x) for key, x in config.items() if key != "name"}
@@ -99,7 +105,7 @@ def _built(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_built(x) for x in value]
     if isinstance(value, Mapping):
-        return from_config(value)
+        return _from_config(value)
     if not isinstance(value, int | float | str | None):
         raise ValueError(f"A schedule's config holds only JSON data, not {value!r:.80}.")
     return value

@@ -260,9 +260,9 @@ def _tenth(step):
 def test_another_optimizer_does_not_pass_in_silence(path):
     opt, w = optlab.create("momentum", lr=lambda step: 0.1), np.ones(2)
     optlab.save(path, opt, w, opt.init(w))
-    with pytest.warns(UserWarning, match="momentum was 0.9 and is 0.5"):
+    with pytest.raises(ValueError, match=r"momentum was 0.9 and is 0.5.*replace\(momentum=0.9\)"):
         optlab.load(path, opt=opt.replace(momentum=0.5))
-    with pytest.warns(UserWarning, match="the next lr was 0.1 and is 0.2"):
+    with pytest.raises(ValueError, match=r"the next lr was 0.1 and is 0.2"):
         optlab.load(path, opt=opt.replace(lr=lambda step: 0.2))
     for other, message in [
         ("lion", "rule was 'momentum' and is 'lion'.*force=True"),
@@ -272,6 +272,7 @@ def test_another_optimizer_does_not_pass_in_silence(path):
         with pytest.raises(ValueError, match=message):
             optlab.load(path, opt=optlab.create(other))
     assert optlab.load(path, opt=opt.replace(lr=_tenth))
+    assert optlab.load(path, opt=opt.replace(momentum=0.5), force=True)[0].rule.momentum == 0.5
     assert optlab.load(path, opt=optlab.create("lion"), force=True)[0].name == "lion"
 
 

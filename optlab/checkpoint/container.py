@@ -22,6 +22,7 @@ import xxhash
 
 from optlab.checkpoint import metadata
 from optlab.checkpoint.metadata import Damaged, field
+from optlab.core.errors import check_writable
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -139,6 +140,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
         raise kind(f"{os.fspath(path)} is not a regular file. Give the name of a file to write.")
     if not os.path.isdir(folder):
         raise FileNotFoundError(f"The folder {folder} does not exist. Make it, then save again.")
+    check_writable(path)
     temporary = os.path.join(folder, f".optlab-{secrets.token_hex(6)}.tmp")
     try:
         with open(temporary, "xb") as file:
@@ -279,7 +281,7 @@ def _contents(fields: Any) -> dict[str, Any]:
     if version > VERSION:
         raise Damaged(
             f"has format version {version}, newer than the version {VERSION} that this optlab "
-            "reads. Upgrade it: pip install --upgrade optlab"
+            "reads. Upgrade it from a newer clone: pip install --upgrade ."
         )
     if version < 1 or fields.get(_CHECKSUM) != _checksum(text):
         raise Damaged("is corrupt or has been altered: its metadata does not match its checksum.")

@@ -1,16 +1,12 @@
 """Read a run from a file."""
 
-import contextlib
 import importlib.util
-import math
-import os
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
 
-from optlab.checkpoint import container, optimizers, slots, trees
+from optlab.checkpoint import comparison, container, optimizers, slots, trees
 from optlab.checkpoint.container import Path, Reader
 from optlab.checkpoint.metadata import Damaged, field, malformed
 from optlab.checkpoint.optimizers import Stepper
@@ -38,7 +34,7 @@ def load(
 
     `backend` is "numpy", "torch" or "jax"; by default, the template's or else the saved one.
     `opt` takes the place of the saved optimizer, and is needed if that had a rule or a function of
-    your own. Other settings give a warning, and another rule an error unless `force` is true.
+    your own. Another rule or other settings are an error, unless `force` is true.
     `template` is a tree like the parameters, and is needed if they were in containers of your own.
     The result has its types, and its arrays' devices and shardings.
     """
@@ -47,7 +43,7 @@ def load(
     if backend is not None:
         arrays.check_backend(backend)
     with container.reading(path) as file:
-        described = field(file.contents, "optimizer", dict)
+        described = optimizers.described_in(file)
         chosen = optimizers.decode(described) if opt is None else opt
         like, names = _skeleton(file, template)
         models = {} if template is None else tree.flatten(template)
@@ -60,8 +56,8 @@ def load(
             w.requires_grad_(wanted and (w.is_floating_point() or w.is_complex()))
         params = tree.rebuild(like, weights)
         state = _state(file, chosen, params, weights, backend, places)
-        if opt is not None:
-            _compare(file, opt, state, os.fspath(path), force)
+        if opt is not None and not force:
+            comparison.check(file.contents, opt, state)
     return chosen, params, state
 
 
@@ -97,7 +93,7 @@ def _default_backend(file: Reader, models: dict[str, Any]) -> str:
     if not (sys.modules.get(backend) or importlib.util.find_spec(backend)):
         raise ModuleNotFoundError(
             f"The checkpoint was saved from {backend}, which is missing. Load it with "
-            f"backend='numpy', or add the extra optlab[{backend}]: pip install {backend}",
+            f"backend='numpy', or add it: pip install {backend}",
             name=backend,
         )
     return backend
@@ -129,11 +125,9 @@ def _state(
         shapes = {key: file.entries[name].shape for key, name in names.items()}
         fresh = slots.outline(opt, params, ghosts, shapes, lambda: params)
     except slots.Misfit as faults:
-        raise Damaged(
-            f"does not hold the state of {opt.label}: {faults}. Load it with the optimizer that it "
-            "was saved with."
-        ) from None
-    except (TypeError, ValueError) as error:
+        advice = comparison.advice(file.contents["optimizer"], opt)
+        raise Damaged(f"does not hold the state of {opt.label}: {faults}. {advice}") from None
+    except (TypeError, ValueError, MemoryError) as error:
         raise Damaged(f"holds parameters that {opt.label} cannot step. {error}") from None
 
     def read(key: str, model: Any) -> Any:
@@ -178,29 +172,3 @@ def _slot(file: Reader, name: str, model: Any, backend: str, place: Any) -> Any:
     if isinstance(value, int) and abs(value) > np.iinfo(dtype).max:
         arrays.check_jax_holds(name, np.dtype(np.int64))
     return arrays.on_backend(name, np.asarray(value).astype(dtype), backend, place)
-
-
-def _compare(file: Reader, opt: Stepper, state: State, path: str, force: bool) -> None:
-    """Say how the optimizer that the caller passed differs from the one that was saved."""
-    described = file.contents["optimizer"]
-    found = list(optimizers.differences(described, optimizers.encode(opt)))
-    with contextlib.suppress(Damaged):  # One optimizer can be spelt in several ways.
-        if found and optimizers.decode(described) == opt:
-            found = [each for each in found if each[0].endswith("row_wise")]
-    saved, now = field(file.contents, "next", dict), optimizers.next_values(opt, state)
-    for key in sorted(saved.keys() & now.keys()):
-        if not found and not math.isclose(field(saved, key, float), now[key], rel_tol=1e-5):
-            found.append((f"the next {key}", saved[key], now[key]))
-    if not found or force:
-        return
-    lines = "; ".join(f"{where} was {a!r:.60} and is {b!r:.60}" for where, a, b in found[:6])
-    if any(optimizers.is_maths(where) for where, _, _ in found):
-        raise Damaged(
-            f"was saved with other maths than opt has, so its slots may mean something else: "
-            f"{lines}. Pass force=True to go on anyway."
-        )
-    warnings.warn(
-        f"opt is not the optimizer that {path} was saved with, so the run will differ: {lines}. "
-        "Pass force=True if you mean that.",
-        stacklevel=3,
-    )

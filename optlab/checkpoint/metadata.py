@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from optlab.core.limits import MAX_DEPTH
+
 MAX_BYTES = 64 * 2**20
-MAX_DEPTH = 128
 
 
 class Damaged(ValueError):

@@ -2,12 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from optlab import config
+from optlab.checkpoint import trees
+from optlab.checkpoint.container import Entry, Reader
 from optlab.checkpoint.metadata import Damaged, field
-from optlab.core import groups
+from optlab.core import groups, limits, tree
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
@@ -68,6 +70,23 @@ def code_in(data: Any) -> list[str]:
     return [name for part in parts if isinstance(part, dict | list) for name in code_in(part)]
 
 
+def described_in(file: Reader) -> dict[str, Any]:
+    """A file's optimizer as data, once that is known to ask for no endless work."""
+    data = field(file.contents, "optimizer", dict)
+    check_limits(data, file.entries)
+    return data
+
+
+def check_limits(data: dict[str, Any], entries: Mapping[str, Entry]) -> None:
+    names = (name.partition("/") for name in entries)
+    paths = [tree.path(trees.state_key(f"state/{k}")) for part, _, k in names if part == "params"]
+    axes = (n for entry in entries.values() if entry.nbytes for n in entry.shape)
+    try:
+        limits.check(data, paths, max(axes, default=0))
+    except ValueError as error:
+        raise Damaged(f"describes an optimizer that cannot be used. {error}") from None
+
+
 def decode(data: dict[str, Any]) -> Stepper:
     if code := code_in(data):
         raise Damaged(
@@ -84,7 +103,7 @@ def decode(data: dict[str, Any]) -> Stepper:
 
 def _decoded(data: Any) -> Stepper:
     if "learner" not in data:
-        opt = config.from_config(data)
+        opt = config.build(data)
         opt = opt if data["fused"] is None else opt.replace(fused=data["fused"])
         return RowWise(opt) if field(data, "row_wise", bool) else opt
     given = {key: _decoded_argument(key, x) for key, x in data.items() if key != "learner"}
@@ -95,27 +114,6 @@ def _decoded_argument(key: str, data: Any) -> Any:
     if key == "learners":
         return {name: _decoded(learner) for name, learner in data}
     return _decoded(data) if key == "optimizer" else config.decode(data)
-
-
-def differences(saved: Any, given: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each place at which two descriptions part, with what either has there."""
-    if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() & given.keys():
-        if "code" in saved and not is_maths(where):
-            return  # A function is known by its values, not by its name.
-        # These say how the optimizer was asked for, or computed, and not what it does.
-        for key in sorted((saved.keys() | given.keys()) - {"arguments", "fused", "like"}):
-            if key != "name" or "rule" not in saved:
-                inner = where if key in ("settings", "schedule") else f"{where}/{key}".lstrip("/")
-                yield from differences(saved.get(key), given.get(key), inner)
-    elif isinstance(saved, list) and isinstance(given, list) and len(saved) == len(given):
-        for i, pair in enumerate(zip(saved, given, strict=True)):
-            yield from differences(*pair, f"{where}/{i}")
-    elif saved != given:
-        yield where, saved, given
-
-
-def is_maths(where: str) -> bool:
-    return not {"rule", "quirks"}.isdisjoint(where.split("/"))
 
 
 def _each(opt: Stepper, state: State, prefix: str = "") -> Iterator[tuple[str, Optimizer, State]]:

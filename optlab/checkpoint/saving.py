@@ -63,6 +63,7 @@ def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
         ],
     }
     try:
+        optimizers.check_limits(contents["optimizer"], described)
         container.write(path, contents, described, lambda name: as_numpy(arrays[name]))
     except Damaged as error:
         raise ValueError(f"Nothing was saved: this checkpoint {error}") from None

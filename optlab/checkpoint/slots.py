@@ -4,6 +4,7 @@ A real `init` would take as long as reading the file, and as much memory again a
 """
 
 import contextlib
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,6 +20,8 @@ from optlab.training.state import entries
 
 Shapes = Mapping[str, tuple[int, ...]]
 
+_SPARE_ENTRIES = 1_000_000
+
 
 class Misfit(ValueError):
     """A state's entries are not those that its optimizer keeps. The message lists how."""
@@ -29,11 +32,15 @@ def outline(
 ) -> State:
     """A first state of stand-ins for the tree `like`, once the entries `held` are known to fit."""
     # A reader's rule may do what a stand-in cannot, so only real parameters can prove a fault.
+    fresh = None
     with contextlib.suppress(Exception):
         fresh = _first(opt, tree.rebuild(like, ghosts), held)
         if not _faults(held, fresh):
             return fresh
-    fresh = _first(opt, real(), held)
+    # But a few settings in a small file could ask for a state that fills the memory.
+    room = _SPARE_ENTRIES + 16 * sum(map(math.prod, held.values()))
+    if fresh is None or sum(math.prod(_shape(x)) for x in entries(fresh).values()) <= room:
+        fresh = _first(opt, real(), held)
     if faults := _faults(held, fresh):
         more = f"; and {len(faults) - 6} more" if len(faults) > 6 else ""
         raise Misfit("; ".join(faults[:6]) + more)

@@ -83,7 +83,7 @@ def inspect(path: Path) -> Summary:
             version=file.contents["version"],
             backend=field(file.contents, "backend", str),
             step=field(file.contents, "step", int),
-            optimizer=_title(field(file.contents, "optimizer", dict)),
+            optimizer=_title(optimizers.described_in(file)),
             next_values={key: field(upcoming, key, float) for key in upcoming},
             **parts,
         )

@@ -85,14 +85,17 @@ class Wrapper(Schedule):
 
     def _watchers(self) -> list[Schedule]:
         """The parts that have a memory."""
+        return [part for part in self._parts() if part.init()]
+
+    def _parts(self) -> list[Schedule]:
         groups = (x if isinstance(x, tuple) else (x,) for x in self.settings.values())
-        return [x for group in groups for x in group if isinstance(x, Schedule) and x.init()]
+        return [x for group in groups for x in group if isinstance(x, Schedule)]
 
     def inner(self, step: Array, memory: Memory) -> Array:
         return read(self.value, step, memory)
 
     def init(self) -> dict[str, float]:
-        return {k: x for part in self._watchers() for k, x in part.init().items()}
+        return {k: x for part in self._parts() for k, x in part.init().items()}
 
     def observe(self, memory: Memory, metric: Array) -> Memory:
         for part in self._watchers():

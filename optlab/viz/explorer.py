@@ -4,7 +4,6 @@ import dataclasses
 import fnmatch
 import math
 import os
-import pathlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -141,7 +140,7 @@ class Explorer(anywidget.AnyWidget):
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML file in which the figure is live with no kernel and no network."""
         title = f"{', '.join(self._optimizers)} on {self._landscape().title}"
-        pathlib.Path(path).write_text(page.document(title, self._values()), encoding="utf-8")
+        page.write(path, page.document(title, self._values()))
 
     def __repr__(self) -> str:
         names = ", ".join(self._optimizers)

@@ -3,11 +3,15 @@
 import functools
 import html
 import json
+import os
+import pathlib
 import re
 import uuid
 from collections.abc import Mapping
 from importlib import resources
 from typing import Any
+
+from optlab.core.errors import check_writable
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
 
@@ -54,3 +58,8 @@ def document(title: str, values: Mapping[str, Any], **how: str) -> str:
         .replace("{figure}", fragment(values, **how))
         .replace("{title}", html.escape(title), 1)
     )
+
+
+def write(path: str | os.PathLike[str], text: str) -> None:
+    check_writable(path)
+    pathlib.Path(path).write_text(text, encoding="utf-8")

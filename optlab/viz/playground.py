@@ -41,7 +41,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
             # A script, since a page from file:// may neither fetch data nor import a module.
             data = json.dumps(_optimizer(name, shape), separators=(",", ":"), allow_nan=False)
             path = root / "programs" / f"{name}-{np.prod(shape)}.js"
-            path.write_text(f"document.currentScript.optimizer = {data};\n", encoding="utf-8")
+            page.write(path, f"document.currentScript.optimizer = {data};\n")
 
     first = landscapes["rosenbrock"]
     noise = next(_named(knob, "") for knob in knobs(first) if knob.label == "noise")
@@ -58,7 +58,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
     }
     how = {"entry": "playground.js", "css": page.static("playground.css")}
     path = root / "index.html"
-    path.write_text(page.document("optlab playground", catalog, **how), encoding="utf-8")
+    page.write(path, page.document("optlab playground", catalog, **how))
     return path
 
 

@@ -1,7 +1,6 @@
 """The widget that `optlab.live` returns."""
 
 import os
-import pathlib
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +50,7 @@ class LiveFigure(anywidget.AnyWidget):
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML file in which the figure is live with no kernel and no network."""
         text = page.document(self._title(), self._values(), **_PAGE)
-        pathlib.Path(path).write_text(text, encoding="utf-8")
+        page.write(path, text)
 
     def _compute(self, _: Any) -> None:
         scenes = Scenes(self._function, self._controls)
