@@ -42,20 +42,33 @@ def advice(described: dict[str, Any], opt: Stepper) -> str:
     lines = [f"{where} was {a!r:.60} and is {b!r:.60}" for where, a, b in found[:_SHOWN]]
     if not optimizers.code_in(described):
         mend = "Leave opt= out, and the file gives its own."
-    elif changes := _replacements(described, opt, found):
-        mend = f"Pass opt=opt.replace({', '.join(f'{k}={x!r}' for k, x in changes.items())})."
-    else:
+    elif not (calls := _replacements(described, opt, "opt")):
         mend = "Create opt with what was saved."
+    elif isinstance(opt, Optimizer):
+        mend = f"Pass opt={calls[0]}."
+    else:
+        mend = f"Build the learner with {' and '.join(calls)}."
     return f"Its {'; '.join(lines)}. {mend}"
 
 
-def _replacements(described: Any, opt: Stepper, found: list[_Difference]) -> dict[str, Any]:
-    """The keywords for `replace` that give the saved optimizer, if some plain values do."""
-    with contextlib.suppress(TypeError, ValueError):
-        changes = {where: config.decode(saved) for where, saved, _ in found}
-        if isinstance(opt, Optimizer) and not _between(described, opt.replace(**changes)):
-            return changes
-    return {}
+def _replacements(described: Any, opt: Stepper, name: str) -> list[str]:
+    """The calls of `replace` that give the saved optimizers, each tried. Empty if none does."""
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+        if isinstance(opt, Optimizer):
+            changes = {where: config.decode(saved) for where, saved, _ in _between(described, opt)}
+            if changes and not _between(described, opt.replace(**changes)):
+                return [f"{name}.replace({', '.join(f'{k}={x!r}' for k, x in changes.items())})"]
+            return []
+        given = opt._arguments()
+        if "optimizer" in given:
+            name = "optimizer" if name == "opt" else name
+            return _replacements(described["optimizer"], given["optimizer"], name)
+        return [
+            call
+            for key, part in described["learners"]
+            for call in _replacements(part, given["learners"][key], f"{key}'s optimizer")
+        ]
+    return []
 
 
 def _between(described: dict[str, Any], opt: Stepper) -> list[_Difference]:
