@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from optlab import ops
 
@@ -53,6 +54,7 @@ TRANSLATED = [
     lambda x, y: ops.dot(ops.stack([x, y]), ops.stack([y, 2.0])) + ops.clip(x, 0, 1),
 ]
 COMPUTED = [
+    lambda x, y: np.where([x > 0, y > 0], [x, y], 0).sum() + ((pd.Series(DATA) * x - y) ** 2).sum(),
     lambda x, y: ((np.sin(x) > 0) + (np.sin(y) > 0)) * x,
     lambda x, y: np.sum([np.sin(x) > 0, np.sin(y) > 0]) * x,
     lambda x, y: DATA[DATA * x > 0].sum() * y + (DATA * y)[DATA * x > 0].sum(),

@@ -124,7 +124,7 @@ CASES = [
     (lambda: optlab.problem(lambda w: 0), TypeError, "must take two numbers"),
     (lambda: optlab.problem(lambda x, y: (x, y)), TypeError, "must return one real number"),
     (lambda: optlab.run("sgd", lambda x, y: float(x)), TypeError, "lose its derivative"),
-    (lambda: optlab.run("sgd", lambda x, y: np.cbrt(x)), TypeError, "no derivative for cbrt"),
+    (lambda: optlab.run("sgd", lambda x, y: np.spacing(x)), TypeError, "no derivative for spacing"),
     (
         lambda: optlab.run("sgd", lambda x, y: np.log(x), start=(-1, 1)),
         ValueError,

@@ -42,7 +42,7 @@ def test_traced_runs_agree_with_the_plain_path(f):
     np.testing.assert_allclose(quick.loss, plain.loss, atol=1e-12)
 
 
-@pytest.mark.parametrize("f", [TRANSLATED[0], TRANSLATED[4], *COMPUTED[:4]])
+@pytest.mark.parametrize("f", [TRANSLATED[0], TRANSLATED[4], *COMPUTED[:5]])
 def test_jit_gives_the_same_run_or_steps_aside(f):
     runs = [optlab.run("sgd", f, 2, POINTS[0], backend, lr=0.01) for backend in ("numpy", "jax")]
     np.testing.assert_allclose(runs[0].path, runs[1].path, atol=1e-12)

@@ -43,7 +43,7 @@ def advice(described: dict[str, Any], opt: Stepper) -> str:
     if not optimizers.code_in(described):
         mend = "Leave opt= out, and the file gives its own."
     elif not (calls := _replacements(described, opt, "opt")):
-        mend = "Create opt with what was saved."
+        mend = "Create opt as it was. If a default has changed, the changelog has the arguments."
     elif isinstance(opt, Optimizer):
         mend = f"Pass opt={calls[0]}."
     else:

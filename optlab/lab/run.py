@@ -169,6 +169,6 @@ def _jitted_if_possible(turn: Any, frame: Frame) -> Any:
     jitted = jax.jit(turn)
     try:
         jitted(frame, frame["g"])
-    except (jax.errors.JAXTypeError, IndexError):
-        return turn  # The reader's code branches on values, or indexes by them.
+    except Exception:
+        return turn  # If it is a mistake, and not a branch on a value, the plain turn will say so.
     return jitted

@@ -26,6 +26,7 @@ class Number(Proxy):
     """
 
     rank = 5
+    __pandas_priority__ = 5000  # A column leaves its arithmetic with this to the methods here.
 
     def __init__(self, value: Array, is_truth: bool = False, is_numpy: bool = False) -> None:
         self.value, self.is_truth = value, is_truth
@@ -129,7 +130,10 @@ def _define_operators() -> None:
     """Python's operators go straight to `apply`, so that they can be told from numpy's calls."""
 
     def forward(name: str) -> Callable[..., Any]:
-        return lambda *args: Number.apply(name, *args)
+        def method(*args: Any) -> Any:
+            return NotImplemented if args[-1] is None else Number.apply(name, *args)
+
+        return method
 
     def reflected(name: str) -> Callable[..., Any]:
         return lambda self, other: Number.apply(name, other, self)
