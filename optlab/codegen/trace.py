@@ -12,7 +12,7 @@ from optlab.core.backend import Proxy, call
 
 _order = itertools.count()
 _TRUTHS = ("less", "greater", "equal", "not_equal", "bitwise", "logical", "invert", "is")
-_AS_LOGIC = {"multiply": "bitwise_and", "minimum": "bitwise_and", "maximum": "bitwise_or"}
+AS_LOGIC = {"multiply": "bitwise_and", "minimum": "bitwise_and", "maximum": "bitwise_or"}
 
 # The keywords that a trace follows, and how many arguments where numpy takes more.
 _OPTIONS = {
@@ -99,8 +99,8 @@ def _node(op: str, *args: Any) -> Any:
         yes, no = (Node(test, (args[0], 0.0)) for test in ("not_equal", "equal"))
         chosen = Node("bitwise_and", (yes, args[1])), Node("bitwise_and", (no, args[2]))
         return Node("bitwise_or", chosen)
-    if op in _AS_LOGIC and all(map(is_truth, args)):
-        return Node(_AS_LOGIC[op], args)
+    if op in AS_LOGIC and all(map(is_truth, args)):
+        return Node(AS_LOGIC[op], args)
     # Derivatives are full of these.
     if op in ("multiply", "power") and args[1] == 1 and not is_truth(args[0]):
         return args[0]

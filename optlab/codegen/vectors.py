@@ -13,13 +13,23 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from optlab.codegen.trace import Node, Traced, Untranslatable, clip, entries, is_truth, reachable
+from optlab.codegen.trace import (
+    AS_LOGIC,
+    Node,
+    Traced,
+    Untranslatable,
+    clip,
+    entries,
+    is_truth,
+    reachable,
+)
 from optlab.core.backend import call
 
 SHORT = 12
 """Arrays of up to this many entries are quicker as separate numbers."""
 
 _MOST_ON_GRID = 1000
+_AS_LOGIC = AS_LOGIC | {"add": "bitwise_or"}  # As numpy adds arrays of booleans.
 
 Shape = tuple[int, ...]
 
@@ -238,8 +248,8 @@ def _map(name: str, args: list[Vector]) -> Vector:
     constant = name != "uniform" and not any(map(depends_on_input, args))
     if math.prod(shape) <= SHORT or constant:
         return Vector.of(Traced.apply(name, *args))
-    if name == "add" and all(map(_holds_truths, args)):
-        name = "bitwise_or"  # As numpy adds booleans.
+    if name in _AS_LOGIC and all(map(_holds_truths, args)):
+        name = _AS_LOGIC[name]
     operands = [
         x.entries.item() if x.size == 1 else call("broadcast_to", x, shape).node for x in args
     ]
@@ -250,7 +260,12 @@ def _map(name: str, args: list[Vector]) -> Vector:
 def _holds_truths(x: Vector) -> bool:
     if x._node is None:
         return all(map(is_truth, x._known.flat))
-    return x._node.op == "map" and is_truth(Node(x._node.detail[0]))
+    node = x._node
+    while node.op in ("view", "gather", "row"):
+        node = node.args[0]
+    if node.op == "pack":
+        return all(map(is_truth, node.args))
+    return node.op == "map" and is_truth(Node(node.detail[0]))
 
 
 def depends_on_input(x: Vector) -> bool:
@@ -292,6 +307,8 @@ def _stack(*arrays: Any, axis: int = 0) -> Vector:
 def _matmul(a: Any, b: Any) -> Vector:
     a, b = Vector.of(a), Vector.of(b)
     shape = (np.zeros(a.shape) @ np.zeros(b.shape)).shape
+    if _holds_truths(a) and _holds_truths(b):
+        return _matmul(a * 1.0, b * 1.0) != 0  # numpy's product of booleans is boolean.
     if max(a.size, b.size, math.prod(shape)) <= SHORT or b.ndim > 2:
         return Vector.of(Traced.apply("matmul", a, b))
     return Vector(shape, Node("matmul", (a.node, b.node), [a.shape[-1]]))

@@ -10,7 +10,7 @@ import optlab
 from optlab import ops
 from optlab.codegen import javascript
 from optlab.codegen.trace import argument, entries
-from optlab.codegen.vectors import on_grid
+from optlab.codegen.vectors import Vector, on_grid
 from optlab.viz import page, programs
 
 
@@ -61,3 +61,12 @@ def test_a_trace_keeps_the_axis_of_a_stack_and_pythons_division(in_javascript):
     rows = [(1, 0.1), (-1, 0.1), (1, -0.25), (-0.7, -0.3)]
     expected = [[a, 2 * a, b, 2 * b, a // b, a % b] for a, b in rows]
     assert in_javascript(javascript.function(["w"], outputs), *rows).tolist() == expected
+
+
+def test_a_live_figures_long_masks_add_and_multiply_as_numpys_do(in_javascript):
+    def totals(k):
+        mask = np.linspace(-1, 1, 15) * k > -0.5
+        return np.stack([np.sum(mask * mask + mask), np.sum(mask[::-1] + mask), mask @ mask])
+
+    source = javascript.function(["w"], totals(Vector.of(argument("w", ()))).entries.tolist())
+    assert in_javascript(source, [1.0]).tolist() == [totals(1.0).tolist()] == [[11, 15, 1]]
