@@ -39,6 +39,8 @@ def as_optax(optimizer: OptimizerLike, /, **keywords: Any) -> optax.GradientTran
     reads_params: dict[Any, bool] = {}
 
     def init(params: Tree) -> State:
+        # As None, what optax has masked still has a path, so a group may name it.
+        params = jax.tree.map(lambda w: None if _is_masked(w) else w, params, is_leaf=_is_masked)
         params = _on_jax(tree.map_named(lambda _, w: w if _is_inexact(w) else None, params))
         # optax.masked and multi_transform may leave a transformation with nothing to step.
         return opt.init(params) if _has_arrays(params) else {"leaves": {}, "shared": {}}
@@ -91,6 +93,10 @@ def as_optax(optimizer: OptimizerLike, /, **keywords: Any) -> optax.GradientTran
 
 def _has_arrays(x: Tree) -> bool:
     return any(leaf is not None for leaf in tree.flatten(x).values())
+
+
+def _is_masked(x: Any) -> bool:
+    return isinstance(x, optax.MaskedNode)
 
 
 def _is_array(x: Any) -> bool:

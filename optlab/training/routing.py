@@ -49,7 +49,9 @@ class Router:
     def idle(self, names: Collection[str], where: str = "") -> tuple[list[str], ...]:
         """Sentences on idle patterns: harmless ones, those that come too late, and mistakes."""
         paths, used = [tree.path(name) for name in names], set(map(self.first, names))
-        unmatched, shadowed, missed = [], [], []
+        unmatched: list[str] = []
+        shadowed: list[str] = []
+        missed: list[str] = []
         for i, pattern in enumerate(self._patterns):
             subject = f"The pattern '{pattern.pattern}' in {where}{self.argument}"
             if not any(map(pattern.fullmatch, paths)):
