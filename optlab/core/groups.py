@@ -14,6 +14,9 @@ from optlab.core.rule import Rule
 OWN_KEYS = {"frozen": hyper(False), "lr_scale": hyper(1.0, at_least=0)}
 """What a group takes beside the optimizer's keywords."""
 
+_compiled = functools.lru_cache(2**15)(re.compile)
+"""Python's own cache holds 512 patterns, fewer than a large model may have groups."""
+
 
 class Listed(str):
     """A pattern that a helper wrote, from the names of the parameters that it was shown."""
@@ -37,10 +40,9 @@ class Group:
     arguments: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)
     is_listed: bool = dataclasses.field(default=False, compare=False)
 
-    @functools.cached_property
+    @property
     def regex(self) -> re.Pattern[str]:
-        """The compiled pattern. Python's own cache holds only 512."""
-        return re.compile(self.pattern)
+        return _compiled(self.pattern)
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -64,11 +66,7 @@ def parse(groups: Any) -> tuple[Group, ...]:
         return ()
     if isinstance(groups, str) or not isinstance(groups, Iterable):
         raise TypeError(f"groups must be a list of (pattern, dict) pairs, not {groups!r}.")
-    parsed = []
-    for entry in groups.items() if isinstance(groups, Mapping) else groups:
-        parsed.append(group := _parsed(entry))
-        _ = group.regex  # Python still holds it from the check, so it is not compiled twice.
-    return tuple(parsed)
+    return tuple(map(_parsed, groups.items() if isinstance(groups, Mapping) else groups))
 
 
 def _parsed(entry: Any) -> Group:
@@ -98,7 +96,7 @@ def _text(pattern: str | re.Pattern[str]) -> str:
         flags = "".join(c for c in "aimsx" if extra & re.RegexFlag[c.upper()])
         return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
     try:
-        re.compile(pattern)
+        _compiled(pattern)
     except re.error as error:
         raise ValueError(
             f"The group pattern {pattern!r} is not a regular expression: {error}. "

@@ -61,7 +61,7 @@ class Program:
         for i in order:
             stage[i] = max((stage[k] for k in nodes[i].args), default=0) + (i in sums)
         between = [i for i in order if nodes[i].level == SMALL and nodes[i].args and i not in sums]
-        users = collections.defaultdict(set)
+        users: dict[int, set[int | None]] = collections.defaultdict(set)
         for i in order:
             for k in nodes[i].args:
                 users[k].add(i)
@@ -76,7 +76,7 @@ class Program:
             )
             source = each.source(self.arrays, [] if in_place else list(self.stores))
             kernel = functools.partial(native.compiled, source, graph.dtype)
-            conditions = [self._condition(i, users, stage) for i in reductions]
+            conditions: list[Any] = [self._condition(i, users, stage) for i in reductions]
             if not reductions or None in conditions:
                 conditions = []
                 kernel()  # What cannot be compiled must fail now, while the plain path can follow.
