@@ -123,3 +123,23 @@ def test_a_float32_device_is_sent_no_float64(name):
             loss, grads = objective(params)
             params, state = opt.step(params, grads, state, loss=loss, objective=objective)
     assert not seen.wide
+
+
+@pytest.mark.parametrize("name", ["lbfgs", "newton"])
+def test_a_line_search_finds_the_bottom_of_a_steep_bowl(name):
+    opt, w, steepness = optlab.create(name), PAIR.astype("float32"), np.float32([1e20, 3e20])
+
+    def bowl(w):
+        return ops.dot(w, steepness * w) / 2, steepness * w
+
+    state = opt.init(w)
+    for _ in range(8):
+        w, state = opt.step(w, bowl(w)[1], state, objective=bowl)
+    np.testing.assert_allclose(w, 0, atol=1e-4)
+
+
+def test_norms_need_no_branch_under_vmap():
+    opt, w = optlab.create("momentum", lr=1, clip_norm=1), torch.zeros(2)
+    grads = torch.tensor([[3e19, 4e19], [0.3, 0.4]])
+    found = torch.vmap(lambda g: opt.step(w, g, opt.init(w))[0])(grads)
+    np.testing.assert_allclose(found, [[-0.6, -0.8], [-0.3, -0.4]], rtol=1e-6)

@@ -83,4 +83,9 @@ def _storage(x: Array) -> int:
     # A sharded tensor has no memory of its own.
     local: Any = getattr(x, "_local_tensor", x)
     # Nor has autograd's stand-in for a gradient of zeros.
-    return id(local) if local._is_zerotensor() else local.untyped_storage().data_ptr()
+    if local._is_zerotensor():
+        return id(local)
+    try:
+        return local.untyped_storage().data_ptr()
+    except NotImplementedError:  # Nor has a tensor under torch.func.
+        return id(local)

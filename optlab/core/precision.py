@@ -43,7 +43,9 @@ def narrow(x: Array, w: Array) -> Array:
     if "complex" in dtype_name(w):
         x = x[..., 0] + 1j * x[..., 1]
     x = like(x, w)
-    return x.detach().requires_grad_(w.requires_grad) if backend_of(w) == "torch" else x
+    if backend_of(w) != "torch":
+        return x
+    return x.detach().requires_grad_() if w.requires_grad else x.detach()
 
 
 def as_gradient(g: Array, w: Array) -> Array:

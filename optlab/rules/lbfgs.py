@@ -4,7 +4,7 @@ from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Objective, Slots, Update
-from optlab.ops import abs, dot, maximum, ratio, stack, sum, where, zeros_like
+from optlab.ops import abs, dot, maximum, norm, ratio, stack, sum, where, zeros_like
 from optlab.rules.common import tolerance
 from optlab.rules.line_search import LineSearch
 
@@ -66,7 +66,8 @@ class LBFGS(LineSearch):
     def gamma(self, g: Array, t: Array, s: Array, y: Array) -> Array:
         """The multiple of I that H starts as. With no curvature to go on, step 1 is kept short."""
         first = where(t > 1, 1.0, 1 / maximum(1.0, self.size(g)))
-        return ratio(dot(s, y), dot(y, y), first)
+        length = norm(y)  # y·y may not fit.
+        return ratio(ratio(dot(s, y), length, 0.0), length, first)
 
     def size(self, g: Array) -> Array:
         return sum(abs(g))

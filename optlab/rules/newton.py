@@ -7,7 +7,7 @@ from optlab.core.bundle import repeat
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Objective, Update
-from optlab.ops import dot, ratio, where, zeros_like
+from optlab.ops import dot, norm, ratio, where, zeros_like
 from optlab.rules.line_search import LineSearch
 
 
@@ -39,7 +39,8 @@ class Newton(LineSearch):
         self, w: Array, g: Array, t: Array, hvp: Callable[[Array], Array], objective: Objective,
         loss: Array,
     ) -> Update:  # fmt: skip
-        d = self.solve(hvp, g)
+        length = norm(g)  # For a unit vector, the solver's squares stay in range.
+        d = length * self.solve(hvp, ratio(g, length, 0.0))
         return self.along(w, g, d, loss, objective), {}
 
     def solve(self, hvp: Callable[[Array], Array], g: Array) -> Array:
