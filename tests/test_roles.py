@@ -114,6 +114,12 @@ def test_equinoxs_embedding_is_known_by_its_class():
     assert "v" not in slots["1/weight"]
 
 
+def test_the_parts_of_a_complex_kernel_are_not_taken_for_its_outputs():
+    w, g = (x + 1j * x[::-1] for x in layer((4, 4)))
+    after = run(optlab.create("muon"), {"kernel": w, "w": w}, {"kernel": g, "w": g})[0]
+    np.testing.assert_array_equal(after["kernel"], after["w"])
+
+
 def test_only_a_rule_that_reads_a_role_records_it():
     params = dict.fromkeys(["kernel", "embedding"], np.ones((2, 2)))
 

@@ -38,6 +38,11 @@ def _constant(values: np.ndarray, model: Array) -> Array:
     return like(values, model)
 
 
+def machine_epsilon(x: Array) -> float:
+    """The gap between 1 and the next number in x's precision."""
+    return float(np.finfo(dtype_name(x)).eps)
+
+
 def triu(x: Array) -> Array:
     """A matrix with zeros below its diagonal."""
     return call("triu", x)
@@ -69,7 +74,7 @@ def eigenbasis(a: Array) -> Array:
     values, vectors = eigh(a)
     # Any basis of the null space would do, and rounding would pick one. So that space is given
     # distinct negative eigenvalues, which leaves the other eigenvectors as they are.
-    null = ops.where(values > 32 * float(np.finfo(dtype_name(a)).eps) * values[-1], 0.0, vectors)
+    null = ops.where(values > 32 * machine_epsilon(a) * values[-1], 0.0, vectors)
     projector = null @ transpose(null)
     spread = (projector * _constant(np.linspace(2, 1, n), a)) @ projector
     vectors = eigh(ops.ratio(a, values[-1], 0.0) - spread)[1]

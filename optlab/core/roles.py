@@ -10,7 +10,7 @@ from collections.abc import Container
 import numpy as np
 
 from optlab.core import tree
-from optlab.core.arrays import scalar
+from optlab.core.arrays import dtype_name, scalar
 from optlab.core.backend import Array
 from optlab.core.hyper import Record
 from optlab.core.tree import Tree
@@ -57,5 +57,8 @@ def from_marks(slots: Container[str]) -> str:
 
 def marks(rule: Record, role: str, w: Array) -> dict[str, Array]:
     """The slot that records w's role, if that makes a difference to this rule."""
-    matters = role in getattr(rule, "by_role", ()) and len(np.shape(w)) > 1
-    return {f"spec.{role}": scalar(1, w)} if matters else {}
+    if role not in getattr(rule, "by_role", ()) or len(np.shape(w)) < 2:
+        return {}
+    if role == "kernel" and dtype_name(w).startswith("complex"):
+        return {}  # A rule sees its real and imaginary parts as the last axis, not its outputs.
+    return {f"spec.{role}": scalar(1, w)}

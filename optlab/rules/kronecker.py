@@ -7,12 +7,10 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import numpy as np
-
 from optlab import ops
-from optlab.core.arrays import dtype_name
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.linalg import machine_epsilon
 from optlab.core.random import Random
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
@@ -61,8 +59,8 @@ class Shampoo(Rule):
     eigenvalue that is lost in the rounding of L or R is taken to be as large as that rounding.
 
     This is the paper's algorithm, without the momentum, blocks and grafting that Distributed
-    Shampoo adds. Its code starts from a rate of 1, which would move a matrix by a spectral norm of
-    1 on the first step, so the default here is smaller.
+    Shampoo adds. Google's code for both starts from a rate of 1, which here would move a matrix by
+    a spectral norm of 1 on the first step, so our default is smaller.
 
     Paper: Gupta, Koren and Singer (2018), Shampoo: Preconditioned Stochastic Tensor Optimization,
     arXiv:1802.09568.
@@ -95,7 +93,7 @@ class Shampoo(Rule):
         # g has just added to it, nor known more finely than the entries that it is made of.
         added = gram(multiply(back, g), axis_of(slot), full=False)
         diagonal = ops.sum(a * eye(a.shape[0], a), 0)
-        rounding = float(np.finfo(dtype_name(a)).eps) * (diagonal @ vectors**2)[0]
+        rounding = machine_epsilon(a) * (diagonal @ vectors**2)[0]
         roots = self.inverse_root(maximum(values, maximum(added, rounding)), 2 * g.ndim)
         return multiply({slot: vectors * roots}, multiply(back, x))
 

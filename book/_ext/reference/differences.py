@@ -117,6 +117,8 @@ def _why(cause: Cause) -> str:
         return f"It is {cause.b}, not {cause.a}."
     if cause.name == "decay_mode":
         return f"The decay is {DECAYS[cause.b]}; ours is {DECAYS[cause.a]}."
+    if cause.name == "follow":
+        return f"It follows the {cause.b}, and ours the {cause.a}. {prose(cause.meaning)}"
     if cause.name[0].isupper():  # A quirk, whose docstring says it all.
         return prose(cause.meaning)
     return f"`{cause.name}={cause.b!r}`, where ours is {'off' if cause.a is None else cause.a}."
