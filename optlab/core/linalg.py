@@ -24,12 +24,17 @@ def transpose(x: Array) -> Array:
 
 def eye(n: int, model: Array) -> Array:
     """The n by n identity, with the backend, dtype and device of `model`."""
+    if backend_of(model) == "proxy" and n:
+        # A checkpoint is checked on stand-ins of any size, so the rows are views of one long row.
+        row = np.eye(1, 2 * n - 1, n - 1)[0]
+        return _constant(np.lib.stride_tricks.sliding_window_view(row, n)[::-1], model)
     return _constant(np.eye(n), model)
 
 
 def ones(shape: tuple[int, ...], model: Array) -> Array:
     """Ones in this shape, with the backend, dtype and device of `model`."""
-    return _constant(np.ones(shape), model)
+    is_stand_in = backend_of(model) == "proxy"
+    return _constant(np.broadcast_to(1.0, shape) if is_stand_in else np.ones(shape), model)
 
 
 def _constant(values: np.ndarray, model: Array) -> Array:

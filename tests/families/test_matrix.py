@@ -299,6 +299,13 @@ def test_eigenbasis_is_the_same_on_every_backend_whatever_the_rank(backend, rank
     assert_close(q.T @ a @ q, np.diag(np.linalg.eigvalsh(a)))
 
 
+@pytest.mark.parametrize("name", ["shampoo", "soap", "kron"])
+def test_the_factors_of_a_stand_in_take_no_memory(name):
+    learner = optlab.Learner(optlab.create(name, max_size=10**6))
+    slots = learner.state_partition_specs({"w": optlab.ParameterSpec((10**6, 2))})
+    assert (10**6, 10**6) in [spec.shape for spec in slots["optimizer"]["leaves"]["w"].values()]
+
+
 def test_when_spares_the_work():
     assert_identical(ops.when(False, pytest.fail, {"x": 1}), {"x": 1})
 

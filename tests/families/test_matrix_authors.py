@@ -46,3 +46,16 @@ def test_the_defaults_are_the_authors(case):
     settings = optlab.create(case["name"]).settings
     differing = {key for key, x in case["defaults"].items() if settings[key] != x}
     assert differing == OUR_OWN_DEFAULTS.get(case["name"], set())
+
+
+def test_adafactors_defaults_are_its_authors():
+    """As read in tensor2tensor at 02999ee. test_factored.py compares the maths with torch's."""
+    theirs = {"lr": 0.01, "decay_rate": 0.8, "eps1": 1e-30, "eps2": 1e-3, "clip_threshold": 1.0}
+    assert theirs.items() <= optlab.create("adafactor").settings.items()
+
+
+def test_big_visions_defaults_are_its_authors():
+    """As read in big_vision at 11eea57, but for the choice of axes."""
+    theirs = {"decay_rate": 0.8, "beta2_cap": 0.999, "momentum": 0.9, "eps1": 1e-30}
+    theirs |= {"clip_threshold": None}
+    assert theirs.items() <= optlab.create("adafactorbv").settings.items()
