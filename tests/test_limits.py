@@ -97,6 +97,15 @@ def test_a_long_history_that_the_file_holds_loads(tmp_path, monkeypatch):
     assert optlab.load(tmp_path / "run")[0].rule.history_size == 50
 
 
+def test_a_huge_state_is_not_made_to_find_that_it_is_missing(tmp_path):
+    params = {"w": np.ones((100_000, 2), "float16")}
+    contents, arrays = saved(tmp_path / "run", optlab.create("shampoo"), params)
+    contents["optimizer"]["settings"]["max_size"] = 10**9
+    rewrite(tmp_path / "run", contents, arrays)
+    with pytest.raises(ValueError, match=r"should have \(100000, 100000\)"):
+        optlab.load(tmp_path / "run")
+
+
 def test_deep_data_is_refused():
     deep, schedule, chain = [], 0.1, 0.1
     for _ in range(5000):
