@@ -246,7 +246,7 @@ def test_before_any_step_the_state_is_as_torch_makes_it(kind):
 def test_a_scheduler_of_sgd_asks_for_the_step():
     model, optimizer = make("SGD", momentum=0.9)
     torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
-    with pytest.warns(UserWarning, match="keeps no count.*step="):
+    with pytest.raises(ValueError, match=r"keeps no count.*step="):
         from_torch(optimizer, model)
 
 
@@ -255,8 +255,9 @@ def test_a_scheduler_is_reported_and_stays_attached_with_into():
     scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
     step(model, optimizer, 1)
     scheduler.step()
-    with pytest.warns(UserWarning, match="A scheduler may drive"):
-        opt, params, state = from_torch(optimizer, model)
+    with pytest.raises(ValueError, match=r"A scheduler drives.*force=True"):
+        from_torch(optimizer, model)
+    opt, params, state = from_torch(optimizer, model, force=True)
     params, state = train(opt, params, state, 2)
     with pytest.raises(ValueError, match=r"lr is 0.1 here, and 0.005 in torch"):
         to_torch(opt.replace(lr=0.1), params, state, model, into=optimizer)

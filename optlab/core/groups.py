@@ -125,11 +125,6 @@ def assign(groups: Sequence[Group], names: Sequence[Sequence[str]]) -> list[int 
     return places
 
 
-def warn_unmatched(groups: Iterable[Group], paths: list[str]) -> None:
-    """`assign`, for its checks alone."""
-    assign(tuple(groups), [[path] for path in paths])
-
-
 def _report(group: Group, paths: list[str]) -> None:
     """Refuse a pattern that matches nothing, unless it would only have spared that from decay."""
     loosely = re.compile(group.pattern, re.IGNORECASE).search

@@ -1,11 +1,15 @@
 """Optimizers by name."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
+from optlab.core import groups as grouping
 from optlab.core.errors import UnknownKeyword, nearest
+from optlab.core.groups import Group
 from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
+from optlab.core.plan import same
 from optlab.core.rule import Rule
 
 OptimizerLike: TypeAlias = str | type[Rule] | Rule | Optimizer
@@ -37,6 +41,9 @@ def _look_up(name: str) -> tuple[type[Rule], dict[str, Any]]:
 
 def create(optimizer: OptimizerLike, /, **hyperparameters: Any) -> Optimizer:
     """`optlab.create`, for our own names."""
+    if hyperparameters.get("groups") is not None:
+        groups = grouping.parse(hyperparameters["groups"])
+        hyperparameters["groups"] = [_with_rule(g, optimizer, hyperparameters) for g in groups]
     if isinstance(optimizer, Optimizer):
         return optimizer.replace(**hyperparameters)
     if isinstance(optimizer, Rule):
@@ -62,3 +69,38 @@ def create(optimizer: OptimizerLike, /, **hyperparameters: Any) -> Optimizer:
                 key,
             )
     return Optimizer(name, rule, keywords | hyperparameters)
+
+
+def inherited(rule: OptimizerLike, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an optimizer's keywords that a group with its own rule takes too."""
+    takes = create(rule).rule.hypers.keys()
+    own_decay = {"decay_mode", "peak_lr"} if "weight_decay" in takes else set()
+    return {k: x for k, x in given.items() if k in takes | (KEYWORDS.keys() - own_decay)}
+
+
+def _with_rule(group: Group, optimizer: OptimizerLike, given: Mapping[str, Any]) -> Group:
+    """A group that names a "rule" starts from that rule's defaults, and not the optimizer's."""
+    if "rule" not in group.settings:
+        return group
+    settings = dict(group.settings)
+    rule = settings.pop("rule")
+    usual = create(optimizer, **{k: x for k, x in given.items() if k != "groups"})
+    taken = inherited(rule, chosen(optimizer, usual, given))
+    own = create(rule, **taken | settings)
+    switched_off = dict.fromkeys(usual.keywords.keys() & KEYWORDS.keys() - own.keywords.keys())
+    # What it inherits is left out, so that it shares the optimizer's schedules and clipping.
+    changed = {k: x for k, x in own.keywords.items() if k in settings or k not in taken}
+    return dataclasses.replace(
+        group, settings=switched_off | changed, rule=own.base, quirks=own.quirks
+    )
+
+
+def chosen(optimizer: OptimizerLike, made: Optimizer, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `made` that were asked for. In a ready-made optimizer, those are its rate
+    and whatever is not the default.
+    """
+    keys = set(given)
+    if not isinstance(optimizer, str | type):
+        usual = made.base.modifiers | {k: h.default for k, h in made.base.hypers.items()}
+        keys |= {k for k, x in made.keywords.items() if k == "lr" or not same(x, usual.get(k))}
+    return {k: x for k, x in made.keywords.items() if k in keys - {"groups", "fused"}}

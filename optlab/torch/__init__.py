@@ -7,6 +7,7 @@ from optlab.core.errors import require
 
 require("torch", "torch")
 
+from optlab.torch.classes import optimizer_class
 from optlab.torch.convert import from_torch
 from optlab.torch.convert_back import to_torch
 from optlab.torch.factory import create
@@ -37,6 +38,7 @@ __all__ = [
     "get_optimizer_class",
     "get_optimizer_info",
     "list_optimizers",
+    "optimizer_class",
     "optimizer_kwargs",
     "param_groups_layer_decay",
     "param_groups_weight_decay",

@@ -1,12 +1,15 @@
 """A closure and autograd's graph, as the objective and the Hessian product that rules ask for."""
 
 import contextlib
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from optlab.core.state import Leaves
+from optlab.torch import sharded
 
 Closure = Callable[[], Any]
 
@@ -19,52 +22,128 @@ def dense(g: torch.Tensor | None) -> torch.Tensor | None:
     return g.to_dense() if len(stored) else None
 
 
+def _is_casting(device: str) -> bool:
+    return torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+
+
 def autocast(device: str, enabled: bool = True) -> Any:
     """Suspends or resumes the caller's autocast, if any. It is for the model, not the rule."""
-    if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
+    if not _is_casting(device):
         return contextlib.nullcontext()
     # Its cache would go on serving the weights of a step's first evaluation.
     return torch.autocast(device, torch.get_autocast_dtype(device), enabled, cache_enabled=False)
 
 
+class Generators:
+    """The present state of the CPU's random generator, and of those of some devices."""
+
+    def __init__(self, devices: set[torch.device]) -> None:
+        self.devices = {device for device in devices if device.type not in ("cpu", "meta")}
+        self._cpu = torch.get_rng_state()
+        self._states = {d: torch.get_device_module(d).get_rng_state(d) for d in self.devices}
+
+    def restore(self) -> None:
+        torch.set_rng_state(self._cpu)
+        for device, state in self._states.items():
+            torch.get_device_module(device).set_rng_state(state, device)
+
+
+class Evaluation:
+    """A step's first call of the closure, for a rule that reads the loss or calls it again.
+
+    It finds the modules that the closure runs, unless `model` is given, whether they run under
+    autocast, and whether the gradients are those of this call alone.
+    """
+
+    def __init__(
+        self, closure: Closure, params: list[torch.Tensor], model: torch.nn.Module | None
+    ) -> None:
+        self.closure, self.is_partial, self.is_cast = closure, False, False
+        self.generators = Generators({p.device for p in params})
+        self.modules = {} if model is None else {id(model): model}
+        self._device_types = {p.device.type for p in params}
+        self._unseen = {id(p) for p in params}
+        with contextlib.ExitStack() as hooks, torch.enable_grad():
+            for p in params:
+                if p.grad is not None and p.requires_grad and not p.is_meta:
+                    hooks.enter_context(p.register_hook(functools.partial(self._before_adding, p)))
+            if model is None or _is_parallel():
+                hooks.enter_context(register_module_forward_pre_hook(self._before_running))
+            self.loss = closure()
+
+    def _before_adding(self, p: torch.Tensor, _: torch.Tensor) -> None:
+        if id(p) in self._unseen:
+            self._unseen.remove(id(p))
+            self.is_partial |= (held := dense(p.grad)) is not None and bool(held.any())
+
+    @torch.compiler.disable
+    def _before_running(self, module: torch.nn.Module, _: Any) -> None:
+        self.modules[id(module)] = module
+        self.is_cast |= any(map(_is_casting, self._device_types))
+
+
+def _is_parallel() -> bool:
+    """Whether the closure may run a model inside DDP, whose processes each have their own loss."""
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
 class Objective:
-    """The closure as a function of the weights. Each call puts the weights and gradients back."""
+    """The closure as a function of the weights.
+
+    Each call puts back the weights, the gradients, the generators and the modules' buffers, so
+    that batch normalization counts the batch once.
+    """
 
     def __init__(
         self,
-        closure: Closure,
+        first: Evaluation,
         params: Leaves,
         others: list[torch.Tensor],
-        seed: torch.Tensor,
-        casting: Any,
+        mean: Callable[[Any], Any],
     ) -> None:
-        self._closure, self._params, self._others, self._seed = closure, params, others, seed
-        self._casting = casting
-        self.start = {name: p.detach().clone() for name, p in params.items()}
+        self._first, self._params, self._others, self._mean = first, params, others, mean
+        self._casting = autocast(next(iter(params.values())).device.type)
+        self.start = {name: sharded.whole(p).detach().clone() for name, p in params.items()}
 
     def __call__(self, at: Leaves) -> tuple[Any, Leaves]:
         held = [(p, p.grad) for p in (*self._params.values(), *self._others)]
-        after = torch.get_rng_state()
+        after = Generators(self._first.generators.devices)
         try:
             for p, _ in held:
                 p.grad = None
-            for name, p in self._params.items():
-                p.copy_(at[name])
+            self._move_to(at)
             # With the same dropout masks each time, the losses are values of one function.
-            torch.set_rng_state(self._seed)
-            with torch.enable_grad(), self._casting:
-                loss = self._closure()
-            found = {name: dense(p.grad) for name, p in self._params.items()}
+            self._first.generators.restore()
+            with _keeping_buffers(self._first.modules.values()), torch.enable_grad(), self._casting:
+                loss = self._first.closure()
+            found = {name: sharded.whole(dense(p.grad)) for name, p in self._params.items()}
             if all(g is None for g in found.values()):
                 raise ValueError("The closure left no gradients. Call loss.backward() inside it.")
             grads = {n: torch.zeros_like(at[n]) if g is None else g for n, g in found.items()}
-            return (loss.detach() if torch.is_tensor(loss) else loss), grads
+            return self._mean(loss.detach() if torch.is_tensor(loss) else loss), grads
         finally:
-            torch.set_rng_state(after)
-            for name, p in self._params.items():
-                p.copy_(self.start[name])
+            after.restore()
+            self._move_to(self.start)
             for p, g in held:
                 p.grad = g
+
+    def _move_to(self, point: Leaves) -> None:
+        for name, p in self._params.items():
+            p.copy_(sharded.laid_out(point[name], p))
+
+
+@contextlib.contextmanager
+def _keeping_buffers(roots: Any) -> Iterator[None]:
+    modules = {id(module): module for root in roots for module in root.modules()}.values()
+    kept = [(m, name, x, x.clone()) for m in modules for name, x in m.named_buffers(recurse=False)]
+    try:
+        yield
+    finally:
+        for module, name, x, values in kept:
+            if x.layout is torch.strided and 0 not in x.stride():  # Else it cannot be written.
+                x.data.copy_(values)
+            if getattr(module, name) is not x:
+                setattr(module, name, x)
 
 
 def through_graph(params: Leaves, grads: Leaves) -> Callable[[Leaves], Leaves] | None:

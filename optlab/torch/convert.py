@@ -1,6 +1,5 @@
 """Carry a run out of torch.optim."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from optlab.exchange.layout import Rename, Run, Transpose
 from optlab.torch import convert_names as spelling
 from optlab.torch import convert_saved as saved
 from optlab.torch import optimizer as face
-from optlab.torch import pure
+from optlab.torch import pure, rates
 from optlab.torch.convert_names import SLOTS, UNCOUNTED
 
 
@@ -39,7 +38,8 @@ def from_torch(
 
     `optimizer` is a live one, its state dict, or the path of that. The weights are `model`'s,
     keyed by `named_parameters()`, and those that the optimizer does not hold are frozen.
-    `rename`, `transpose` and `force` are as in `optlab.rearrange`.
+    `rename`, `transpose` and `force` are as in `optlab.rearrange`. A scheduler is not part of its
+    optimizer, so one that a scheduler drives is refused too, unless `force` is true.
 
     A state dict does not always show its class, or which parameter is which. If asked, give
     `kind="AdamW"`, or the names in the groups' `order`. `step` is the number of steps so far,
@@ -59,15 +59,22 @@ def from_torch(
         if source.kind in UNCOUNTED and step is None:
             hint = f" {source.kind} keeps no count, so first give its place: step=last_epoch."
     state = opt.load_state_dict(states.entries(state), params)
-    if any("initial_lr" in group for group in groups):
-        warnings.warn(
-            "A scheduler may drive this optimizer, and only its present values are carried. To go "
-            f"on with it, use opt.replace(lr=optlab.schedules.create(..., like='torch')).{hint}",
-            stacklevel=2,
+    if any(map(_is_driven, groups)) and not force:
+        raise ValueError(
+            "A scheduler drives this optimizer, and its rate would stay where it is now. Pass "
+            "force=True, and go on with opt.replace(lr=optlab.schedules.create(..., "
+            f"like='torch')).{hint}"
         )
     if rename is None and transpose is None:
         return opt, params, state
     return layout.rearrange(opt, params, state, rename=rename, transpose=transpose, force=force)
+
+
+def _is_driven(group: Mapping[str, Any]) -> bool:
+    """A scheduler leaves `initial_lr` in each group. So do we, in one that has an `lr_scale`."""
+    return getattr(group, "is_driven", False) or (
+        "initial_lr" in group and group.get(rates.IS_SCALED) is not True
+    )
 
 
 def _optimizer(source: saved.Source, named: Mapping[str, torch.Tensor]) -> Optimizer:

@@ -1,16 +1,17 @@
 """`optlab.torch.create`."""
 
+import collections
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
 from optlab.core import groups as grouping
+from optlab.core.naming import named_arrays
 from optlab.core.optimizer import Optimizer as PureOptimizer
-from optlab.core.registry import OptimizerLike
+from optlab.core.registry import OptimizerLike, chosen
 from optlab.dialects import catalog, dialect
 from optlab.dialects.library import unpack
-from optlab.torch import naming
 from optlab.torch.optimizer import Optimizer
 from optlab.torch.spelling import Group, Ours, Spelling, Theirs
 from optlab.torch.timm.spelling import Timms
@@ -29,10 +30,22 @@ def create(
 
     It takes a module, parameters with or without names, or parameter groups. With `like="torch"`
     or `like="timm"` the groups' keys are that library's. Otherwise they are optlab's keywords,
-    with beta1 and beta2 as `betas`. `fused=False` turns the compiled path off.
+    with beta1 and beta2 as `betas`. `fused=False` turns the compiled path off. A group that
+    has the key "rule" is stepped by the rule that it names.
     """
-    if isinstance(model_or_params, str):
-        raise TypeError(f"The parameters come first: create(model, {model_or_params!r}, ...).")
+    made = Optimizer.__new__(Optimizer)
+    set_up(made, model_or_params, optimizer, like, hyperparameters | {"fused": fused})
+    return made
+
+
+def set_up(
+    made: Optimizer, params: Any, optimizer: OptimizerLike, like: str | None, keywords: Group
+) -> None:
+    """Initialize `made` from the arguments of `create`."""
+    if isinstance(params, str):
+        raise TypeError(f"The parameters come first: create(model, {params!r}, ...).")
+    hyperparameters = dict(keywords)
+    fused = hyperparameters.pop("fused", None)
     groups = grouping.parse(hyperparameters.get("groups"))
     library = None if like is None else dialect(like).name
     if library in ("torch", "timm") and isinstance(optimizer, str):
@@ -44,14 +57,18 @@ def create(
         )
         keys: Any = lambda pattern, settings: settings  # noqa: E731
     else:
-        opt = _pure(optimizer, like, hyperparameters | ({"groups": groups} if groups else {}))
-        spelling, groups = Ours(opt), opt.groups
+        given = hyperparameters | ({"groups": groups} if groups else {})
+        opt = _pure(optimizer, like, given)
+        spelling, groups = Ours(opt, chosen(optimizer, opt, given)), opt.groups
         if torch.is_tensor(hyperparameters.get("lr")):  # Its owner may change it in place.
             spelling.defaults["lr"] = hyperparameters["lr"]
         fused, keys = opt.fused if fused is None else fused, spelling.of_pattern
+    model = params if isinstance(params, torch.nn.Module) else None
+    frozen: list[torch.Tensor] = []
     if groups:
-        model_or_params = _by_pattern(model_or_params, groups, keys)
-    return Optimizer(model_or_params, spelling, fused)
+        params, frozen = _by_pattern(params, groups, keys)
+    Optimizer.__init__(made, params, spelling, fused, model)
+    made._freeze(frozen)
 
 
 def _pure(optimizer: OptimizerLike, like: str | None, given: dict[str, Any]) -> PureOptimizer:
@@ -75,22 +92,27 @@ def _pure(optimizer: OptimizerLike, like: str | None, given: dict[str, Any]) -> 
 
 def _by_pattern(
     params: Any, groups: tuple[grouping.Group, ...], keys: Callable[[str, Group], Group]
-) -> list[Group]:
-    """A parameter group for what no pattern matches, and one for each pattern but the frozen."""
-    tensors, given = naming.listed(
-        {"params": params.items() if isinstance(params, Mapping) else params}
-    )
-    if not all(map(torch.is_tensor, tensors)):
+) -> tuple[list[Group], list[torch.Tensor]]:
+    """A parameter group for what no pattern matches, one for each pattern, and the frozen rest."""
+    if not isinstance(params, torch.nn.Module):
+        params = [params] if torch.is_tensor(params) else params
+        params = list(params.items() if isinstance(params, Mapping) else params)
+        params = [x if isinstance(x, tuple) else (str(i), x) for i, x in enumerate(params)]
+    named = named_arrays(params)
+    if not all(torch.is_tensor(p) for _, p in named):
         raise TypeError("groups= sorts a module or its named parameters, not parameter groups.")
-    names = [name or str(i) for i, name in enumerate(given)]
-    grouping.warn_unmatched(groups, names)
-    places = [grouping.first_match(groups, name) for name in names]
-    made = []
+    sorted_out = collections.defaultdict(list)
+    places = grouping.assign(groups, [names for names, _ in named])
+    for place, (names, p) in zip(places, named, strict=True):
+        sorted_out[place].append((names[0], p))
+    made, frozen = [], []
     for place, group in [(None, None), *enumerate(groups)]:
-        members = [(n, p) for n, p, at in zip(names, tensors, places, strict=True) if at == place]
+        members = sorted_out[place]
         own = keys(group.pattern, group.settings) if group else {}
         if group and "lr_scale" in group.keywords:
             own = own | {"lr_scale": group.lr_scale}
-        if members and not (group and group.frozen):
+        if group and group.frozen:
+            frozen += [p for _, p in members]
+        elif members:
             made.append(own | {"params": members})
-    return made
+    return made, frozen

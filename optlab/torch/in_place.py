@@ -8,6 +8,7 @@ import torch
 from optlab.core import walker
 from optlab.core.arrays import may_alias
 from optlab.core.rule import Slots
+from optlab.torch import sharded
 
 
 def write(p: torch.Tensor, slots: Slots, w: torch.Tensor, new: Slots) -> Slots:
@@ -17,8 +18,15 @@ def write(p: torch.Tensor, slots: Slots, w: torch.Tensor, new: Slots) -> Slots:
     changed = {k: x for k, x in changed.items() if torch.is_tensor(slots[k])}
     # A rule may hand one slot's old value on to another.
     changed = {k: x.clone() if may_alias(x, *old) else x for k, x in changed.items()}
-    p.copy_(w)
-    return new | {k: slots[k].copy_(x) for k, x in changed.items()}
+    if w is not p:
+        _copy(p, w)
+    return new | {k: _copy(slots[k], x) for k, x in changed.items()}
+
+
+def _copy(target: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    return target.copy_(
+        x if type(x) is torch.Tensor is type(target) else sharded.laid_out(x, target)
+    )
 
 
 class LeafByLeaf:
@@ -28,8 +36,8 @@ class LeafByLeaf:
     the parameters and their state.
     """
 
-    def __init__(self, compiled: Any) -> None:
-        self._compiled = compiled
+    def __init__(self, compiled: Any, in_one_piece: set[str]) -> None:
+        self._compiled, self._in_one_piece = compiled, in_one_piece
         if hasattr(compiled, "apart"):
             self.apart = compiled.apart
 
@@ -39,6 +47,10 @@ class LeafByLeaf:
             return done
         done = dict(done)
         for name, (plan, p, g, slots) in jobs.items():
-            if name not in done:
-                done[name] = p, write(p, slots, *walker.leaf(plan, p, g, slots))
+            if name in done:
+                continue
+            given = p, g, slots
+            if name in self._in_one_piece:
+                given = sharded.whole(p), sharded.whole(g), sharded.gathered(slots)
+            done[name] = p, write(p, slots, *walker.leaf(plan, *given))
         return done

@@ -9,11 +9,12 @@ import torch
 from optlab.core.errors import UnknownKeyword
 from optlab.core.rule import Slots
 from optlab.core.state import rule_slots
-from optlab.torch import foreign, rates, scheduled, slots
+from optlab.torch import averaging, foreign, rates, scheduled, sharded, slots
+from optlab.torch.gathering import TorchState
 from optlab.torch.naming import names_of
 from optlab.torch.planner import WRAPPED, Planner
-from optlab.torch.spelling import Group
-from optlab.torch.stepping import Stepper, TorchState, first_state
+from optlab.torch.spelling import RULE, Group
+from optlab.torch.stepping import Stepper
 
 SHARED = "shared_state"
 """The key, in a state dict's first group, of the slots that no one parameter owns."""
@@ -33,26 +34,25 @@ def check_layout(saved: Any) -> None:
 
 
 def read(
-    saved: Mapping[str, Any], groups: list[Group], stepper: Stepper
+    saved: Mapping[str, Any], groups: list[Group], stepper: Stepper, force: bool
 ) -> tuple[list[Group], TorchState, Slots]:
     """What the groups, the state and the shared slots are to become. It changes none of them."""
     matched, owners = match(saved["param_groups"], groups)
     for index in (index for index in saved["state"] if index not in owners):
         raise ValueError(f"The state dict has state for {index!r}, which none of its groups lists.")
-    guests = {key for group in matched for key in group.get(GUESTS, ())}
+    guests = {key for group in matched for key in group.get(GUESTS, ())} | {averaging.POINT}
     state: TorchState = {}
     held = {}
     for index, own in saved["state"].items():
         if ours := {k: x for k, x in own.items() if k not in guests}:
             held[id(owners[index])] = ours
         if others := {k: x for k, x in own.items() if k in guests}:
-            state[owners[index]] = slots.copied(others, owners[index].device)
+            p = owners[index]
+            others = slots.copied(others, p.device)
+            state[p] = {k: sharded.laid_out(x, p) for k, x in others.items()}
     loaded, plans, params, homes = [], {}, {}, {}
     for i, (old, group) in enumerate(zip(matched, groups, strict=True)):
-        values = {k: x for k, x in old.items() if k not in _NOT_VALUES}
-        values = copy.deepcopy({k: x for k, x in values.items() if k != WRAPPED or k in group})
-        rates.fold_scale(values, is_own_rate=True)  # timm, with no scheduler, saves it unscaled.
-        loaded.append({k: x for k, x in group.items() if k != scheduled.KEY} | values)
+        loaded.append(_group(old, group, i, stepper, force))
         try:
             plan = Planner(stepper.spelling, i).follow(loaded[-1])
         except UnknownKeyword as error:
@@ -66,7 +66,7 @@ def read(
     shared: Slots = next((group[SHARED] for group in matched if SHARED in group), {})
     if not params:
         return loaded, state, {"step": int(shared.get("step", 0))}
-    fresh = first_state(plans, params)
+    fresh = stepper.first_state(plans, params, {name: held[id(p)] for name, p in params.items()})
     for name, p in params.items():
         own = slots.for_torch(fresh["leaves"][name])
         given = held[id(p)]
@@ -74,6 +74,11 @@ def read(
             given = foreign.renamed(given, homes[name], plans[name].rule, own)
         _check_slots(own, given, name, stepper.spelling.label)
         state[p] = slots.filled(own, given, f"{name}/") | state.get(p, {})
+        if homes[name].get(averaging.MODE) is False and averaging.POINT not in state[p]:
+            raise ValueError(
+                "The checkpoint was made while evaluating, but its training point is missing. With "
+                "torch.distributed.checkpoint, call optimizer.eval() before get_state_dict."
+            )
         stepper.slot_names.update(own)
     shared = shared or {"step": max(state[p]["step"] for p in params.values())}
     if missing := sorted(rule_slots(fresh["shared"]).keys() - shared.keys()):
@@ -82,6 +87,36 @@ def read(
             f"parameters together. state_dict() puts them under {SHARED!r} in its first group."
         )
     return loaded, state, slots.filled(fresh["shared"], shared, "")
+
+
+def _group(saved: Group, group: Group, index: int, stepper: Stepper, force: bool) -> Group:
+    """What one group is to become."""
+    values = {k: x for k, x in saved.items() if k not in _NOT_VALUES}
+    values = copy.deepcopy({k: x for k, x in values.items() if k != WRAPPED or k in group})
+    if group.get(RULE) is not None and values.get(RULE, group[RULE]) != group[RULE]:
+        raise ValueError(
+            f"Parameter group {index} was saved with the rule {values[RULE]!r}, and has "
+            f"{group[RULE]!r} here. Build the optimizer as it was when saved."
+        )
+    values = stepper.spelling.of_group(group).updated(values)
+    if scheduled.KEY in values:
+        values[scheduled.KEY] = scheduled.restored(values)
+        for place in sorted(scheduled.acting(values).keys() - group.get(scheduled.KEY, {}).keys()):
+            if not force:
+                raise ValueError(
+                    f"The checkpoint's {place} followed a schedule, which is not saved with it. "
+                    "Make the optimizer with that schedule, or pass force=True to keep the value "
+                    "where it is."
+                )
+            if place == "lr":
+                rates.end_schedule(values)
+    rates.start_scale(values, is_own_rate=True)  # timm, with no scheduler, saves it unscaled.
+    loaded = {k: x for k, x in group.items() if k != scheduled.KEY}
+    if averaging.MODE in group:
+        loaded[averaging.MODE] = True
+    loaded |= values
+    scheduled.carry_over(group, loaded)
+    return loaded
 
 
 def match(saved: list[Group], groups: list[Group]) -> tuple[list[Group], dict[Any, torch.Tensor]]:

@@ -1,21 +1,28 @@
 """Any rule as a `torch.optim.Optimizer`."""
 
+import collections
 import contextlib
 import copy
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
 
 from optlab.core import precision
 from optlab.core.plan import check_together
-from optlab.core.schedules import peak
-from optlab.core.state import rule_slots
-from optlab.torch import loading, naming, rates, scheduled, slots
+from optlab.torch import averaging, frozen, loading, naming, rates, scheduled, slots, zero
 from optlab.torch.closure import Closure
+from optlab.torch.gathering import TorchState
+from optlab.torch.model import Model, roles_of
+from optlab.torch.param_group import ParamGroup
 from optlab.torch.planner import Planner, placed, plain
+from optlab.torch.sharded import whole
 from optlab.torch.spelling import Group, Spelling
 from optlab.torch.stepping import Stepper
+
+_RUN_KEYS = (scheduled.KEY, loading.SHARED, averaging.MODE)
+"""What a group that is taken from another optimizer leaves behind."""
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -25,22 +32,43 @@ class Optimizer(torch.optim.Optimizer):
     count "step" and the rule's slots, from the first step at which p has a gradient.
     """
 
-    def __init__(self, params: Any, spelling: Spelling, fused: bool | None = None) -> None:
+    state: TorchState
+    defaults: Group
+    _model: Model | None = None
+
+    def __init__(
+        self,
+        params: Any,
+        spelling: Spelling,
+        fused: bool | None = None,
+        model: torch.nn.Module | None = None,
+    ) -> None:
+        """`model` is the module that `params` come from, if that is known."""
         if fused is not None and not isinstance(fused, bool):
             raise ValueError(f"fused must be None, True or False, not {fused!r}.")
-        self._stepper, self._watch = Stepper(spelling, fused, {"step": 0}), rates.Watch()
-        self._schedules = scheduled.Register()
+        if isinstance(params, torch.nn.Module):
+            model, params = params, params.named_parameters()
+        self._stepper = Stepper(spelling, fused, {"step": 0})
+        self._schedules, self._tensors = scheduled.Schedules(), rates.SharedTensors()
+        self._frozen: list[torch.Tensor] = []
+        if model is not None:
+            self._model, self._stepper.roles = Model(model), roles_of(model)
+        outer = zero.maker()
+        self._is_partial = outer is not None
         defaults = dict(spelling.defaults)
-        scheduled.start(defaults, scheduled.find(defaults, spelling.known), 0)
+        self._schedules.start(defaults, spelling.known, 0, [])
         defaults.pop(scheduled.KEY, None)
         spelling.check_defaults({key: plain(x) for key, x in defaults.items()})
-        if isinstance(params, torch.nn.Module):
-            params = params.named_parameters()
         super().__init__(params.items() if isinstance(params, Mapping) else params, defaults)
+        self.state = collections.defaultdict(slots.ByAnyName)
+        self._show_shared()
+        if outer is not None:
+            self._stepper.names = zero.names(outer)
+            zero.join(outer, self.param_groups)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {key: vars(self)[key] for key in ("_stepper", "_schedules", "_watch")}
-        return super().__getstate__() | own
+        keys = ("_stepper", "_schedules", "_tensors", "_is_partial")
+        return super().__getstate__() | {key: vars(self)[key] for key in keys}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -49,7 +77,7 @@ class Optimizer(torch.optim.Optimizer):
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}: {self._stepper.spelling.label} ("]
         for i, group in enumerate(self.param_groups):
-            shown = sorted(group.keys() - {"params", "param_names"}, key=str)
+            shown = sorted(group.keys() - {"params", "param_names", loading.SHARED}, key=str)
             lines += [f"Parameter Group {i}", *(f"    {key}: {group[key]}" for key in shown)]
         return "\n".join([*lines, ")"])
 
@@ -63,38 +91,64 @@ class Optimizer(torch.optim.Optimizer):
         """Add a copy of the group. A parameter that it lists twice is stepped once."""
         if not (isinstance(param_group, dict) and "params" in param_group):
             raise TypeError("A parameter group must be a dict with the key 'params'.")
-        index, spelling, group = len(self.param_groups), self._stepper.spelling, dict(param_group)
-        group.pop(scheduled.KEY, None)
-        inherited = scheduled.find(spelling.defaults, spelling.known)
-        keys = {place.partition(".")[0] for place in inherited}
-        defaults = self.defaults | {key: spelling.defaults[key] for key in keys}
+        index = len(self.param_groups)
         try:
-            spelling.respell(group, defaults)
-            group = group | {k: x for k, x in defaults.items() if k not in group}
-            schedules = scheduled.find(group, spelling.known)
-            scheduled.start(group, schedules, self._stepper.shared["step"])
-            scale = rates.fold_scale(group, is_own_rate="lr" in param_group)
-            scheduled.rescale(group, scale)
-            if "lr" in schedules:
-                spelling.pin(group, scale * peak(schedules["lr"]))
+            given = self._with_defaults(param_group)
+            group = ParamGroup(self._with_rates(given, is_own_rate="lr" in param_group))
         except (ValueError, TypeError) as error:
             raise placed(error, index) from None
-        plan = Planner(spelling, index).follow(group)
+        plan = Planner(self._stepper.spelling, index).follow(group)
         check_together([*self._stepper.plans(self.param_groups[:1]), plan])
+        spelling = self._stepper.spelling.of_group(group)
+        if self._is_partial:
+            zero.check(plan, spelling.label)
+        if averaging.averages(plan):
+            group[averaging.MODE] = not averaging.is_evaluating(self.param_groups)
         self._admit(group)
-        self._schedules.add(group, schedules)
-        self._watch.added(index, group)
+        group.added(given)
+        self._tensors.add(group, given, spelling.known)
+        frozen.note(self)
+
+    def _with_defaults(self, given: Group) -> Group:
+        """A new group's values, with what it inherits, and with schedules as schedules."""
+        group = {key: x for key, x in given.items() if key not in _RUN_KEYS}
+        spelling = self._stepper.spelling.name_rule(group)
+        defaults = spelling.defaults
+        if spelling is self._stepper.spelling:
+            keys = {place.partition(".")[0] for place in scheduled.find(defaults, spelling.known)}
+            defaults = self.defaults | {key: defaults[key] for key in keys}
+        spelling.respell(group, defaults)
+        return group | {key: x for key, x in defaults.items() if key not in group}
+
+    def _with_rates(self, given: Group, is_own_rate: bool) -> Group:
+        spelling = self._stepper.spelling.of_group(given)
+        # A scheduler or a script may change a tensor or a list in place, for one group.
+        group = {key: _own_copy(x) if key in spelling.known else x for key, x in given.items()}
+        step = self._stepper.shared["step"]
+        self._schedules.start(group, spelling.known, step, self.param_groups)
+        rates.start_scale(group, is_own_rate)
+        if record := scheduled.of_rate(group):
+            spelling.pin(group, record["peak"] * record["scale"])
+        return group
 
     def _admit(self, group: Group) -> None:
         group["params"], names = naming.listed(group)
         group.pop("param_names", None)
-        # torch refuses a mixture of named and unnamed groups, so it is shown no names.
+        # torch refuses a mixture of named and unnamed groups, so it is shown no names. Nor is it
+        # shown the defaults, which are not for a group that has a rule of its own.
         all_names = [other.pop("param_names", None) for other in self.param_groups]
+        defaults, self.defaults = self.defaults, {}
         try:
             super().add_param_group(group)
             all_names.append(names)
         finally:
+            self.defaults = defaults
             naming.assign(self.param_groups, all_names)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Reset the gradients, as torch's optimizers do."""
+        self._follow_model()
+        super().zero_grad(set_to_none)
 
     def step(self, closure: Closure | None = None, *, loss: Any = None) -> Any:
         """Take one step, and return what the closure returned.
@@ -103,77 +157,190 @@ class Optimizer(torch.optim.Optimizer):
         Rules that evaluate more than once a step need one. For a rule that only reads the loss,
         `loss=` will do.
         """
-        self._watch.stepping(self)
-        loss = self._stepper.step(self.param_groups, self.state, closure, loss)
+        groups = self.param_groups
+        self._catch_up()
+        for group in groups:
+            if isinstance(group, ParamGroup):
+                group.stepping()
         self._advance()
+        if closure is None and not self.state and _asks_for_state(groups):
+            self._stepper.start(groups, self.state)
+            if averaging.is_evaluating(groups):
+                self.eval()
+        elif averaging.is_evaluating(groups):
+            raise RuntimeError(
+                "The model holds the averaged weights, which are not the ones to train. Call "
+                "optimizer.train(), or leave evaluating(), before the forward pass."
+            )
+        else:
+            model = self._model and self._model.module
+            loss = self._stepper.step(groups, self.state, closure, loss, model)
+            self._advance()
+        self._show_shared()
         return loss
 
-    def _advance(self) -> None:
+    def _catch_up(self) -> None:
+        """Take in what has been changed from outside."""
+        self._follow_model()
+        self._tensors.follow()
+        shared = self._stepper.shared
+        if (shown := self.param_groups[0].get(loading.SHARED, shared)) is not shared:
+            shared.update(shown)
+
+    def _show_shared(self) -> None:
+        """Put the shared slots in the first group, if a run cannot resume without them.
+
+        ZeRO and `torch.distributed.checkpoint` restore only the keys that the live groups have.
+        """
+        shared, groups = self._stepper.shared, self.param_groups
+        if len(shared) > 1 or self._schedules or loading.SHARED in groups[0]:
+            dict.__setitem__(groups[0], loading.SHARED, shared)
+
+    def _follow_model(self) -> None:
+        if not (self._model and (replaced := self._model.replaced())):
+            return
+        listed = {p for group in self.param_groups for p in group["params"]}
         for group in self.param_groups:
-            if scheduled.KEY in group:
-                scheduled.advance(group, self._schedules.of(group), self._stepper.shared["step"])
+            for i, old in enumerate(group["params"]):
+                if (new := replaced.get(old, old)) not in listed:
+                    group["params"][i] = new
+                    listed.add(new)
+                    own = self.state.pop(old, None)
+                    if own and old.shape == new.shape and not old.is_meta:
+                        self.state[new] = own
+        self._stepper.roles = roles_of(self._model.module)
+        frozen.note(self)
+        self._freeze([replaced[p] for p in self._frozen if p in replaced])
+
+    def _freeze(self, params: list[torch.Tensor]) -> None:
+        self._frozen += params
+        frozen.freeze(params, self)
+
+    def _advance(self) -> None:
+        for group in self.param_groups if self._schedules else ():
+            self._schedules.advance(group, self._stepper.shared["step"])
 
     def observe(self, metric: Any) -> None:
         """Show a metric, such as a validation loss, to any plateau schedule of optlab's."""
         metric = float(precision.detached(metric))
         for group in self.param_groups:
-            scheduled.observe(group, self._schedules.of(group), metric)
+            self._schedules.observe(group, metric)
         self._advance()
+
+    def eval(self) -> Self:
+        """Put the weights to evaluate, or to ship, in the model, until `train` is called.
+
+        Those are the averaged ones of a schedule-free rule or of `ema_decay`. With any other
+        optimizer this does nothing.
+        """
+        self._catch_up()
+        if not self._is_in_mode(train=False):
+            averaging.to_average(self.param_groups, self.state, self._stepper)
+            self._weights_changed()
+        return self
+
+    def train(self) -> Self:
+        """Undo `eval`. A new optimizer is ready to train."""
+        if not self._is_in_mode(train=True):
+            self._catch_up()
+            averaging.to_training_point(self.param_groups, self.state, self._stepper)
+            self._weights_changed()
+        return self
+
+    def _is_in_mode(self, train: bool) -> bool:
+        if train:
+            return not averaging.is_evaluating(self.param_groups)
+        return not any(map(averaging.averages, self._stepper.plans(self.param_groups)))
+
+    def _weights_changed(self) -> None:
+        if self._model:
+            self._model.reshard()
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Within this block the parameters hold the weights to evaluate, or to ship.
-
-        Those are the averaged ones of a schedule-free rule or of `ema_decay`, and otherwise the
-        usual ones.
-        """
-        held = []
+        """`eval` for the length of a block."""
+        was_evaluating = averaging.is_evaluating(self.param_groups)
         try:
-            plans = self._stepper.plans(self.param_groups)
-            for plan, group in zip(plans, self.param_groups, strict=True):
-                for p in (p for p in group["params"] if "step" in self.state.get(p, ())):
-                    own = slots.for_core(self.state[p], self._stepper.slot_names)
-                    x = own.get("ema.average")
-                    if x is None:
-                        kept = rule_slots(own) | rule_slots(self._stepper.shared)
-                        x = plan.rule.evaluate(precision.read(p, own), kept)
-                    held.append((p, p.detach().clone()))
-                    p.detach().copy_(precision.narrow(x, p.detach()))
+            self.eval()
             yield
         finally:
-            for p, weights in reversed(held):
-                p.detach().copy_(weights)
+            if not was_evaluating:
+                self.train()
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot in torch's layout. It shares no memory with the optimizer."""
+        self._catch_up()
         with self.register_state_dict_post_hook(Optimizer._snapshot, prepend=True):
             return super().state_dict()
 
     def _snapshot(self, saved: dict[str, Any]) -> dict[str, Any]:
-        groups = copy.deepcopy(saved["param_groups"])
+        groups = [
+            {key: _data(x) for key, x in group.items() if key != loading.SHARED}
+            for group in saved["param_groups"]
+        ]
         state = {key: slots.copied(own) for key, own in saved["state"].items() if own}
         guests = {key for own in state.values() for key in own} - self._stepper.slot_names
+        guests.discard(averaging.POINT)
         for packed, group in zip(groups, self.param_groups, strict=True):
             if group is self.param_groups[0]:
                 packed[loading.SHARED] = slots.copied(self._stepper.shared)
                 packed |= {loading.GUESTS: sorted(guests, key=str)} if guests else {}
         return {"state": dict(sorted(state.items())), "param_groups": groups}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Load copies, matched by name where there are names. A misfit changes nothing."""
+    def load_state_dict(self, state_dict: dict[str, Any], *, force: bool = False) -> None:
+        """Load copies, matched by name where there are names. A misfit changes nothing.
+
+        A checkpoint whose run followed a schedule that this optimizer lacks is refused, unless
+        `force` is true. Its value then stays where the schedule had brought it.
+        """
         # torch's own would cast the state to the parameters' dtype, and match it by position.
         loading.check_layout(state_dict)
-        saved = dict(state_dict)
+        self._catch_up()
+        saved, stepper = dict(state_dict), self._stepper
         for hook in self._optimizer_load_state_dict_pre_hooks.values():
             saved = hook(self, saved) or saved
-        groups, state, self._stepper.shared = loading.read(saved, self.param_groups, self._stepper)
+        groups, state, shared = loading.read(saved, self.param_groups, stepper, force)
+        if not averaging.is_evaluating(groups):
+            averaging.to_training_point(self.param_groups, self.state, stepper, carry_edits=False)
+        stepper.share(shared)
         for group, new in zip(self.param_groups, groups, strict=True):
-            scheduled.carry_over(group, new, self._schedules.of(group))
             group.clear()
-            group.update(new)
+            dict.update(group, new)
         self.state.clear()
-        self.state.update(state)
+        self.state.update({p: slots.ByAnyName(own) for p, own in state.items()})
         self._advance()
-        self._watch.loaded(self)
+        self._show_shared()
+        for group in self.param_groups:
+            if isinstance(group, ParamGroup):
+                group.loaded()
         for after in self._optimizer_load_state_dict_post_hooks.values():
             after(self)
+
+
+def _asks_for_state(groups: list[Group]) -> bool:
+    """Whether a step has rates of 0 and gradients of 0, which is how torch's checkpoint code gets a
+    new optimizer to make its state.
+    """
+    if any(dict.get(group, "lr") != 0 or _shows_schedule(group) for group in groups):
+        return False
+    grads = [p.grad for group in groups for p in group["params"] if p.grad is not None]
+    is_readable = all(g.layout is torch.strided and not g.is_meta for g in grads)
+    return bool(grads) and is_readable and not any(g.count_nonzero() for g in map(whole, grads))
+
+
+def _shows_schedule(group: Group) -> bool:
+    record = scheduled.of_rate(group)
+    return record is not None and dict.get(group, "lr") is record["value"]
+
+
+def _own_copy(x: Any) -> Any:
+    return x.detach().clone() if torch.is_tensor(x) else list(x) if isinstance(x, list) else x
+
+
+def _data(x: Any) -> Any:
+    """A copy of a group's value, with Python's numbers for numpy's, which `torch.load` refuses."""
+    if isinstance(x, np.generic | np.ndarray):
+        return x.tolist()
+    if type(x) in (list, tuple):
+        return type(x)(map(_data, x))
+    return {k: _data(each) for k, each in x.items()} if type(x) is dict else copy.deepcopy(x)

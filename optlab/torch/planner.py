@@ -8,6 +8,7 @@ import torch
 from optlab.core.errors import UnknownKeyword
 from optlab.core.plan import Plan
 from optlab.dialects.library import Recipe
+from optlab.torch import rates
 from optlab.torch.spelling import Group, Spelling
 
 WRAPPED = "lookahead_step"
@@ -23,27 +24,31 @@ class Planner:
         self._spelling, self._index = spelling, index
         self._keys: set[Any] = set()
         self._seen: list[Any] = []
+        self._lr: Any = None
         self._made: Recipe | None = None
         self.layout = object()
 
     def follow(self, group: Group) -> Plan:
         """The plan for the values that the group holds now."""
-        if len(group) == len(self._seen) and all(map(operator.is_, group.values(), self._seen)):
-            return self.plan
+        is_same = len(group) == len(self._seen) and all(
+            map(operator.is_, group.values(), self._seen)
+        )
         try:
-            self._rebuild(group)
+            lr = rates.next_rate(group)
+            if not (is_same and lr == self._lr):
+                self._rebuild(group, lr)
         except (ValueError, TypeError) as error:
             raise placed(error, self._index) from None
         return self.plan
 
-    def _rebuild(self, group: Group) -> None:
-        spelling = self._spelling
+    def _rebuild(self, group: Group, lr: Any) -> None:
+        spelling = self._spelling.of_group(group)
         if group.keys() != self._keys:
-            spelling.check_keys(group.keys() - self._keys)
+            spelling.check_keys({k: x for k, x in group.items() if k not in self._keys})
             spelling.respell(group, group)
             self._keys = set(group)
-        spelling.pin(group, group.get("lr"))
-        given = {k: x for k, x in group.items() if k in spelling.known}
+        spelling.pin(group, lr)
+        given = {k: lr if k == "lr" else x for k, x in group.items() if k in spelling.known}
         if WRAPPED in group:
             given = {k: x for k, x in given.items() if not k.startswith("lookahead_")}
         made = spelling.recipe({k: plain(x) for k, x in given.items()})
@@ -53,7 +58,7 @@ class Planner:
         elif changes:
             rule, *modifiers = (_with(x, changes) for x in (self.plan.rule, *self.plan.modifiers))
             self.plan = Plan(rule, modifiers)
-        self._made = made
+        self._made, self._lr = made, lr
         # A tensor or a list can change while it stays the same object.
         self._seen = [] if any(map(_is_mutable, given.values())) else list(group.values())
 

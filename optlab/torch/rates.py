@@ -1,99 +1,129 @@
-"""Where a torch scheduler and a group's rate would work against each other."""
+"""A group's rate, which is the product of a base, its `lr_scale` and its schedule.
 
-import warnings
+With no scheduler, `lr` holds the whole product. A scheduler is handed the base alone, and the step
+multiplies in what `lr` then leaves out. The group records which is which, so that a checkpoint does
+too: `lr_is_scaled` for the scale, and "driven" in the record of the schedule.
+"""
+
 from typing import Any
 
 import torch
 
 from optlab.core.hyper import hyper
+from optlab.torch import scheduled
 from optlab.torch.spelling import Group
 
-_LOST = "This torch scheduler works from unscaled rates, and so loses lr_scale."
-_MAY_BE_LOST = "If this torch scheduler works from initial_lr, as LambdaLR does, it loses lr_scale."
+IS_SCALED = "lr_is_scaled"
+_SCALE = hyper(at_least=0)
+
+# These pass by a `ParamGroup`'s notice of who reads and writes it.
+_get: Any = dict.get
+_set = dict.__setitem__
 
 
-def fold_scale(group: Group, is_own_rate: bool) -> float:
-    """Multiply `lr_scale` into a new group's rate, and return it.
+def next_rate(group: Group) -> Any:
+    """The rate that the next step will use."""
+    lr = _get(group, "lr")
+    if (record := scheduled.of_rate(group)) and record["driven"]:
+        lr = record["value"] * (float(lr) / record["peak"])
+    return lr * scale_of(group) if _get(group, IS_SCALED) is False else lr
 
-    timm's schedulers set lr to a function of `initial_lr`, times `lr_scale`. So with the unscaled
-    rate there, the scale acts once, with or without them. A group that came with both an `lr`
-    and an `initial_lr` has been through this, or through a scheduler.
-    """
-    if "lr_scale" not in group or (is_own_rate and "initial_lr" in group):
+
+def schedule_factor(group: Group) -> float:
+    """What the next step multiplies the value of the rate's schedule by."""
+    if not (record := scheduled.of_rate(group)):
         return 1.0
-    scale = hyper(at_least=0).check("lr_scale", group["lr_scale"])
-    if group.get("lr") is not None:
-        group.setdefault("initial_lr", group["lr"])
-        group["lr"] = group["lr"] * scale
-    elif scale != 1:
-        warnings.warn("lr_scale has no effect without a rate to scale. Pass lr.", stacklevel=2)
-    return scale
+    factor = float(_get(group, "lr")) / record["peak"] if record["driven"] else record["scale"]
+    return factor if _get(group, IS_SCALED, True) else factor * scale_of(group)
 
 
-class Watch:
-    """Warns, once each, of two mistakes with torch's schedulers that otherwise pass in silence."""
+def scale_of(group: Group) -> float:
+    return _SCALE.check("lr_scale", _get(group, "lr_scale", 1.0))
+
+
+def start_scale(group: Group, is_own_rate: bool) -> None:
+    """Multiply `lr_scale` into the rate of a new group, and keep the base as `initial_lr`.
+
+    A group that comes with its own `lr` and an `initial_lr` has been through this, or through one
+    of timm's schedulers.
+    """
+    if "lr_scale" not in group:
+        return
+    if group.get("lr") is None:
+        if scale_of(group) != 1:
+            raise ValueError("lr_scale multiplies the rate, and there is none. Pass lr.")
+    elif not (is_own_rate and "initial_lr" in group):
+        record = scheduled.of_rate(group)
+        group.setdefault("initial_lr", record["peak"] if record else group["lr"] * 1)
+        group[IS_SCALED] = False
+        hold_scale(group, in_lr=True)
+    else:
+        group.setdefault(IS_SCALED, True)
+
+
+def hold_scale(group: Group, in_lr: bool) -> None:
+    """Move `lr_scale` into `lr` or out of it. The next step's rate stays the same."""
+    if _get(group, IS_SCALED, in_lr) == in_lr:
+        return
+    scale, base = scale_of(group), _get(group, "initial_lr")
+    _set(group, IS_SCALED, in_lr)
+    if in_lr:
+        multiply(group, scale)
+    elif (record := scheduled.of_rate(group)) and not record["driven"]:
+        record["scale"] = record["scale"] / scale if scale else 1.0
+        record["value"] = record["value"] / (scale or 1.0)
+        _set(group, "lr", record["value"])
+    elif base is not None and (scale == 0 or _get(group, "lr") == base * scale):
+        _set(group, "lr", base * 1)  # Dividing would not give the last digit back.
+    elif scale:
+        _set(group, "lr", _get(group, "lr") / scale)
+
+
+def multiply(group: Group, factor: float) -> None:
+    """Multiply the rate, and any schedule that it shows, from here on."""
+    record = scheduled.of_rate(group)
+    _set(group, "lr", _get(group, "lr") * factor)
+    if record and not record["driven"]:
+        record.update(scale=record["scale"] * factor, value=_get(group, "lr"))
+
+
+def hand_over_schedule(group: Group) -> None:
+    """Put the schedule's peak in `lr`, for a scheduler to work from. The rate stays the same."""
+    record = scheduled.of_rate(group)
+    if record is None:
+        _get(group, scheduled.KEY, {}).pop("lr", None)  # A number has taken its place.
+    elif not record["driven"]:
+        scale = record["scale"]
+        _set(group, "lr", record["peak"] * scale)
+        record.update(driven=True, scale=1.0, value=record["value"] / (scale or 1.0))
+
+
+def end_schedule(group: Group) -> None:
+    """Keep the rate where its schedule has brought it."""
+    if (record := scheduled.of_rate(group)) and record["driven"]:
+        _set(group, "lr", _get(group, "lr") * (record["value"] / record["peak"]))
+    del group[scheduled.KEY]["lr"]
+
+
+class SharedTensors:
+    """Gives each group its own copy of a tensor setting, which follows the caller's tensor.
+
+    Schedulers change a tensor in place, so groups that held the same one would undo each other.
+    """
 
     def __init__(self) -> None:
-        self._scaled: dict[int, tuple[float, float]] = {}
-        self._resumed: list[float] | None = None
-        self._is_new = True
+        self._followed: list[tuple[Group, str, torch.Tensor]] = []
+        self._seen: list[float] = []
 
-    def added(self, index: int, group: Group) -> None:
-        if unscaled := group.get("initial_lr", group.get("lr")):
-            self._scaled[index] = float(unscaled), float(group.get("lr_scale", 1))
+    def add(self, group: Group, given: Group, known: frozenset[str]) -> None:
+        for key, x in given.items():
+            if torch.is_tensor(x) and x.numel() == 1 and key in known:
+                self._followed.append((group, key, x))
+                self._seen.append(x.item())
 
-    def loaded(self, optimizer: torch.optim.Optimizer) -> None:
-        groups, self._is_new = optimizer.param_groups, False
-        was_scheduled = all("initial_lr" in group and "lr_scale" not in group for group in groups)
-        waiting = was_scheduled and not _is_driven(optimizer)
-        self._resumed = [float(group["lr"]) for group in groups] if waiting else None
-
-    def stepping(self, optimizer: torch.optim.Optimizer) -> None:
-        resumed, self._resumed = self._resumed, None
-        is_first, self._is_new = self._is_new, False
-        if not _is_driven(optimizer):
-            return
-        if not resumed and all(scale == 1 for _, scale in self._scaled.values()):
-            return
-        rates = [float(group["lr"]) for group in optimizer.param_groups]
-        if resumed and rates[: len(resumed)] != resumed:
-            warnings.warn(
-                f"A scheduler made after load_state_dict changed the loaded rates {resumed} to "
-                f"{rates}. To resume, make the scheduler first, and then load both states.",
-                stacklevel=5,  # Past step, and torch's two wrappers of it.
-            )
-        if verdict := self._verdict(optimizer.param_groups, is_first):
-            self._scaled = {}
-            warnings.warn(
-                f"{verdict} Use one of timm's, or before making it set group['initial_lr'] = "
-                "group['lr'] in each group. For OneCycleLR, CyclicLR and SWALR, give a list of "
-                "scaled rates.",
-                stacklevel=5,  # Past step, and torch's two wrappers of it.
-            )
-
-    def _verdict(self, groups: list[Group], is_first: bool) -> str | None:
-        """What to say of the scheduler. It is out of reach, so it is judged by what it has set."""
-        known = [(groups[i], *pair) for i, pair in self._scaled.items() if i < len(groups)]
-        if len({scale for _, _, scale in known}) > 1:
-            shares = [group["lr"] / unscaled for group, unscaled, _ in known]
-            targets = [g.get("swa_lr", g.get("max_lr", g["lr"])) for g, _, _ in known]
-            wanted = [unscaled * scale for _, unscaled, scale in known]
-            is_levelled = _are_equal(targets) and not _are_equal(wanted)
-            return _LOST if is_levelled or _are_equal(shares) else None
-        # With one scale there are no groups to compare, and only the first step tells anything.
-        for group, unscaled, scale in known if is_first else ():
-            held = (group.get(key, 0) for key in ("lr", "initial_lr", "max_lr"))
-            if scale != 1 and not any(_are_equal([x, unscaled * scale]) for x in held):
-                return _LOST if group["lr"] == unscaled else _MAY_BE_LOST
-        return None
-
-
-def _are_equal(rates: list[Any]) -> bool:
-    """Whether all are one positive number, but for rounding."""
-    least, most = float(min(rates)), float(max(rates))
-    return most > 0 and most - least <= 1e-6 * most
-
-
-def _is_driven(optimizer: torch.optim.Optimizer) -> bool:
-    """Whether a torch scheduler has been made for it. Each wraps `step`, to count the calls."""
-    return "step" in vars(optimizer)
+    def follow(self) -> None:
+        for i, (group, key, x) in enumerate(self._followed):
+            if (value := x.item()) != self._seen[i]:
+                is_scaled = key == "lr" and _get(group, IS_SCALED)
+                _set(group, key, x.detach() * (scale_of(group) if is_scaled else 1))
+                self._seen[i] = value

@@ -4,6 +4,7 @@ A step streams the whole model through the processor's caches, so the Python aro
 cold. The general route then costs a millisecond, which is as much as a quarter of an SGD step.
 """
 
+import operator
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -48,6 +49,7 @@ class _Part:
         }
         self._counts = [_spelt(k) for k in program.count_names]
         self._width = len(state[params[0]])
+        self._objects = self._objects_of([state[p] for p in params])
         self._starts = [p.data_ptr() for p in params]
         # What torch.compile checks its inputs with: type, device, dtype, shape and strides.
         self._guard = torch._C._dynamo.guards.TensorGuards(
@@ -60,6 +62,9 @@ class _Part:
         columns = {"w": self._params, "g": [p.grad for p in self._params]}
         return columns | {k: [own[key] for own in held] for k, key in self._slots.items()}
 
+    def _objects_of(self, held: list[Slots]) -> list[Any]:
+        return [*held, *(own[key] for key in self._slots.values() for own in held)]
+
     def ready(self, plans: list[Plan], state: Any, memory: TorchMemory) -> Any:
         """The slots, columns and table for this step, or None if anything has been changed."""
         batch, held = self.batch, [*map(state.get, self._params)]
@@ -69,6 +74,8 @@ class _Part:
             return None
         if set(map(len, held)) != {self._width}:
             return None
+        if not all(map(operator.is_, self._objects_of(held), self._objects)):
+            return None  # A script has put other slots there, which two parameters may share.
         for key in self._counts:
             (count,) = {own[key] for own in held}
             if type(count) is not int:
@@ -120,7 +127,7 @@ class Repeat:
             for name, count in part.batch.run(columns, columns, self._memory, table).items():
                 key = _spelt(name)
                 for own in held:
-                    own[key] = count
+                    dict.__setitem__(own, key, count)
         return True
 
 

@@ -1,119 +1,129 @@
 """optlab's schedules inside parameter groups.
 
-A group holds only numbers, as loggers and `torch.load` expect: each is the next step's value. The
-schedules are kept apart, and what they remember is in the group under "scheduled".
+A group holds only numbers, as loggers and `torch.load` expect. The optimizer keeps a list of the
+schedules, and under "scheduled" a group has a record for each place that follows one:
+
+    source   the schedule's index in that list
+    memory   what the schedule remembers, such as a plateau's best metric
+    step     the step that `value` is for
+    value    the schedule's value times `scale`. The place shows it, unless the record is `driven`.
+    peak     the base that a scheduler is given to work from
+    driven   whether a scheduler writes the place, and the step multiplies by value / peak
+
+A schedule stands aside while its place holds a number that somebody else has put there.
 """
 
-import warnings
-from collections.abc import Iterable
+import copy
 from typing import Any
 
 import numpy as np
 
 from optlab.core.hyper import hyper
-from optlab.core.schedules import Schedule, as_schedule
+from optlab.core.schedules import Schedule, as_schedule, highest, peak
 from optlab.torch.spelling import Group
 
 KEY = "scheduled"
-Schedules = dict[str, Schedule]
+Record = dict[str, Any]
 
 # The arguments for which a list stands for a tuple, and not for a value at each step.
 _SEQUENCES = ("betas", "betas_1d", "eps", "etas", "ns_coefficients", "step_sizes")
 
 
-class Register:
-    """Each group's schedules. A script may drop, reorder or copy groups, so their places and their
-    identities say nothing. A group is known by the dict that it holds under `KEY`.
-    """
-
-    def __init__(self, entries: Iterable[tuple[dict[str, Any], Schedules]] = ()) -> None:
-        self._entries = {id(records): (records, schedules) for records, schedules in entries}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Register, (list(self._entries.values()),)
-
-    def add(self, group: Group, schedules: Schedules) -> None:
-        if schedules:
-            self._entries[id(group[KEY])] = group[KEY], schedules
-
-    def of(self, group: Group) -> Schedules:
-        return self._entries.get(id(group.get(KEY)), (None, {}))[1]
-
-
-def find(group: Group, known: frozenset[str]) -> Schedules:
+def find(group: Group, known: frozenset[str]) -> dict[str, Schedule]:
     """The schedules among a group's values, by place: "lr", or "betas.0" inside a tuple."""
     found = {}
-    for key in known.intersection(group):
-        value = group[key]
+    for key in sorted(known.intersection(group)):
+        value = dict.get(group, key)
         parts = enumerate(value) if key == "betas" and isinstance(value, tuple | list) else ()
         for place, x in {key: value, **{f"{key}.{i}": x for i, x in parts}}.items():
             per_step = isinstance(x, list | np.ndarray) and place not in _SEQUENCES
             if (callable(x) or per_step) and (schedule := as_schedule(x)):
                 found[place] = schedule
+    if "lr" in found:  # torch's OneCycleLR and CyclicLR, as schedules, bring a momentum with them.
+        found["lr"], momentum = found["lr"].rate_and_momentum()
+        for key, place in ("momentum", "momentum"), ("betas", "betas.0"):
+            if momentum and key in known and dict.get(group, key) is not None:
+                return {place: momentum} | found
     return found
 
 
-def start(group: Group, schedules: Schedules, step: int) -> None:
-    """Put numbers in the places of the schedules."""
-    for place, schedule in schedules.items():
-        group.setdefault(KEY, {})[place] = {
-            "scale": 1.0,
-            "memory": schedule.init(),
-            "value": _read(group, place),
-        }
-    advance(group, schedules, step)
+def acting(group: Group) -> dict[str, Record]:
+    """The records of the schedules that are not standing aside, by place."""
+    records = group.get(KEY, {}).items()
+    return {at: x for at, x in records if x["driven"] or _read(group, at) == x["value"]}
 
 
-def rescale(group: Group, scale: float) -> None:
-    """Keep up a factor that has just been multiplied into the rate."""
-    if record := group.get(KEY, {}).get("lr"):
-        record.update(scale=record["scale"] * scale, value=group["lr"])
+def of_rate(group: Group) -> Record | None:
+    return acting(group).get("lr") if KEY in group else None
 
 
-def advance(group: Group, schedules: Schedules, step: int) -> None:
-    """Show the values for `step`. A value that somebody else has set ends its schedule."""
-    for place, record in list(group.get(KEY, {}).items()):
-        now = _read(group, place)
-        if place not in schedules or (now is not record["value"] and now != record["value"]):
-            del group[KEY][place]
-            continue
-        value = schedules[place].at(step, record["memory"])
-        record["value"] = record["scale"] * hyper().check(f"{place} at step {step}", value)
-        write(group, place, record["value"])
+class Schedules(list[Schedule]):
+    """An optimizer's schedules."""
+
+    def start(self, group: Group, known: frozenset[str], step: int, others: list[Group]) -> None:
+        """Put numbers in a new group's scheduled places. It joins any that `others` follow."""
+        for place, schedule in find(group, known).items():
+            if schedule not in self:
+                self.append(schedule)
+            source = self.index(schedule)
+            begun = (x for other in others for x in other.get(KEY, {}).values())
+            memory = next((x["memory"] for x in begun if x["source"] == source), schedule.init())
+            top = float(peak(schedule) or highest(schedule) or 1) if place == "lr" else 1.0
+            record = {"source": source, "memory": dict(memory), "scale": 1.0, "peak": top}
+            group.setdefault(KEY, {})[place] = record | {"driven": False}
+            self._show(group, place, step)
+
+    def advance(self, group: Group, step: int) -> None:
+        """Bring the group's values to `step`."""
+        for place, record in acting(group).items():
+            if record["step"] != step:
+                self._show(group, place, step)
+
+    def observe(self, group: Group, metric: float) -> None:
+        for record in group.get(KEY, {}).values():
+            memory = self[record["source"]].observe(record["memory"], metric)
+            record.update(memory=dict(memory), step=-1)
+
+    def _show(self, group: Group, place: str, step: int) -> None:
+        record = group[KEY][place]
+        value = self[record["source"]].at(step, record["memory"])
+        value = record["scale"] * hyper().check(f"{place} at step {step}", value)
+        record.update(value=value, step=step)
+        if not record["driven"]:
+            write(group, place, value)
 
 
-def carry_over(group: Group, loaded: Group, schedules: Schedules) -> None:
+def restored(saved: Group) -> dict[str, Record]:
+    """The records in a state dict's group. Some writers drop what is empty or unknown to them."""
+    least = {"driven": False, "memory": {}}
+    return {place: least | record for place, record in saved.get(KEY, {}).items()}
+
+
+def carry_over(group: Group, loaded: Group) -> None:
     """Let the group's schedules go on in `loaded`, which is about to replace its contents."""
-    records, saved = group.get(KEY, {}), loaded.get(KEY)
-    if saved is None:  # The checkpoint's rates were constant, or a scheduler's.
-        saved = {place: x | {"value": _read(loaded, place)} for place, x in records.items()}
-    for place in sorted(saved.keys() - schedules.keys()):
-        warnings.warn(
-            f"The checkpoint's {place} followed a schedule, which is not saved with it, and now "
-            f"stays at {_read(loaded, place)}. To go on, make the optimizer with that schedule.",
-            stacklevel=3,
-        )
-    if schedules:
-        records.clear()
-        records.update(saved)
+    records = copy.deepcopy(group.get(KEY, {}))
+    if KEY in loaded:
+        saved = loaded.pop(KEY)
+        records = {
+            place: own | saved[place] | {"source": own["source"], "step": -1}
+            for place, own in records.items()
+            if place in saved
+        }
+    else:  # The checkpoint's values were constant, or a scheduler's.
+        for place, record in records.items():
+            record.update(value=_read(loaded, place), step=-1)
+    if KEY in group:
         loaded[KEY] = records
-    else:
-        loaded.pop(KEY, None)
-
-
-def observe(group: Group, schedules: Schedules, metric: float) -> None:
-    for place, record in group.get(KEY, {}).items():
-        if place in schedules:
-            record["memory"] = dict(schedules[place].observe(record["memory"], metric))
 
 
 def _read(group: Group, place: str) -> Any:
     key, _, index = place.partition(".")
-    return group[key][int(index)] if index else group[key]
+    value: Any = dict.get(group, key)
+    return value[int(index)] if index else value
 
 
 def write(group: Group, place: str, value: Any) -> None:
     key, _, index = place.partition(".")
     if index:
         value = tuple(value if i == int(index) else x for i, x in enumerate(group[key]))
-    group[key] = value
+    dict.__setitem__(group, key, value)

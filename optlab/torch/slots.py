@@ -7,12 +7,69 @@ from typing import Any
 import torch
 
 from optlab.core.rule import Slots
+from optlab.torch import sharded
+from optlab.torch.convert_names import SLOTS
+
+_OURS: dict[str, list[str]] = {}
+"""The slots that each of torch's names can stand for."""
+for _table in SLOTS.values():
+    for _ours, _theirs in _table.items():
+        _OURS.setdefault(_theirs, []).append(_ours)
+_OURS |= {"exp_avg_var": ["v"], "max_exp_avg_var": ["v_max"], "grad_sum_sq": ["v"], "x0": ["w0"]}
+
+
+class ByAnyName(dict[str, Any]):
+    """One parameter's slots, which also answer to the names that torch gives them."""
+
+    def __missing__(self, key: str) -> Any:
+        if (ours := _our_name(key, self)) is None:
+            raise KeyError(key)
+        return self[ours]
+
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(key) or _our_name(key, self) is not None
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(_our_name(key, self) or key, value)
+
+
+def _our_name(key: Any, slots: Mapping[str, Any]) -> str | None:
+    if key not in _OURS or key in slots.keys():  # noqa: SIM118
+        return None
+    if "n" in slots and key == "exp_avg_sq":  # Adan's v is the average change of the gradient.
+        return "n"
+    return next((ours for ours in _OURS[key] if ours in slots.keys()), None)  # noqa: SIM118
+
+
+def under_our_names(held: Mapping[str, Any], fresh: Slots) -> Slots:
+    """`held`, in which a slot that a script has put under torch's name replaces our own."""
+    names = {key: _our_name(key, fresh) for key in held}
+    kept = {key: x for key, x in held.items() if not names[key]}
+    moved = {ours: fresh[ours] if held[k] is None else held[k] for k, ours in names.items() if ours}
+    return kept | moved
+
+
+def shared_among(held: Mapping[str, Slots], names: set[str]) -> list[str]:
+    """The parameters that hold a slot of another's, which a step in place would write twice."""
+    owners: dict[int, str] = {}
+    return [
+        name
+        for name, own in held.items()
+        if own and {name} != {owners.setdefault(id(x), name) for x in (own, *_tensors(own, names))}
+    ]
+
+
+def _tensors(own: Slots, names: set[str]) -> list[torch.Tensor]:
+    return [x for key, x in own.items() if key in names and isinstance(x, torch.Tensor)]
 
 
 def for_core(own: Slots, names: set[str]) -> Slots:
     """Those of the slots that are in `names`. A wrapper may keep others beside them."""
     slots = dict(own) if own.keys() <= names else {k: x for k, x in own.items() if k in names}
-    slots["t"] = slots.pop("step")
+    slots["t"] = int(slots.pop("step"))  # A script may reset it to a tensor, as torch's is.
     return slots
 
 
@@ -40,7 +97,7 @@ def filled(fresh: Slots, held: Mapping[str, Any], owner: str) -> Slots:
                 "for a parameter of another shape, or with other settings."
             )
         if torch.is_tensor(model):
-            model.copy_(x.detach() if torch.is_tensor(x) else x)
+            model.copy_(sharded.laid_out(x.detach(), model) if torch.is_tensor(x) else x)
         else:
             result[key] = type(model)(x)
     return result

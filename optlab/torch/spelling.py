@@ -2,19 +2,25 @@
 
 import difflib
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from optlab.core.errors import UnknownKeyword
 from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
+from optlab.core.quirks import compose
+from optlab.core.registry import RULES, inherited
 from optlab.core.setup import Setup
-from optlab.dialects import dialect
+from optlab.dialects import catalog, dialect
 from optlab.dialects.library import Recipe, unpack
 
 Group = dict[str, Any]
 
+RULE = "rule"
+"""The key by which a group names a rule of its own."""
+
 _PATTERN = "group_pattern"
+_NOT_RULE = ("optimizer", "optim", "opt", "algorithm")
 _SYNONYMS = {"learningrate": "lr", "epsilon": "eps", "wd": "weight_decay"}
 
 
@@ -28,6 +34,33 @@ class Spelling:
     known: frozenset[str]
     """The keys that have a meaning. Any other is somebody's label, unless it looks like a slip."""
 
+    _others: dict[tuple[str, str], "Spelling"]
+    """The spellings of groups with another rule, by the key and the value that mark them."""
+
+    def of_group(self, group: Group) -> "Spelling":
+        """The spelling of the rule that steps this group."""
+        if (name := group.get(RULE)) is not None:
+            if (RULE, name) not in self._others:
+                self._others[RULE, name] = self._for_rule(name)
+            return self._others[RULE, name]
+        return self._others.get((_PATTERN, group.get(_PATTERN, "")), self)
+
+    def name_rule(self, group: Group) -> "Spelling":
+        """`of_group` for a new group. A rule that is given as an object is replaced by its name."""
+        if not isinstance(group.get(RULE), str | None):
+            rule = group[RULE]
+            other = (
+                self._for_rule(rule) if isinstance(rule, type) else Ours(catalog.create(rule), {})
+            )
+            taken = sum(name.partition("#")[0] == other.label for _, name in self._others)
+            group[RULE] = f"{other.label}#{taken}" if taken else other.label
+            self._others[RULE, group[RULE]] = other
+        return self.of_group(group)
+
+    def _for_rule(self, rule: Any) -> "Spelling":
+        """Another rule, with its own defaults, and the keywords that the optimizer was given."""
+        raise NotImplementedError
+
     @property
     def label(self) -> str:
         return f"{self.like} {self.name}" if self.like else self.name
@@ -38,6 +71,10 @@ class Spelling:
     def pin(self, group: Group, peak_lr: Any) -> None:
         """Record in a group whatever must not follow its rate from here on."""
 
+    def updated(self, saved: Group) -> Group:
+        """A saved group's values, with those that its run had for settings added since."""
+        return saved
+
     def recipe(self, values: Group) -> Recipe:
         raise NotImplementedError
 
@@ -47,10 +84,13 @@ class Spelling:
     def optimizer(self, made: Recipe) -> Optimizer:
         return Optimizer(self.name, made.rule, made.settings, made.quirks, self.like)
 
-    def check_keys(self, keys: Iterable[Any]) -> None:
+    def check_keys(self, values: Mapping[Any, Any]) -> None:
         meaningful = self.known | {"lr_scale"}
-        for key in (k for k in keys if isinstance(k, str) and k not in meaningful):
-            if meant := next((k for k in sorted(meaningful) if _is_slip(key, k)), None):
+        for key in (k for k in values if isinstance(k, str) and k not in meaningful):
+            meant = next((k for k in sorted(meaningful) if _is_slip(key, k)), None)
+            if key in _NOT_RULE and isinstance(values[key], str) and values[key].lower() in RULES:
+                meant = None if values[key].lower() == self.name else RULE
+            if meant:
                 raise UnknownKeyword(
                     f"{self.label} has no hyperparameter {key!r}. Did you mean {meant!r}? If it "
                     "is a label of your own, choose a more distinct one.",
@@ -69,7 +109,9 @@ def _is_slip(key: str, meant: str) -> bool:
 class Ours(Spelling):
     """An optimizer's own keywords, with beta1, beta2... as the `betas` that schedulers cycle."""
 
-    def __init__(self, opt: Setup) -> None:
+    def __init__(self, opt: Setup, given: Mapping[str, Any]) -> None:
+        """`given` are the keywords that the caller chose, which a group's own rule inherits."""
+        self._given = dict(given)
         self.name, self.like, self._rule, self._quirks = opt.name, opt.like, opt.base, opt.quirks
         self._keywords = {k: x for k, x in opt.keywords.items() if k not in ("groups", "fused")}
         numbered = (f"beta{i}" for i in itertools.count(1))
@@ -84,18 +126,17 @@ class Ours(Spelling):
         # A library's arguments can give a group another rule, or other quirks.
         members = {group.pattern: opt._member(group) for group in reversed(opt.groups)}
         self._others = {
-            pattern: Ours(member)
+            (_PATTERN, pattern): Ours(member, {})
             for pattern, member in members.items()
             if (member.base, member.quirks) != (opt.base, opt.quirks)
         }
-        if self._others:
-            self.known = self.known.union({_PATTERN}, *(x.known for x in self._others.values()))
 
     def of_pattern(self, pattern: str, settings: Group) -> Group:
         """The parameter group that stands for one of the optimizer's `groups`."""
-        if pattern in self._others:
-            return self._others[pattern].defaults | {_PATTERN: pattern}
-        return dict(settings)
+        return {_PATTERN: pattern} if (_PATTERN, pattern) in self._others else dict(settings)
+
+    def _for_rule(self, rule: Any) -> Spelling:
+        return Ours(catalog.create(rule, **inherited(rule, self._given)), {})
 
     def respell(self, group: Group, defaults: Group) -> None:
         if self._numbered and not self._betas and "betas" in group:
@@ -110,9 +151,12 @@ class Ours(Spelling):
         if mode == "corrected" and group.get("peak_lr") is None and peak_lr is not None:
             group["peak_lr"] = float(peak_lr)
 
+    def updated(self, saved: Group) -> Group:
+        if "layout" in self.known and "layout" not in saved and "use_muon" in saved:
+            saved = saved | {"use_muon": None}  # It was only a label when this was saved.
+        return compose(self._rule, self._quirks).former_settings(saved) | saved
+
     def recipe(self, values: Group) -> Recipe:
-        if other := self._others.get(values.get(_PATTERN, "")):
-            return other.recipe({k: x for k, x in values.items() if k in other.known})
         settings = self._keywords | values
         if self._betas:
             betas = unpack("betas", settings.pop("betas"), len(self._betas))
@@ -137,7 +181,12 @@ class Theirs(Spelling):
         arguments = library.checked(name, entry, dict.fromkeys(self._required, ...) | given)
         defaults = {k: p.default for k, p in parameters.items()} | arguments
         self.defaults = {k: v for k, v in defaults.items() if v is not ...}
-        self.known = frozenset(parameters)
+        self.known, self._given, self._others = frozenset(parameters), given, {}
+
+    def _for_rule(self, rule: Any) -> Spelling:
+        library = dialect(str(self.like))
+        takes = library.find(library.optimizers, rule).parameters
+        return Theirs(library.name, rule, {k: x for k, x in self._given.items() if k in takes})
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k != "_build"}

@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import warnings
 
 import pytest
 import torch
@@ -185,32 +184,6 @@ def test_lr_scale_acts_exactly_once(drive, share):
     assert [1 - model.position[0, 0], 1 - model.norm.weight[0]] == [share / 8, share / 2]
 
 
-@pytest.mark.parametrize(
-    "drive",
-    [
-        lambda o: lr_scheduler.LambdaLR(o, lambda step: 0.5),
-        lambda o: lr_scheduler.CosineAnnealingWarmRestarts(o, 5),
-        lambda o: lr_scheduler.OneCycleLR(o, 1.0, total_steps=10),
-    ],
-)
-def test_a_torch_scheduler_that_loses_lr_scale_is_warned_of_once(drive):
-    _, optimizer = layered_sgd()
-    drive(optimizer)
-    with pytest.warns(UserWarning, match="loses lr_scale"):
-        optimizer.step()
-    optimizer.step()
-
-
-def test_the_warnings_advice_keeps_lr_scale():
-    _, optimizer = layered_sgd()
-    before = rates(optimizer)
-    for group in optimizer.param_groups:
-        group["initial_lr"] = group["lr"]
-    lr_scheduler.LambdaLR(optimizer, lambda step: 0.5)
-    optimizer.step()
-    assert rates(optimizer) == [lr / 2 for lr in before]
-
-
 def test_corrected_decay_is_relative_to_the_constructors_rate():
     w = parameter([1.0])
     optimizer = create_optimizer_v2([{"params": w, "lr": 0.25}], "sgdc", lr=0.5, weight_decay=1.0)
@@ -272,47 +245,12 @@ def test_plateau_noise_is_bounded_and_does_not_build_up(kind):
     assert all(0 < abs(lr - 1) < 0.25 for lr in found[1:-1])
 
 
-def test_plateau_at_epoch_0_does_as_timm_and_says_so():
-    optimizer, scheduler = plateau()
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        scheduler.step(0, 1.0)
-    assert "Count epochs from 1" in str(caught[0].message)
-    assert rates(optimizer) == [0]
-
-
-def scaled_sgd(*pairs):
-    groups = [{"params": parameter([0.0]), "lr": lr, "lr_scale": scale} for lr, scale in pairs]
-    return create_optimizer_v2(groups, "sgd")
-
-
-@pytest.mark.parametrize(
-    ("pairs", "drive"),
-    [
-        ([(1.0, 0.5)], lambda o: lr_scheduler.LambdaLR(o, lambda step: step / 10)),
-        ([(1.0, 0.5)], lambda o: lr_scheduler.OneCycleLR(o, 1.0, total_steps=10)),
-        ([(1.0, 0.5), (3.0, 1)], lambda o: lr_scheduler.OneCycleLR(o, 1.0, total_steps=10)),
-        ([(1.0, 0.5), (1.0, 1)], lambda o: torch.optim.swa_utils.SWALR(o, 0.1)),
-    ],
-)
-def test_a_lost_scale_is_noticed_in_a_lone_group_and_among_unequal_rates(pairs, drive):
-    optimizer = scaled_sgd(*pairs)
-    drive(optimizer)
-    with pytest.warns(UserWarning, match="loses lr_scale"):
-        optimizer.step()
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "drive",
-    [lambda o: lr_scheduler.StepLR(o, 1), lambda o: lr_scheduler.OneCycleLR(o, 0.5, total_steps=9)],
-)
-def test_a_lone_group_that_keeps_its_scale_is_not_warned_of(drive):
-    optimizer = scaled_sgd((1.0, 0.5))
-    scheduler = drive(optimizer)
-    for _ in range(2):
-        optimizer.step()
-        scheduler.step()
-    assert rates(optimizer)[0] < 0.5
+def test_plateau_with_no_warm_up_may_count_epochs_from_0():
+    optimizer, scheduler = plateau(patience_t=0)
+    scheduler.step(0, 1.0)
+    assert rates(optimizer) == [1]
+    scheduler.step(1, 1.0)
+    assert rates(optimizer) == [0.1]
 
 
 def test_lr_scale_acts_on_an_inherited_rate_and_on_timms_unscaled_checkpoint():

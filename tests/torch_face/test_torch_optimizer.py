@@ -227,7 +227,7 @@ def test_groups_by_pattern_step_as_in_the_pure_api(name, options, own):
 
 
 def test_a_pattern_that_matches_nothing_is_named():
-    with pytest.warns(UserWarning, match="'bias' matches no"):
+    with pytest.raises(ValueError, match="'bias' matches no"):
         create(Layered(), "adamw", groups=[("bias", {"weight_decay": 0})])
 
 
@@ -301,6 +301,7 @@ def test_each_evaluation_of_a_step_sees_the_same_dropout():
     optimizer = create([w], "sam")
 
     def closure():
+        optimizer.zero_grad()
         draws.append(torch.rand(()).item())
         w.square().sum().backward()
 

@@ -6,7 +6,6 @@ import pathlib
 import pytest
 import torch
 from face_inputs import assert_near, assert_same, copies, parameter, push, random_parameters, train
-from torch.optim.lr_scheduler import LinearLR
 
 import optlab
 from optlab.torch import create, create_optimizer_v2, from_torch
@@ -99,24 +98,6 @@ def test_a_warm_up_resumes_where_it_was():
     assert path == [0.5, 0.5 + 0.625, 0.5 + 0.625 + 0.75]
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_torch_scheduler_made_after_loading_is_pointed_out():
-    w = parameter([0.0])
-    first, right, wrong = (create([w], "sgd", lr=1.0) for _ in range(3))
-    scheduler = LinearLR(first, 0.25, total_iters=6)
-    for _ in range(2):
-        first.step()
-        scheduler.step()
-    LinearLR(right, 0.25, total_iters=6).load_state_dict(scheduler.state_dict())
-    right.load_state_dict(first.state_dict())
-    push(right, (w, -1))
-    assert w.item() == pytest.approx(0.5)
-    wrong.load_state_dict(first.state_dict())
-    LinearLR(wrong, 0.25, total_iters=6).load_state_dict(scheduler.state_dict())
-    with pytest.warns(UserWarning, match="make the scheduler first"):
-        wrong.step()
-
-
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -159,7 +140,6 @@ def test_a_checkpoint_of_timms_own_class_resumes(case):
         ("kron", {"like": "timm"}, {}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:A scheduler may")
 def test_from_torch_goes_on_from_the_face(name, options, own):
     live = random_parameters()
     groups = [{"params": live["weight"]}, {"params": live["bias"], **own}]
@@ -182,13 +162,6 @@ def test_a_schedule_goes_on_from_a_checkpoint_that_had_none():
     assert ours.param_groups[0]["lr"] == 3
     push(ours, (w, 1))
     assert ours.param_groups[0]["lr"] == 4
-
-
-def test_a_schedule_left_out_on_resuming_is_pointed_out():
-    w = parameter([0.0])
-    saved = create([w], "sgd", lr=[0.25, 0.5]).state_dict()
-    with pytest.warns(UserWarning, match="lr followed a schedule.*stays at 0.25"):
-        create([w], "sgd").load_state_dict(saved)
 
 
 def test_a_checkpoint_stripped_of_its_shared_slots_is_refused():

@@ -43,9 +43,9 @@ class TimmOptimizer(Optimizer):
         super().__init__(params, Timms(self._entry, defaults | kwargs), fused)
 
     @classmethod
-    def _of(cls, params: Any, spelling: Timms, fused: bool | None) -> "TimmOptimizer":
+    def _of(cls, params: Any, spelling: Timms, fused: bool | None, model: Any) -> "TimmOptimizer":
         made = cls.__new__(cls)
-        Optimizer.__init__(made, params, spelling, fused)
+        Optimizer.__init__(made, params, spelling, fused, model)
         return made
 
     @torch.no_grad()

@@ -1,7 +1,6 @@
 """timm's PlateauLRScheduler: torch's ReduceLROnPlateau, with a warm-up and noise."""
 
 import copy
-import warnings
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from optlab.dialects.scheduling import choice, count, number
 
 
 class PlateauLRScheduler:
-    """Call `step(epoch, metric)` after each epoch, counting from 1. It multiplies `lr_scale` in.
+    """Call `step(epoch, metric)` after each epoch. It multiplies `lr_scale` in.
 
     Up to epoch `warmup_t` the rate rises from `warmup_lr_init`. After that it is multiplied by
     `decay_rate` whenever the metric has not improved for more than `patience_t` epochs.
@@ -72,14 +71,9 @@ class PlateauLRScheduler:
 
     def step(self, epoch: Any, metric: Any = None) -> None:
         groups, start = self.optimizer.param_groups, self.warmup_lr_init
-        if epoch <= self.warmup_t:
-            if not self.warmup_t:
-                warnings.warn(
-                    "As in timm, epoch 0 is part of the warm-up even if there is none, so the "
-                    f"rate is now {start}. Count epochs from 1: step(epoch + 1, metric).",
-                    stacklevel=2,
-                )
-            slopes = [(x - start) / (self.warmup_t or 1) for x in self.base_values]
+        # With no warm-up, timm's would set the rate to `warmup_lr_init` at epoch 0, for good.
+        if self.warmup_t and epoch <= self.warmup_t:
+            slopes = [(x - start) / self.warmup_t for x in self.base_values]
             self.update_groups([start + float(detached(epoch)) * slope for slope in slopes])
             return
         for group, lr in zip(groups, self.restore_lr or (), strict=False):

@@ -19,6 +19,7 @@ class Timms(Theirs):
     def __init__(self, name: str, given: Mapping[str, Any]) -> None:
         # These choose a kernel or a log, and not the values.
         super().__init__("timm", name, {k: x for k, x in given.items() if k != "verbose"})
+        self._chosen = self._given
         self._arguments, defaults = self.known, self.defaults
         lr = defaults.get("lr")
         top = None if lr is None else float(peak(as_schedule(lr) or lr))
@@ -39,9 +40,14 @@ class Timms(Theirs):
         """With the prefixes and the defaults of `create_optimizer_v2`."""
         name, arguments, lookahead = timm.resolve(name, given)
         spelling = cls(name, arguments)
+        spelling._chosen = {k: x for k, x in given.items() if x is not None}
         if lookahead:
             spelling.defaults |= LOOKAHEAD
         return spelling
+
+    def _for_rule(self, rule: Any) -> "Timms":
+        takes = Timms.of_factory(rule, {}).known
+        return Timms.of_factory(rule, {k: x for k, x in self._chosen.items() if k in takes})
 
     def recipe(self, values: Group) -> Recipe:
         arguments = {k: x for k, x in values.items() if k in self._arguments}

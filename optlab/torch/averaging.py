@@ -1,0 +1,81 @@
+"""Swapping the weights that a rule trains for the average that it offers, and back.
+
+While the model holds the average, a parameter's state holds its training point, so a checkpoint
+made then loses nothing.
+"""
+
+from collections.abc import Iterator
+
+import torch
+
+from optlab.core import precision
+from optlab.core.plan import Plan
+from optlab.core.rule import Rule, Slots
+from optlab.core.state import rule_slots
+from optlab.torch import slots
+from optlab.torch.gathering import TorchState
+from optlab.torch.spelling import Group
+from optlab.torch.stepping import Stepper
+
+MODE = "train_mode"
+"""The key, in a group that keeps an average, of whether it is at the training point."""
+
+POINT = "eval.training_point"
+
+
+def averages(plan: Plan) -> bool:
+    """Whether the weights to evaluate are other than those that are trained."""
+    has_ema = any(modifier.namespace == "ema" for modifier in plan.modifiers)
+    return has_ema or type(plan.rule).evaluate is not Rule.evaluate
+
+
+def is_evaluating(groups: list[Group]) -> bool:
+    return any(group.get(MODE) is False for group in groups)
+
+
+@torch.no_grad()
+def to_average(groups: list[Group], state: TorchState, stepper: Stepper) -> None:
+    for group, plan in zip(groups, stepper.plans(groups), strict=True):
+        if not averages(plan):
+            continue
+        group[MODE] = False
+        for p, own in _stepped(group, state):
+            if POINT not in own:
+                point = p.detach().clone()
+                average = _average(point, own, plan, stepper)
+                own[POINT] = point
+                p.copy_(average)
+
+
+@torch.no_grad()
+def to_training_point(
+    groups: list[Group], state: TorchState, stepper: Stepper, carry_edits: bool = True
+) -> None:
+    """What was done to the average meanwhile is done to the training point, or else stands."""
+    for group, plan in zip(groups, stepper.plans(groups), strict=True):
+        if group.get(MODE) is not False:
+            continue
+        for p, own in _stepped(group, state):
+            if POINT in own:
+                point = own[POINT].to(p)
+                average = _average(point, own, plan, stepper)
+                if carry_edits:
+                    p.copy_(torch.where(p == average, point, point + (p - average)))
+                elif torch.equal(p, average):
+                    p.copy_(point)
+                del own[POINT]
+        group[MODE] = True
+
+
+def _stepped(group: Group, state: TorchState) -> Iterator[tuple[torch.Tensor, Slots]]:
+    return ((p, state[p]) for p in group["params"] if "step" in state.get(p, ()))
+
+
+def _average(point: torch.Tensor, held: Slots, plan: Plan, stepper: Stepper) -> torch.Tensor:
+    own = slots.for_core(held, stepper.slot_names)
+    own = {key: x.to(point.device) if torch.is_tensor(x) else x for key, x in own.items()}
+    x = own.get("ema.average")
+    if x is None:
+        kept = rule_slots(own) | rule_slots(stepper.shared)
+        x = plan.rule.evaluate(precision.read(point, own), kept)
+    return precision.narrow(x, point)

@@ -1,0 +1,48 @@
+"""A class for each rule, for trainers that make the optimizer themselves."""
+
+import copyreg
+import functools
+from typing import Any, ClassVar
+
+from optlab.core.registry import OptimizerLike
+from optlab.dialects import catalog
+from optlab.torch import factory
+from optlab.torch.optimizer import Optimizer
+
+
+class _Made(type):
+    """The type of these classes. No module lists them, so they pickle as a call."""
+
+
+class _OfRule(Optimizer):
+    _rule: ClassVar[tuple[OptimizerLike, str | None]]
+
+    def __init__(self, params: Any, lr: Any = None, **hyperparameters: Any) -> None:
+        rule, like = self._rule
+        given = hyperparameters if lr is None else {"lr": lr} | hyperparameters
+        factory.set_up(self, params, rule, like, given)
+
+
+def optimizer_class(optimizer: OptimizerLike, /, like: str | None = None) -> type[Optimizer]:
+    """A `torch.optim.Optimizer` subclass for a rule, called as `cls(params, lr, **keywords)`.
+
+    It takes the parameters and the keywords that `create` takes.
+    """
+    rule: Any = optimizer.lower() if isinstance(optimizer, str) else optimizer
+    return _class(rule, like)
+
+
+@functools.cache
+def _class(optimizer: OptimizerLike, like: str | None) -> Any:
+    info = catalog.get_optimizer_info(optimizer, like=like)
+    name = optimizer if isinstance(optimizer, str) else info.name
+    body = {"_rule": (optimizer, like), "__doc__": info.summary, "__module__": "optlab.torch"}
+    return _Made("".join(word[:1].upper() + word[1:] for word in name.split("_")), (_OfRule,), body)
+
+
+def _pickled(cls: Any) -> Any:
+    """A reader's subclass has a name to be found by."""
+    return (optimizer_class, cls._rule) if "_rule" in vars(cls) else cls.__qualname__
+
+
+copyreg.pickle(_Made, _pickled)

@@ -1,0 +1,49 @@
+"""An optimizer that a `ZeroRedundancyOptimizer` has made, for one process's parameters."""
+
+import sys
+from typing import Any
+
+from optlab.core.plan import Plan
+from optlab.torch import callers
+from optlab.torch.naming import names_of
+from optlab.torch.param_group import ParamGroup
+from optlab.torch.spelling import Group
+
+
+def maker() -> Any:
+    """The `ZeroRedundancyOptimizer` that is making this optimizer, or None."""
+    module = sys.modules.get("torch.distributed.optim")
+    return module and callers.nearest(module.ZeroRedundancyOptimizer, 12)
+
+
+def check(plan: Plan, label: str) -> None:
+    """Refuse a step that depends on parameters which this process cannot see."""
+    causes = [label] if plan.rule.whole_tree or plan.rule.needs_loss else []
+    causes += [next(iter(m.hypers)) for m in plan.modifiers if m.whole_tree]
+    if causes := [cause for cause in causes if cause != "accumulate"]:
+        clip = " To clip, call torch.nn.utils.clip_grad_norm_." * ("clip_norm" in causes)
+        raise ValueError(
+            f"{causes[0]} needs all the parameters at once, and ZeroRedundancyOptimizer shows "
+            f"each process only its own. Use FSDP2's fully_shard, or plain DDP.{clip}"
+        )
+
+
+def names(outer: Any) -> dict[Any, str]:
+    """The name that each parameter would have in an optimizer of them all."""
+    found: dict[Any, str] = {}
+    for group in outer.param_groups:
+        for i, p in enumerate(group["params"]):
+            found[p] = labels[i] if (labels := names_of(group)) else str(len(found))
+    return found
+
+
+def join(outer: Any, groups: list[Group]) -> None:
+    """Let the outer optimizer's groups be the ones that schedulers take over.
+
+    It copies their values into ours before each step, and back after it.
+    """
+    for i, group in enumerate(groups):
+        values = {k: x for k, x in group.items() if k not in ("params", "param_names")}
+        shown = ParamGroup(outer.param_groups[i] | values)
+        vars(shown).update(vars(group))
+        outer.param_groups[i], groups[i] = shown, dict(group)

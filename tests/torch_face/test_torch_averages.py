@@ -1,0 +1,103 @@
+"""`eval`, `train` and `evaluating`, and checkpoints made in either mode."""
+
+import pytest
+import torch
+from face_inputs import assert_same, parameter, push
+
+from optlab.torch import create, from_torch
+
+AVERAGING = pytest.mark.parametrize(
+    ("name", "options"), [("schedule_free_sgd", {"beta": 0.5}), ("sgd", {"ema_decay": 0.5})]
+)
+
+
+def stepped(name="schedule_free_sgd", steps=2, **options):
+    w = parameter([0.0])
+    optimizer = create([w], name, lr=1.0, **options or {"beta": 0.5})
+    push(optimizer, (w, 1), times=steps)
+    return w, optimizer
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_eval_and_train_swap_the_weights_and_may_be_repeated(fused):
+    w, optimizer = stepped(beta=0.5, fused=fused)
+    for _ in range(2):
+        optimizer.eval()
+        with optimizer.evaluating():
+            assert w.item() == -1.5
+        assert w.item() == -1.5
+    for _ in range(2):
+        optimizer.train()
+        assert w.item() == -1.75
+    push(optimizer, (w, 1), times=2)
+    assert w.item() == -3.25
+
+
+def test_the_modes_are_nothing_to_other_rules():
+    w, optimizer = stepped("sgd", maximize=False)
+    before = optimizer.state_dict()
+    optimizer.eval()
+    assert_same(optimizer.state_dict(), before)
+    push(optimizer, (w, 1))
+    assert w.item() == -3
+
+
+@AVERAGING
+def test_a_step_while_evaluating_is_refused(name, options):
+    w, optimizer = stepped(name, **options)
+    with optimizer.evaluating():
+        before = optimizer.state_dict()
+        with pytest.raises(RuntimeError, match=r"optimizer\.train\(\)"):
+            push(optimizer, (w, 1))
+        with pytest.raises(ValueError, match=r"optimizer\.train\(\)"):
+            from_torch(optimizer, {"w": w})
+        assert_same(optimizer.state_dict(), before)
+
+
+@AVERAGING
+@pytest.mark.parametrize("saved_evaluating", [False, True])
+@pytest.mark.parametrize("loaded_evaluating", [False, True])
+@pytest.mark.parametrize("model_first", [False, True])
+def test_a_checkpoint_resumes_from_either_mode_into_either(
+    name, options, saved_evaluating, loaded_evaluating, model_first
+):
+    w, optimizer = stepped(name, **options)
+    if saved_evaluating:
+        optimizer.eval()
+    weight, saved = w.detach().clone(), optimizer.state_dict()
+    v, resumed = stepped(name, steps=5, **options)
+    if loaded_evaluating:
+        resumed.eval()
+    loads = [lambda: v.data.copy_(weight), lambda: resumed.load_state_dict(saved)]
+    for load in loads if model_first else loads[::-1]:
+        load()
+    for p, each in (w, optimizer), (v, resumed):
+        push(each.train(), (p, 1), times=2)
+    assert_same((v, resumed.state_dict()), (w, optimizer.state_dict()))
+
+
+def test_loading_the_optimizer_alone_while_evaluating_brings_back_the_training_point():
+    w, optimizer = stepped()
+    saved = optimizer.state_dict()
+    optimizer.eval().load_state_dict(saved)
+    assert w.item() == -1.75
+
+
+def test_a_change_made_while_evaluating_is_kept():
+    w, optimizer = stepped()
+    with optimizer.evaluating():
+        w.data += 10
+    assert w.item() == 8.25
+
+
+def test_the_modes_give_the_weights_of_the_authors_package():
+    schedulefree = pytest.importorskip("schedulefree")
+    ours, theirs = parameter([1.0, -2.0]), parameter([1.0, -2.0])
+    optimizers = create([ours], "schedule_free_adamw"), schedulefree.AdamWScheduleFree([theirs])
+    for _ in range(3):
+        for w, optimizer in zip((ours, theirs), optimizers, strict=True):
+            optimizer.train()
+            for _ in range(2):
+                push(optimizer, (w, w.detach() ** 3))
+            optimizer.eval()
+        torch.testing.assert_close(ours, theirs, rtol=1e-12, atol=0)

@@ -1,0 +1,20 @@
+"""State dicts that an earlier version saved load whole, and go on as they did there."""
+
+import pathlib
+
+import pytest
+import released_runs
+import torch
+from face_inputs import assert_near
+
+SAVED = torch.load(pathlib.Path(__file__).with_name("released_state_dicts.pt"), weights_only=True)
+
+
+@pytest.mark.parametrize("name", released_runs.RUNS)
+def test_a_released_state_dict_goes_on(name):
+    model, optimizer, scheduler = run = released_runs.start(name)
+    for part, key in (model, "model"), (optimizer, "optimizer"), (scheduler, "scheduler"):
+        if part is not None:
+            part.load_state_dict(SAVED[name][key])
+    released_runs.train(*run, 3)
+    assert_near(model.state_dict(), SAVED[name]["later"])
