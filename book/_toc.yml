@@ -6,6 +6,7 @@ parts:
       - glob: chapters/*
   - caption: How-to
     chapters:
+      - file: howto/training-stacks
       - file: howto/port-from-timm
       - file: howto/move-a-checkpoint
       - file: howto/add-a-rule
