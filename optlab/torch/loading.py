@@ -13,14 +13,9 @@ from optlab.torch import averaging, foreign, rates, scheduled, sharded, slots
 from optlab.torch.gathering import TorchState
 from optlab.torch.naming import names_of
 from optlab.torch.planner import WRAPPED, Planner
+from optlab.torch.saving import GUESTS, SHARED
 from optlab.torch.spelling import RULE, Group
 from optlab.torch.stepping import Stepper
-
-SHARED = "shared_state"
-"""The key, in a state dict's first group, of the slots that no one parameter owns."""
-
-GUESTS = "other_slots"
-"""The key, there too, of the names of what a script or a wrapper keeps beside our slots."""
 
 _NOT_VALUES = ("params", "param_names", SHARED, GUESTS)
 

@@ -2,16 +2,25 @@
 
 import collections
 import contextlib
-import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-import numpy as np
 import torch
 
 from optlab.core import precision
 from optlab.core.plan import check_together
-from optlab.torch import averaging, frozen, loading, naming, rates, scheduled, slots, zero
+from optlab.torch import (
+    averaging,
+    frozen,
+    loading,
+    naming,
+    new_group,
+    rates,
+    saving,
+    scheduled,
+    slots,
+    zero,
+)
 from optlab.torch.closure import Closure
 from optlab.torch.gathering import TorchState
 from optlab.torch.model import Model, roles_of
@@ -20,9 +29,6 @@ from optlab.torch.planner import Planner, placed, plain
 from optlab.torch.sharded import whole
 from optlab.torch.spelling import Group, Spelling
 from optlab.torch.stepping import Stepper
-
-_RUN_KEYS = (scheduled.KEY, loading.SHARED, averaging.MODE)
-"""What a group that is taken from another optimizer leaves behind."""
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -34,7 +40,6 @@ class Optimizer(torch.optim.Optimizer):
 
     state: TorchState
     defaults: Group
-    _model: Model | None = None
 
     def __init__(
         self,
@@ -51,8 +56,8 @@ class Optimizer(torch.optim.Optimizer):
         self._stepper = Stepper(spelling, fused, {"step": 0})
         self._schedules, self._tensors = scheduled.Schedules(), rates.SharedTensors()
         self._frozen: list[torch.Tensor] = []
-        if model is not None:
-            self._model, self._stepper.roles = Model(model), roles_of(model)
+        self._model = None if model is None else Model(model)
+        self._stepper.roles = {} if model is None else roles_of(model)
         outer = zero.maker()
         self._is_partial = outer is not None
         defaults = dict(spelling.defaults)
@@ -68,7 +73,8 @@ class Optimizer(torch.optim.Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         keys = ("_stepper", "_schedules", "_tensors", "_is_partial")
-        return super().__getstate__() | {key: vars(self)[key] for key in keys}
+        own = {key: getattr(self, key) for key in keys}
+        return super().__getstate__() | own | {"_model": None, "_frozen": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -77,7 +83,7 @@ class Optimizer(torch.optim.Optimizer):
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}: {self._stepper.spelling.label} ("]
         for i, group in enumerate(self.param_groups):
-            shown = sorted(group.keys() - {"params", "param_names", loading.SHARED}, key=str)
+            shown = sorted(group.keys() - {"params", "param_names", saving.SHARED}, key=str)
             lines += [f"Parameter Group {i}", *(f"    {key}: {group[key]}" for key in shown)]
         return "\n".join([*lines, ")"])
 
@@ -91,15 +97,17 @@ class Optimizer(torch.optim.Optimizer):
         """Add a copy of the group. A parameter that it lists twice is stepped once."""
         if not (isinstance(param_group, dict) and "params" in param_group):
             raise TypeError("A parameter group must be a dict with the key 'params'.")
-        index = len(self.param_groups)
+        index, stepper = len(self.param_groups), self._stepper
         try:
-            given = self._with_defaults(param_group)
-            group = ParamGroup(self._with_rates(given, is_own_rate="lr" in param_group))
+            given = new_group.with_defaults(param_group, self.defaults, stepper.spelling)
+            spelling = stepper.spelling.of_group(given)
+            group = new_group.with_own_values(given, spelling)
+            self._schedules.start(group, spelling.known, stepper.shared["step"], self.param_groups)
+            group = new_group.with_rate(group, spelling, is_own_rate="lr" in param_group)
         except (ValueError, TypeError) as error:
             raise placed(error, index) from None
-        plan = Planner(self._stepper.spelling, index).follow(group)
-        check_together([*self._stepper.plans(self.param_groups[:1]), plan])
-        spelling = self._stepper.spelling.of_group(group)
+        plan = Planner(stepper.spelling, index).follow(group)
+        check_together([*stepper.plans(self.param_groups[:1]), plan])
         if self._is_partial:
             zero.check(plan, spelling.label)
         if averaging.averages(plan):
@@ -108,28 +116,6 @@ class Optimizer(torch.optim.Optimizer):
         group.added(given)
         self._tensors.add(group, given, spelling.known)
         frozen.note(self)
-
-    def _with_defaults(self, given: Group) -> Group:
-        """A new group's values, with what it inherits, and with schedules as schedules."""
-        group = {key: x for key, x in given.items() if key not in _RUN_KEYS}
-        spelling = self._stepper.spelling.name_rule(group)
-        defaults = spelling.defaults
-        if spelling is self._stepper.spelling:
-            keys = {place.partition(".")[0] for place in scheduled.find(defaults, spelling.known)}
-            defaults = self.defaults | {key: defaults[key] for key in keys}
-        spelling.respell(group, defaults)
-        return group | {key: x for key, x in defaults.items() if key not in group}
-
-    def _with_rates(self, given: Group, is_own_rate: bool) -> Group:
-        spelling = self._stepper.spelling.of_group(given)
-        # A scheduler or a script may change a tensor or a list in place, for one group.
-        group = {key: _own_copy(x) if key in spelling.known else x for key, x in given.items()}
-        step = self._stepper.shared["step"]
-        self._schedules.start(group, spelling.known, step, self.param_groups)
-        rates.start_scale(group, is_own_rate)
-        if record := scheduled.of_rate(group):
-            spelling.pin(group, record["peak"] * record["scale"])
-        return group
 
     def _admit(self, group: Group) -> None:
         group["params"], names = naming.listed(group)
@@ -184,7 +170,7 @@ class Optimizer(torch.optim.Optimizer):
         self._follow_model()
         self._tensors.follow()
         shared = self._stepper.shared
-        if (shown := self.param_groups[0].get(loading.SHARED, shared)) is not shared:
+        if (shown := self.param_groups[0].get(saving.SHARED, shared)) is not shared:
             shared.update(shown)
 
     def _show_shared(self) -> None:
@@ -193,8 +179,8 @@ class Optimizer(torch.optim.Optimizer):
         ZeRO and `torch.distributed.checkpoint` restore only the keys that the live groups have.
         """
         shared, groups = self._stepper.shared, self.param_groups
-        if len(shared) > 1 or self._schedules or loading.SHARED in groups[0]:
-            dict.__setitem__(groups[0], loading.SHARED, shared)
+        if len(shared) > 1 or self._schedules or saving.SHARED in groups[0]:
+            dict.__setitem__(groups[0], saving.SHARED, shared)
 
     def _follow_model(self) -> None:
         if not (self._model and (replaced := self._model.replaced())):
@@ -234,25 +220,20 @@ class Optimizer(torch.optim.Optimizer):
         optimizer this does nothing.
         """
         self._catch_up()
-        if not self._is_in_mode(train=False):
+        if any(map(averaging.averages, self._stepper.plans(self.param_groups))):
             averaging.to_average(self.param_groups, self.state, self._stepper)
-            self._weights_changed()
+            self._reshard()
         return self
 
     def train(self) -> Self:
         """Undo `eval`. A new optimizer is ready to train."""
-        if not self._is_in_mode(train=True):
+        if averaging.is_evaluating(self.param_groups):
             self._catch_up()
             averaging.to_training_point(self.param_groups, self.state, self._stepper)
-            self._weights_changed()
+            self._reshard()
         return self
 
-    def _is_in_mode(self, train: bool) -> bool:
-        if train:
-            return not averaging.is_evaluating(self.param_groups)
-        return not any(map(averaging.averages, self._stepper.plans(self.param_groups)))
-
-    def _weights_changed(self) -> None:
+    def _reshard(self) -> None:
         if self._model:
             self._model.reshard()
 
@@ -273,19 +254,8 @@ class Optimizer(torch.optim.Optimizer):
         with self.register_state_dict_post_hook(Optimizer._snapshot, prepend=True):
             return super().state_dict()
 
-    def _snapshot(self, saved: dict[str, Any]) -> dict[str, Any]:
-        groups = [
-            {key: _data(x) for key, x in group.items() if key != loading.SHARED}
-            for group in saved["param_groups"]
-        ]
-        state = {key: slots.copied(own) for key, own in saved["state"].items() if own}
-        guests = {key for own in state.values() for key in own} - self._stepper.slot_names
-        guests.discard(averaging.POINT)
-        for packed, group in zip(groups, self.param_groups, strict=True):
-            if group is self.param_groups[0]:
-                packed[loading.SHARED] = slots.copied(self._stepper.shared)
-                packed |= {loading.GUESTS: sorted(guests, key=str)} if guests else {}
-        return {"state": dict(sorted(state.items())), "param_groups": groups}
+    def _snapshot(self, packed: dict[str, Any]) -> dict[str, Any]:
+        return saving.snapshot(packed, self.param_groups, self._stepper)
 
     def load_state_dict(self, state_dict: dict[str, Any], *, force: bool = False) -> None:
         """Load copies, matched by name where there are names. A misfit changes nothing.
@@ -331,16 +301,3 @@ def _asks_for_state(groups: list[Group]) -> bool:
 def _shows_schedule(group: Group) -> bool:
     record = scheduled.of_rate(group)
     return record is not None and dict.get(group, "lr") is record["value"]
-
-
-def _own_copy(x: Any) -> Any:
-    return x.detach().clone() if torch.is_tensor(x) else list(x) if isinstance(x, list) else x
-
-
-def _data(x: Any) -> Any:
-    """A copy of a group's value, with Python's numbers for numpy's, which `torch.load` refuses."""
-    if isinstance(x, np.generic | np.ndarray):
-        return x.tolist()
-    if type(x) in (list, tuple):
-        return type(x)(map(_data, x))
-    return {k: _data(each) for k, each in x.items()} if type(x) is dict else copy.deepcopy(x)

@@ -34,9 +34,6 @@ class ParamGroup(dict[str, Any]):
     _read_at: Any = None  # The line that last read `lr`.
     _resume: "_Resume | None" = None
 
-    def __init__(self, values: dict[str, Any]) -> None:
-        super().__init__(values)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return ParamGroup, (dict(self),), vars(self)
 

@@ -35,6 +35,7 @@ ZERO_REFUSES = {
     "skip_nonfinite": ("adamw", {"skip_nonfinite": True}),
     "sam_rho": ("sam", {}),
     "polyak_sgd": ("polyak_sgd", {}),
+    "schedule_free_sgd": ("schedule_free_sgd", {}),
 }
 WITH_A_LOSS = ["polyak_sgd", "lbfgs"]
 

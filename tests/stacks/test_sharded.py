@@ -1,6 +1,7 @@
 """torch's ways to split a model or its state, on two processes, and its checkpoint code on one."""
 
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -45,7 +46,9 @@ def test_zero_resumes_and_equals_one_process(seen, name):
 @pytest.mark.parametrize("cause", worker.ZERO_REFUSES)
 def test_zero_is_refused_what_needs_every_parameter(seen, cause):
     for rank in seen:
-        assert f"{cause} needs all the parameters" in rank["zero error"][cause]
+        assert re.match(
+            f"{cause} (needs all the parameters|keeps an average)", rank["zero error"][cause]
+        )
 
 
 @pytest.mark.parametrize("name", worker.WITH_A_LOSS)
