@@ -68,7 +68,7 @@ class RMSprop(Rule):
         return {name: zeros_like(w) for name in kept if kept[name]}
 
     def update(self, w: Array, g: Array, t: Array, v: Array, **slots: Array) -> Update:
-        slots["v"] = self.alpha * v + (1 - self.alpha) * g**2
+        slots["v"] = self.alpha * v + (1 - self.alpha) * g * g
         if self.centered:
             slots["g_mean"] = self.alpha * slots["g_mean"] + (1 - self.alpha) * g
         u = g / self.denominator(self.spread(t, slots))
@@ -112,7 +112,7 @@ class Adadelta(Rule):
         return {"v": zeros_like(w), "u": zeros_like(w)}
 
     def update(self, w: Array, g: Array, t: Array, v: Array, u: Array) -> Update:
-        v = self.rho * v + (1 - self.rho) * g**2
+        v = self.rho * v + (1 - self.rho) * g * g
         delta = sqrt(u + self.eps) / sqrt(v + self.eps) * g
         u = self.rho * u + (1 - self.rho) * delta**2
         return self.lr * delta, {"v": v, "u": u}

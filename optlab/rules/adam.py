@@ -32,16 +32,20 @@ class Adam(Rule):
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
         m, v = self.averages(g, m, v)
-        m_hat, v_hat = m / (1 - self.beta1**t), v / (1 - self.beta2**t)
-        return self.lr * self.direction(g, t, m_hat, v_hat), {"m": m, "v": v}
+        m_hat = m / (1 - self.beta1**t)
+        return self.lr * self.direction(g, t, m_hat, v), {"m": m, "v": v}
 
     def averages(self, g: Array, m: Array, v: Array) -> tuple[Array, Array]:
         m = self.beta1 * m + (1 - self.beta1) * g
-        v = self.beta2 * v + (1 - self.beta2) * g**2
+        v = self.beta2 * v + (1 - self.beta2) * g * g
         return m, v
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        return m_hat / (sqrt(v_hat) + self.eps)
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        return m_hat / (self.root(t, v) + self.eps)
+
+    def root(self, t: Array, v: Array) -> Array:
+        """√v̂. Neither v̂ nor g² is ever formed, since they can overflow where v does not."""
+        return sqrt(v) / sqrt(1 - self.beta2**t)
 
 
 @register("adamw")

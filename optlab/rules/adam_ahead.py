@@ -43,8 +43,8 @@ class NAdam(Adam):
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, product: Array) -> Update:  # type: ignore[override]
         m, v = self.averages(g, m, v)
         product = product * self.mu(t)
-        m_hat, v_hat = self.ahead(g, t, m, product), v / (1 - self.beta2**t)
-        return self.lr * self.direction(g, t, m_hat, v_hat), {"m": m, "v": v, "product": product}
+        m_hat = self.ahead(g, t, m, product)
+        return self.lr * self.direction(g, t, m_hat, v), {"m": m, "v": v, "product": product}
 
     def ahead(self, g: Array, t: Array, m: Array, product: Array) -> Array:
         mu, mu_next = self.mu(t), self.mu(t + 1)
@@ -100,8 +100,8 @@ class OptimisticAdam(Adam):
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, u: Array) -> Update:  # type: ignore[override]
         m, v = self.averages(g, m, v)
-        m_hat, v_hat = m / (1 - self.beta1**t), v / (1 - self.beta2**t)
-        last, u = u, self.direction(g, t, m_hat, v_hat)
+        m_hat = m / (1 - self.beta1**t)
+        last, u = u, self.direction(g, t, m_hat, v)
         return self.extrapolate(u, where(t == 1, 0.0, u - last)), {"m": m, "v": v, "u": u}
 
     def extrapolate(self, u: Array, change: Array) -> Array:

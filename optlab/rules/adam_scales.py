@@ -31,8 +31,8 @@ class AMSGrad(Adam):
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, v_max: Array) -> Update:  # type: ignore[override]
         m, v = self.averages(g, m, v)
         v_max = maximum(v_max, v)
-        m_hat, v_hat = m / (1 - self.beta1**t), v_max / (1 - self.beta2**t)
-        return self.lr * self.direction(g, t, m_hat, v_hat), {"m": m, "v": v, "v_max": v_max}
+        m_hat = m / (1 - self.beta1**t)
+        return self.lr * self.direction(g, t, m_hat, v_max), {"m": m, "v": v, "v_max": v_max}
 
 
 @register("adamax")
@@ -93,17 +93,17 @@ class RAdam(Adam):
     lr: float = rate(1e-3, explore=0.002)
     threshold: float = hyper(5.0, "The ρ above which v is used.", at_least=4, slider=(4, 50))
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
         rho, rho_inf = self.rho(t), 2 / (1 - self.beta2) - 1
         top = maximum(rho - 4, 0.0) * (rho - 2) * rho_inf
         r = sqrt(ratio(top, (rho_inf - 4) * (rho_inf - 2) * rho, 0.0))
-        return where(rho > self.threshold, r * m_hat / self.denominator(t, v_hat), m_hat)
+        return where(rho > self.threshold, r * m_hat / self.denominator(t, v), m_hat)
 
     def rho(self, t: Array) -> Array:
         return 2 / (1 - self.beta2) - 1 - 2 * t * self.beta2**t / (1 - self.beta2**t)
 
-    def denominator(self, t: Array, v_hat: Array) -> Array:
-        return sqrt(v_hat) + self.eps / sqrt(1 - self.beta2**t)
+    def denominator(self, t: Array, v: Array) -> Array:
+        return self.root(t, v) + self.eps / sqrt(1 - self.beta2**t)
 
 
 @register("adabelief")
@@ -129,16 +129,16 @@ class AdaBelief(Adam):
 
     def averages(self, g: Array, m: Array, v: Array) -> tuple[Array, Array]:
         m = self.beta1 * m + (1 - self.beta1) * g
-        v = self.beta2 * v + (1 - self.beta2) * (g - m) ** 2 + self.floor()
+        v = self.beta2 * v + (1 - self.beta2) * (g - m) * (g - m) + self.floor()
         return m, v
 
     def floor(self) -> Array:
         return self.eps
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
         if self.follow == "code":
-            return RAdam(beta2=self.beta2, eps=self.eps).direction(g, t, m_hat, v_hat)
-        return super().direction(g, t, m_hat, v_hat)
+            return RAdam(beta2=self.beta2, eps=self.eps).direction(g, t, m_hat, v)
+        return super().direction(g, t, m_hat, v)
 
 
 @register("yogi")
@@ -158,5 +158,6 @@ class Yogi(Adam):
 
     def averages(self, g: Array, m: Array, v: Array) -> tuple[Array, Array]:
         m = self.beta1 * m + (1 - self.beta1) * g
-        v = v - (1 - self.beta2) * sign(v - g**2) * g**2
+        share = (1 - self.beta2) * g * g
+        v = v - sign((1 - self.beta2) * v - share) * share
         return m, v

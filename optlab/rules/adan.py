@@ -43,14 +43,15 @@ class Adan(Rule):
         change = where(t > 1, g - g_prev, 0.0)
         m = self.beta1 * m + (1 - self.beta1) * g
         v = self.beta2 * v + (1 - self.beta2) * change
-        n = self.beta3 * n + (1 - self.beta3) * self.ahead(g, change) ** 2
+        g_ahead = self.ahead(g, change)
+        n = self.beta3 * n + (1 - self.beta3) * g_ahead * g_ahead
         m_hat, v_hat = m / (1 - self.beta1**t), v / (1 - self.beta2**t)
-        step = self.lr * self.direction(g, m_hat, v_hat, n / (1 - self.beta3**t))
+        step = self.lr * self.direction(g, t, m_hat, v_hat, n)
         return step, {"m": m, "v": v, "n": n, "g_prev": g}
 
     def ahead(self, g: Array, change: Array) -> Array:
         """A gradient, or an average of them, carried on along its change."""
         return g + self.beta2 * change
 
-    def direction(self, g: Array, m_hat: Array, v_hat: Array, n_hat: Array) -> Array:
-        return self.ahead(m_hat, v_hat) / (sqrt(n_hat) + self.eps)
+    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array, n: Array) -> Array:
+        return self.ahead(m_hat, v_hat) / (sqrt(n) / sqrt(1 - self.beta3**t) + self.eps)

@@ -40,8 +40,8 @@ class AdEMAMix(Adam):
     ) -> Update:
         m, v = self.averages(g, m, v)
         m2 = self.beta3 * m2 + (1 - self.beta3) * g
-        mixed, v_hat = m / (1 - self.beta1**t) + self.alpha * m2, v / (1 - self.beta2**t)
-        return self.lr * self.direction(g, t, mixed, v_hat), {"m": m, "v": v, "m2": m2}
+        mixed = m / (1 - self.beta1**t) + self.alpha * m2
+        return self.lr * self.direction(g, t, mixed, v), {"m": m, "v": v, "m2": m2}
 
 
 @register("simplified_ademamix")
@@ -70,5 +70,5 @@ class SimplifiedAdEMAMix(Adam):
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
         _, v = self.averages(g, m, v)
         m = self.beta1 * m + g
-        mixed, v_hat = m + self.alpha * g, v / (1 - self.beta2**t)
-        return self.lr * self.direction(g, t, mixed, v_hat), {"m": m, "v": v}
+        mixed = m + self.alpha * g
+        return self.lr * self.direction(g, t, mixed, v), {"m": m, "v": v}

@@ -40,12 +40,12 @@ class LaProp(Adam):
     modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
-        v = self.beta2 * v + (1 - self.beta2) * g**2
-        m = self.beta1 * m + (1 - self.beta1) * self.scaled(g, v / (1 - self.beta2**t))
+        v = self.beta2 * v + (1 - self.beta2) * g * g
+        m = self.beta1 * m + (1 - self.beta1) * self.scaled(g, t, v)
         return self.lr * m / (1 - self.beta1**t), {"m": m, "v": v}
 
-    def scaled(self, g: Array, v_hat: Array) -> Array:
-        return g / (sqrt(v_hat) + self.eps)
+    def scaled(self, g: Array, t: Array, v: Array) -> Array:
+        return g / (self.root(t, v) + self.eps)
 
 
 @register("adopt")
@@ -80,12 +80,12 @@ class ADOPT(Adam):
     )
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
-        v = where(t > 1, v, g**2)
+        v = v + where(t > 1, 0.0, g) ** 2
         u = where(t > 1, g / maximum(sqrt(v), self.eps), 0.0)
         if self.clipped:
             u = clip(u, -self.bound(t), self.bound(t))
         m = self.beta1 * m + (1 - self.beta1) * u
-        v = self.beta2 * v + (1 - self.beta2) * g**2
+        v = self.beta2 * v + (1 - self.beta2) * g * g
         return self.lr * m, {"m": m, "v": v}
 
     def bound(self, t: Array) -> Array:

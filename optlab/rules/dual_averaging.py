@@ -88,7 +88,7 @@ class MADGRAD(Rule):
 
     def update(self, w: Array, g: Array, t: Array, s: Array, v: Array, w0: Array) -> Update:
         weight = self.weight(t)
-        s, v = s + weight * g, v + weight * g**2
+        s, v = s + weight * g, v + weight * g * g
         z = w0 - self.reach(s, v)
         # A rate of zero pauses the drift too.
         return where(weight > 0, 1 - self.momentum, 0.0) * (w - z), {"s": s, "v": v, "w0": w0}

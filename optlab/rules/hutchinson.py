@@ -74,9 +74,9 @@ class AdaHessian(Hutchinson):
     ) -> Update:  # fmt: skip
         D = refresh(self.due(t), lambda: self.diagonal(w, hvp, random), D)
         m = self.beta1 * m + (1 - self.beta1) * g
-        v = self.beta2 * v + (1 - self.beta2) * D**2
-        m_hat, v_hat = m / (1 - self.beta1**t), v / (1 - self.beta2**t)
-        step = self.lr * m_hat / (power(v_hat, self.hessian_power / 2) + self.eps)
+        v = self.beta2 * v + (1 - self.beta2) * D * D
+        m_hat, half = m / (1 - self.beta1**t), self.hessian_power / 2
+        step = self.lr * m_hat / (power(v, half) / power(1 - self.beta2**t, half) + self.eps)
         return step, {"m": m, "v": v, "D": D}
 
 

@@ -101,7 +101,8 @@ class Prodigy(Rule):
         if isinstance(beta3, Bundle):  # Groups differ in β₂, but r and s must fade alike.
             beta3 = max(beta3)
         m = self.if_running(self.beta1 * m + (1 - self.beta1) * d * g, m)
-        v = self.if_running(self.beta2 * v + (1 - self.beta2) * (d * g) ** 2, v)
+        scaled = d * g
+        v = self.if_running(self.beta2 * v + (1 - self.beta2) * scaled * scaled, v)
         s = self.if_running(beta3 * s + self.rate_in_s() * d**2 * g, s)
         size = sum(abs(self.if_running(s, zeros_like(s))))
         r = where(size > 0, beta3 * r + d**2 * dot(self.lr * g, w0 - w), r)

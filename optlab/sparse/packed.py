@@ -85,8 +85,8 @@ class _Divided(Adam):
     c1: float = hyper(1.0, above=0)
     c2: float = hyper(1.0, above=0)
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        return super().direction(g, t, m_hat / self.c1, v_hat / self.c2)
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        return super().direction(g, t, m_hat / self.c1, v / self.c2)
 
 
 def _corrected(opt: Optimizer, given: dict[str, Array]) -> Optimizer:

@@ -13,48 +13,48 @@ class EpsilonUnderRoot(Adam):
 
     eps_root: float = hyper(0.0, "Added under the root.", at_least=0, slider=(1e-16, 1, "log"))
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        return super().direction(g, t, m_hat, v_hat + self.eps_root)
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        return super().direction(g, t, m_hat, v + self.eps_root * (1 - self.beta2**t))
 
 
 class EpsilonBeforeCorrection(Adam):
     """ε is added to √v, not √v̂, so early on it counts for more: ε / √(1 − β₂ᵗ)."""
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
         correction = 1 - self.beta2**t
-        return sqrt(correction) * super().direction(g, t, m_hat, v_hat * correction)
+        return sqrt(correction) * super().direction(g, t, m_hat, v * correction)
 
 
 class UncorrectedM(Adam):
     """m is not corrected for starting at zero."""
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        return super().direction(g, t, m_hat * (1 - self.beta1**t), v_hat)
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        return super().direction(g, t, m_hat * (1 - self.beta1**t), v)
 
 
 class UncorrectedV(Adam):
     """v is not corrected for starting at zero."""
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        return super().direction(g, t, m_hat, v_hat * (1 - self.beta2**t))
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        return super().direction(g, t, m_hat, v * (1 - self.beta2**t))
 
 
 class Nesterov(Adam):
     """The step uses the value that m is about to take, β₁m + (1 − β₁)g, divided by 1 − β₁ᵗ."""
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
         now = 1 - self.beta1**t
         m_hat = look_ahead(m_hat * now, g, self.beta1, self.beta1, now, now)
-        return super().direction(g, t, m_hat, v_hat)
+        return super().direction(g, t, m_hat, v)
 
 
 class DozatNesterov(Adam):
     """The step looks ahead as NAdam's does: m̂ is β₁m / (1 − β₁ᵗ⁺¹) + (1 − β₁)g / (1 − β₁ᵗ)."""
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
         now, soon = 1 - self.beta1**t, 1 - self.beta1 ** (t + 1)
         m_hat = look_ahead(m_hat * now, g, self.beta1, self.beta1, now, soon)
-        return super().direction(g, t, m_hat, v_hat)
+        return super().direction(g, t, m_hat, v)
 
 
 class ClipByStaleness(Adam):
@@ -64,9 +64,9 @@ class ClipByStaleness(Adam):
         1.0, "The RMS of g / √v̂ above which the step shrinks.", above=0, slider=(0.1, 10, "log")
     )
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        excess = rms(super().direction(g, t, g, v_hat)) / self.clipping_threshold
-        return super().direction(g, t, m_hat, v_hat) / maximum(excess, 1.0)
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        excess = rms(super().direction(g, t, g, v)) / self.clipping_threshold
+        return super().direction(g, t, m_hat, v) / maximum(excess, 1.0)
 
 
 class SkipZeros(Adam):

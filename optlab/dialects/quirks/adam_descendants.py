@@ -26,15 +26,15 @@ class AdanEpsilonUnderRoot(Adan):
 
     eps_root: float = epsilon(1e-8, "Added under the root.")
 
-    def direction(self, g: Array, m_hat: Array, v_hat: Array, n_hat: Array) -> Array:
-        return super().direction(g, m_hat, v_hat, n_hat + self.eps_root)
+    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array, n: Array) -> Array:
+        return super().direction(g, t, m_hat, v_hat, n + self.eps_root * (1 - self.beta3**t))
 
 
 class CautiousMomentum(Adan):
     """Caution masks only the average gradient, so the average difference can still go uphill."""
 
-    def direction(self, g: Array, m_hat: Array, v_hat: Array, n_hat: Array) -> Array:
-        return super().direction(g, Cautious().before_rescale(self, None, g, m_hat), v_hat, n_hat)
+    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array, n: Array) -> Array:
+        return super().direction(g, t, Cautious().before_rescale(self, None, g, m_hat), v_hat, n)
 
 
 class GivenBound(ADOPT):
@@ -75,8 +75,8 @@ class RateWeightedMomentum(LaProp):
     def init(self, w: Array) -> Slots:
         return super().init(w) | {"mean_lr": 0.0}
 
-    def scaled(self, g: Array, v_hat: Array) -> Array:
-        return self.lr * super().scaled(g, v_hat)
+    def scaled(self, g: Array, t: Array, v: Array) -> Array:
+        return self.lr * super().scaled(g, t, v)
 
     def update(  # type: ignore[override]
         self, w: Array, g: Array, t: Array, mean_lr: Array, **slots: Array

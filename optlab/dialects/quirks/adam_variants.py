@@ -3,7 +3,7 @@
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.rule import Slots, Update
-from optlab.ops import abs, maximum, sqrt, where
+from optlab.ops import abs, maximum, where
 from optlab.rules.adam_ahead import NAdam, OptimisticAdam, look_ahead
 from optlab.rules.adam_scales import AdaBelief, Adamax, AMSGrad, RAdam, Yogi
 
@@ -27,15 +27,15 @@ class EpsilonOutsideMaximum(Adamax):
 class EpsilonAfterCorrection(RAdam):
     """ε is added to √v̂, not to √v."""
 
-    def denominator(self, t: Array, v_hat: Array) -> Array:
-        return sqrt(v_hat) + self.eps
+    def denominator(self, t: Array, v: Array) -> Array:
+        return self.root(t, v) + self.eps
 
 
 class WaitForVariance(RAdam):
     """Until v is trusted there is no step at all, in place of one of plain momentum."""
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        return where(self.rho(t) > self.threshold, super().direction(g, t, m_hat, v_hat), 0.0)
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        return where(self.rho(t) > self.threshold, super().direction(g, t, m_hat, v), 0.0)
 
 
 class SeparateFloor(AdaBelief):

@@ -32,8 +32,8 @@ class CappedTrustRatio(LAMB):
 class SummedGradients(LAMB):
     """m is a fading sum of gradients, not their average, and so 1 / (1 − β₁) times as large."""
 
-    def direction(self, g: Array, t: Array, m_hat: Array, v_hat: Array) -> Array:
-        return super().direction(g, t, m_hat / (1 - self.beta1), v_hat)
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        return super().direction(g, t, m_hat / (1 - self.beta1), v)
 
 
 class SummedNorms(LARS):
