@@ -36,9 +36,9 @@ def numbers(values):
     return {k: [*x.real, *x.imag] if x.imag.any() else [*x.real] for k, x in arrays.items()}
 
 
-def names():
+def names(saved):
     def slots(name):
-        opt = optlab.create(name)
+        opt = optlab.create(name, **RULES[name].former_settings(saved.get(name, ())))
         return list(opt.state_dict(opt.init(np.ones((2, 2)))))
 
     return {
@@ -71,7 +71,7 @@ def test_a_version_1_file_resumes_as_it_did(recorded):
 
 
 def test_every_name_that_a_file_can_hold_is_still_known(recorded):
-    now = names()
+    now = names(recorded["rules and quirks"])
     assert {name: now["slots"][name] for name in recorded["slots"]} == recorded["slots"]
     for table in ("rules and quirks", "schedules", "modifiers"):
         for name, settings in recorded[table].items():

@@ -10,3 +10,8 @@ import optlab
 def test_the_battery_passes(opt):
     report = optlab.check(opt)
     assert {result.status for result in report.results} == {"ok"}, report
+
+
+def test_only_a_default_rate_is_lowered_for_the_battery():
+    assert optlab.check("schedule_free_sgd")
+    assert not optlab.check("schedule_free_sgd", lr=1.0)

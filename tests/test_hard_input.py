@@ -231,6 +231,8 @@ def test_a_rate_of_zero_moves_nothing(name):
     params, *grads = trees(8)
     assert_identical(replay(create(name, lr=0, weight_decay=0.1), params, grads)[0], params)
     opt = create(name, lr=[create(name).settings["lr"]] * 3 + [0], weight_decay=0.1)
+    if name.startswith("schedule_free"):  # Its authors' code goes on averaging: test_authors.py.
+        opt = opt.replace(follow="paper")
     moved, state = replay(opt, params, grads[:3])
     # FTRL works its weights out afresh from its sums, which can change the last bit.
     assert_close(replay(opt, moved, grads[3:], state)[0], moved, 2e-7 if name == "ftrl" else 0)

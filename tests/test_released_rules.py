@@ -21,6 +21,7 @@ BEFORE, AFTER = range(3), range(3, 8)
 # With decay in one group only, a file does not say what its mode is.
 DECAYED = {"groups": [("matrix", {"weight_decay": 0.3})]}
 PRODIGY = {"d0": 0.02, "eps": 0.05}
+FALLING = optlab.schedules.create("linear", 0.1, steps=10)
 CASES = {
     "prodigy": ("prodigy", PRODIGY | DECAYED),
     "prodigy-decoupled": ("prodigy", PRODIGY | {"weight_decay": 0.1, "decay_mode": "decoupled"}),
@@ -32,6 +33,13 @@ CASES = {
     "larc": ("larc", {}),
     "novograd": ("novograd", {}),
     "sophia": ("sophia", {}),
+    "schedule_free_sgd": ("schedule_free_sgd", {}),
+    "schedule_free_adamw": ("schedule_free_adamw", {"lr": FALLING, "weight_decay": 0.3}),
+    "laprop": ("laprop", {"lr": FALLING}),
+    "madgrad": ("madgrad", {}),
+    "yogi": ("yogi", {}),
+    "optax-schedule_free_sgd": ("schedule_free_sgd", {"like": "optax", "learning_rate": FALLING}),
+    "timm-laprop": ("laprop", {"like": "timm", "lr": FALLING}),
     "torch-lbfgs": ("lbfgs", {"like": "torch", "lr": 0.5, "history_size": 2}),
     "optax-prodigy": ("prodigy", {"like": "optax", "estim_lr0": 0.02, "weight_decay": 0.3}),
     "timm-mars": ("mars", {"like": "timm"}),

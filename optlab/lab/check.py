@@ -75,6 +75,7 @@ def check(
 
     `grid` maps keywords of `create` to lists, and every combination is tested, the last name
     varying fastest. Other keywords are the same throughout, except that a list joins the grid.
+    With no `lr` or `reference`, a default rate is lowered to its `explore` value, if that is less.
 
     `reference(w, grads, **arguments)` is your own numpy version. It returns the weights after the
     list of gradients `grads`, starting from w, with `arguments` the grid's values and any
@@ -94,11 +95,21 @@ def check(
     results = []
     for case, opt in zip(cases, optimizers, strict=True):
         checks = dict(battery.CHECKS)
+        if reference is None and "lr" not in hyperparameters | case:
+            opt = _for_landscapes(opt)
         if reference is not None:
             mine = functools.partial(reference, **(_named_by(reference, hyperparameters) | case))
             checks["reference"] = functools.partial(battery.matches, reference=mine)
         results += [Result(case, name, *_outcome(each, opt)) for name, each in checks.items()]
     return Report(optimizers[0].label, tuple(results))
+
+
+def _for_landscapes(opt: Optimizer) -> Optimizer:
+    """A default rate that suits only networks gives way to the smaller one for exploring."""
+    lr = opt.hypers.get("lr")
+    if opt.like or lr is None or lr.explore is None or opt.settings["lr"] != lr.default:
+        return opt
+    return opt.replace(lr=min(lr.default, lr.explore))
 
 
 def _named_by(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:

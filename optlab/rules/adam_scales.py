@@ -147,17 +147,29 @@ class Yogi(Adam):
 
     $$v \leftarrow v - (1 - \beta_2)\, \operatorname{sign}(v - g^2)\, g^2$$
 
-    The rest is Adam, with its corrections, as in optax. TensorFlow Addons starts v at 10⁻⁶, and
-    adds ε before it corrects v, which shortens its early steps.
+    The rest is Adam, with its corrections. As in TensorFlow Addons, v starts at 10⁻⁶, and ε is
+    added to √v, not to √v̂. Both shorten the early steps.
 
     Paper: Zaheer et al. (2018), Adaptive Methods for Nonconvex Optimization, NeurIPS.
     """
 
     lr: float = rate(1e-2, explore=0.3)
     eps = 1e-3
+    follow: str = source(
+        "The code starts v at 10⁻⁶ and adds ε to √v, unlike Adam.", explore="paper"
+    )
+
+    def init(self, w: Array) -> Slots:
+        start = 1e-6 if self.follow == "code" else 0.0
+        return {"m": zeros_like(w), "v": zeros_like(w) + start}
 
     def averages(self, g: Array, m: Array, v: Array) -> tuple[Array, Array]:
         m = self.beta1 * m + (1 - self.beta1) * g
         share = (1 - self.beta2) * g * g
         v = v - sign((1 - self.beta2) * v - share) * share
         return m, v
+
+    def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:
+        if self.follow == "code":
+            return sqrt(1 - self.beta2**t) * m_hat / (sqrt(v) + self.eps)
+        return super().direction(g, t, m_hat, v)

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
-from optlab.core.rule import Update
-from optlab.ops import clip, maximum, sqrt, where
+from optlab.core.rule import Slots, Update
+from optlab.ops import clip, maximum, ratio, sqrt, where
 from optlab.rules.adam import Adam
-from optlab.rules.common import decay, divisor, epsilon, rate
+from optlab.rules.common import decay, divisor, epsilon, rate, source
 
 
 @register("laprop")
@@ -25,10 +25,11 @@ class LaProp(Adam):
     No entry of the step exceeds η / √(1 − β₂), whatever β₁ is. With β₂ = 0 the rule averages the
     signs of the gradients.
 
-    This is the paper's rule, with AdamW's decay. The authors' code differs twice. It weights each
-    gradient in m by the rate of its step, which shows only under a schedule; `like="timm"` does
-    that. And its decay is not multiplied by the rate, so it goes on through a warm-up, and is
-    thousands of times as strong as other rules' at the same λ; that is `decay_mode="unscaled"`.
+    As in the authors' code, each gradient counts in m by the rate of its step, and the average
+    rate takes the place of 1 − β₁ᵗ. That shows only under a schedule. That code goes on applying m
+    at a rate of 0, which moves nothing here. Decay is AdamW's, where theirs is not multiplied by
+    the rate, and so is thousands of times as strong as other rules' at the same λ. For theirs, pass
+    `decay_mode="unscaled"`.
 
     Paper: Ziyin, Wang and Ueda (2020), LaProp: Separating Momentum and Adaptivity in Adam,
     arXiv:2002.04839.
@@ -37,15 +38,24 @@ class LaProp(Adam):
     lr: float = rate(4e-4, explore=0.3)
     beta1: float = decay(0.9, "Decay of the average scaled gradient, m.")
     eps: float = epsilon(1e-15)
+    follow: str = source("The code weights each gradient in m by the rate of its step.")
     modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
 
-    def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
-        v = self.beta2 * v + (1 - self.beta2) * g * g
-        m = self.beta1 * m + (1 - self.beta1) * self.scaled(g, t, v)
-        return self.lr * m / (1 - self.beta1**t), {"m": m, "v": v}
+    def weights_by_rate(self) -> bool:
+        return self.follow == "code"
 
-    def scaled(self, g: Array, t: Array, v: Array) -> Array:
-        return g / (self.root(t, v) + self.eps)
+    def init(self, w: Array) -> Slots:
+        return super().init(w) | ({"mean_lr": 0.0} if self.weights_by_rate() else {})
+
+    def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, **slots: Array) -> Update:
+        v = self.beta2 * v + (1 - self.beta2) * g * g
+        if self.weights_by_rate():
+            weight = self.lr
+            total = slots["mean_lr"] = self.beta1 * slots["mean_lr"] + (1 - self.beta1) * self.lr
+        else:
+            weight, total = 1.0, 1 - self.beta1**t
+        m = self.beta1 * m + (1 - self.beta1) * weight * g / (self.root(t, v) + self.eps)
+        return ratio(self.lr, total, 0.0) * m, slots | {"m": m, "v": v}
 
 
 @register("adopt")

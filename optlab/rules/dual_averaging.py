@@ -7,7 +7,7 @@ from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import abs, power, ratio, sign, where, zeros_like
-from optlab.rules.common import decay, epsilon, rate
+from optlab.rules.common import decay, epsilon, rate, source
 
 
 @register("ftrl")
@@ -65,15 +65,15 @@ class MADGRAD(Rule):
     r"""Drift towards the point that a scaled sum of all gradients reaches from the start, w₀.
 
     $$\begin{aligned}
-    \lambda &= \eta \sqrt{t}, \qquad s \leftarrow s + \lambda\, g, \qquad
+    \lambda &= (\eta + \epsilon) \sqrt{t}, \qquad s \leftarrow s + \lambda\, g, \qquad
       v \leftarrow v + \lambda\, g^2 \\
     z &= w_0 - \frac{s}{\sqrt[3]{v} + \epsilon} \\
     w &\leftarrow \mu\, w + (1 - \mu)\, z
     \end{aligned}$$
 
     The cube root makes up for λ, which grows: a steady gradient takes z a distance proportional
-    to t. Decoupled weight decay does not last, because w is pulled back towards z. The authors'
-    code adds ε to the rate as well; here the rate is the one that you give.
+    to t. Decoupled weight decay does not last, because w is pulled back towards z. As in the
+    authors' code, a rate of 0 gets no ε.
 
     Paper: Defazio and Jelassi (2021), Adaptivity without Compromise: A Momentumized, Adaptive,
     Dual Averaged Gradient Method for Stochastic Optimization, arXiv:2101.11075.
@@ -82,6 +82,7 @@ class MADGRAD(Rule):
     lr: float = rate(1e-2, explore=0.1)
     momentum: float = decay(0.9, "μ: the share of the way to z that a step leaves.")
     eps: float = epsilon(1e-6)
+    follow: str = source("The code adds ε to the rate, and the paper does not.", explore="paper")
 
     def init(self, w: Array) -> Slots:
         return {"s": zeros_like(w), "v": zeros_like(w), "w0": w}
@@ -94,7 +95,8 @@ class MADGRAD(Rule):
         return where(weight > 0, 1 - self.momentum, 0.0) * (w - z), {"s": s, "v": v, "w0": w0}
 
     def weight(self, t: Array) -> Array:
-        return self.lr * t**0.5
+        extra = where(self.lr > 0, self.eps, 0.0) if self.follow == "code" else 0.0
+        return (self.lr + extra) * t**0.5
 
     def reach(self, s: Array, v: Array) -> Array:
         return ratio(s, power(v, 1 / 3) + self.eps, 0.0)

@@ -4,9 +4,9 @@ from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
-from optlab.ops import ratio, zeros_like
+from optlab.ops import maximum, ratio, zeros_like
 from optlab.rules.adam import Adam
-from optlab.rules.common import decay, epsilon, rate
+from optlab.rules.common import decay, epsilon, rate, source
 
 
 @register("schedule_free_sgd")
@@ -15,34 +15,39 @@ class ScheduleFreeSGD(Rule):
 
     $$\begin{aligned}
     z &\leftarrow z - \eta_t\, g \\
-    x &\leftarrow (1 - c)\, x + c\, z, \qquad c = \eta_t^2 \Big/ \sum_{i \le t} \eta_i^2 \\
+    x &\leftarrow (1 - c)\, x + c\, z, \qquad c = \bar\eta_t^2 \Big/ \sum_{i \le t} \bar\eta_i^2 \\
     w &= \beta\, x + (1 - \beta)\, z
     \end{aligned}$$
 
     x is not stored, since w and z determine it. `eval_params` returns it.
 
-    The authors' `schedulefree` takes the same steps while the rate is constant or rising. Once it
-    falls, that package and `like="optax"` weight z by the largest rate so far. Here the paper's
-    weights hold, so that a rate of 0 moves nothing. The default rate is SGD's: that package's 1
-    diverges wherever the curvature is more than a few units, as on most landscapes.
+    As in the authors' `schedulefree`, $\bar\eta$ is the largest rate so far. So when the rate falls
+    to 0, z stops, but x and w go on towards it. The default rate is that package's, for networks.
+    Most landscapes are more sharply curved, and need a far smaller one.
 
     Paper: Defazio et al. (2024), The Road Less Scheduled, arXiv:2405.15682.
     """
 
-    lr: float = rate(1e-3, most=10)
+    lr: float = rate(1.0, explore=1e-3, most=10)
     beta: float = hyper(
         0.9, "How near to x gradients are taken.", above=0, at_most=1, slider=(0.1, 0.999, "log1m")
     )
+    follow: str = source("The code weights z by the largest rate so far, the paper by its own.")
 
     def init(self, w: Array) -> Slots:
-        return {"z": w, "weight": 0.0}
+        return {"z": w, "weight": 0.0} | ({"lr_max": 0.0} if self.follow == "code" else {})
 
-    def update(self, w: Array, g: Array, t: Array, z: Array, weight: Array) -> Update:
-        weight = weight + self.share(self.lr)
-        c = ratio(self.share(self.lr), weight, 0.0)
+    def update(
+        self, w: Array, g: Array, t: Array, z: Array, weight: Array, **slots: Array
+    ) -> Update:
+        if self.follow == "code":
+            slots["lr_max"] = maximum(slots["lr_max"], self.lr)
+        share = self.share(slots.get("lr_max", self.lr))
+        weight = weight + share
+        c = ratio(share, weight, 0.0)
         # The three equations, solved for the change in w.
         step = c * (w - z) + self.lr * (1 - self.beta * (1 - c)) * g
-        return step, {"z": z - self.lr * g, "weight": weight}
+        return step, slots | {"z": z - self.lr * g, "weight": weight}
 
     def share(self, lr: Array) -> Array:
         return lr**2

@@ -146,7 +146,7 @@ class Lookahead(SGD):
     \end{aligned}$$
 
     Any rule can take the fast steps: `lookahead_adam`, or `lookahead_k=5` as a keyword. The
-    default α is 0.5, as in timm, where the authors' code has 0.8.
+    prefix is timm's, so α is timm's 0.5 in all these spellings. The authors' code has 0.8.
 
     Paper: Zhang et al. (2019), Lookahead Optimizer: k steps forward, 1 step back, arXiv:1907.08610.
     """

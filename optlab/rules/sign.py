@@ -35,14 +35,13 @@ class Signum(Rule):
     w &\leftarrow w - \eta\, \operatorname{sign}(m)
     \end{aligned}$$
 
-    The authors' code is MXNet's Signum. They advise rates like Adam's, so the default here is not
-    MXNet's 0.01.
+    The defaults are those of the authors' code, which is MXNet's Signum.
 
     Paper: Bernstein et al. (2018), signSGD: Compressed Optimisation for Non-Convex Problems,
     arXiv:1802.04434.
     """
 
-    lr: float = rate(1e-4, explore=1e-2)
+    lr: float = rate(1e-2)
     momentum: float = decay(0.9, "β: decay of the average gradient, m.")
 
     def init(self, w: Array) -> Slots:

@@ -64,7 +64,7 @@ def test_yogi_is_optaxs_with_v_starting_at_zero():
     # This transformation has no rate, so it adds up the bare directions.
     sums = replay_in_optax("scale_by_yogi", {"initial_accumulator_value": 0.0}, RUN)
     theirs = [{k: w - 0.01 * (x[k] - w) for k, w in RUN["params"].items()} for x in sums]
-    assert_close(path("yogi"), theirs)
+    assert_close(path("yogi", follow="paper"), theirs)
 
 
 def test_optimistic_adam_steps_twice_along_adams_step_and_once_back_along_the_last():

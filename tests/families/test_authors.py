@@ -78,7 +78,7 @@ def test_the_recorded_run(case):
         assert_close(ours(opt, backend)[0], arrays(case["after"]))
 
 
-@pytest.mark.parametrize("name", ["adabelief", "mars", "mars_lion"])
+@pytest.mark.parametrize("name", ["adabelief", "laprop", "mars", "mars_lion"])
 def test_the_compiled_step_is_the_same(name):
     opt = with_factors(name, FALLING, weight_decay=0.1)
     assert_close(ours(opt.replace(fused=True)), ours(opt.replace(fused=False)))
@@ -88,6 +88,7 @@ def test_the_compiled_step_is_the_same(name):
     ("name", "source", "defaults"),
     [
         ("lion", "google/automl 22393d0", {"lr": 1e-4, "beta1": 0.9, "beta2": 0.99}),
+        ("signum", "MXNet", {"lr": 1e-2, "momentum": 0.9}),
         ("larc", "NVIDIA/apex 11faaca", {"trust_coefficient": 0.02, "eps": 1e-8}),
         (
             "novograd",
@@ -103,6 +104,13 @@ def test_defaults_as_read_from_the_code(name, source, defaults):
     settings = optlab.create(name).settings
     assert {key: settings[key] for key in defaults} == defaults, source
     assert not settings.get("weight_decay")
+
+
+def test_yogi_takes_the_first_step_of_tensorflow_addons():
+    """There ε is added to √v, and v starts at 10⁻⁶, above the first g² and below the second."""
+    opt, g = optlab.create("yogi"), np.array([5e-4, -2e-2])
+    v = 1e-6 + 1e-3 * np.array([-1, 1]) * g**2
+    assert_close(opt.step(0 * g, g, opt.init(g))[0], -0.01 * 1e-3**0.5 * g / (np.sqrt(v) + 1e-3))
 
 
 def test_novograd_starts_its_average_at_the_first_gradient_that_is_not_zero():
@@ -160,7 +168,13 @@ def test_prodigy_decays_each_group_by_its_own_rate_times_the_estimate(mode):
 
 @pytest.mark.parametrize(
     ("factors", "settings"),
-    [(CONSTANT, {}), (WARMING, {"lr": 0.2}), (WARMING, {"lr": 0.2, "weight_decay": 0.3})],
+    [
+        (CONSTANT, {}),
+        (FALLING, {"weight_decay": 0.3}),
+        (WARMING, {"lr": 0.2, "weight_decay": 0.3}),
+        (PAUSED, {"lr": 0.2, "weight_decay": 0.3}),
+    ],
+    ids=["flat", "falling", "warming", "paused"],
 )
 @pytest.mark.parametrize(
     ("name", "theirs"),
@@ -170,12 +184,17 @@ def test_prodigy_decays_each_group_by_its_own_rate_times_the_estimate(mode):
     ],
 )
 def test_schedule_free(name, theirs, factors, settings):
-    if name == "schedule_free_sgd":
-        settings = {"lr": 1.0} | settings
     params = arrays(START, "torch")
     oracle = theirs(params.values(), **settings)
     oracle.train()
     last = drive(oracle, params, factors)
     with torch.no_grad():
         oracle.eval()
-    assert_close(ours(with_factors(name, factors, **settings)), (last, params))
+    opt = with_factors(name, factors, **settings)
+    assert_close(ours(opt), (last, params))
+    if factors is PAUSED:
+        assert_close(ours(opt, "jax", jax.jit), (last, params))
+        assert_close(ours(opt.replace(fused=True), "torch"), (last, params))
+        mine = arrays(START, "torch")
+        optimizer = optlab.torch.create(mine, name, **settings)
+        assert_close(drive(optimizer, mine, factors), last)

@@ -170,8 +170,8 @@ def test_ftrl_minimises_its_regularized_sum():
     assert np.all(np.abs(slope[w == 0]) <= l1)
 
 
-def test_madgrad_is_optaxs_with_eps_taken_out_of_the_rate():
-    ours = walk(optlab.create("madgrad", lr=0.11, eps=0.01))[0]
+def test_madgrad_is_optaxs():
+    ours = walk(optlab.create("madgrad", lr=0.1, eps=0.01))[0]
     assert_close(ours, in_optax("madgrad", 0.1, eps=0.01), 1e-7)
 
 

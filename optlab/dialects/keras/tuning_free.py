@@ -27,5 +27,6 @@ def schedule_free_adamw(
         eps=epsilon,
         weight_decay=weight_decay or 0.0,
         share_power=0.0,
+        follow="paper",
     )
     return made.plus(BuiltInWarmup, warmup_steps=warmup_steps) if warmup_steps > 0 else made

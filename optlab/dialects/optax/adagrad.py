@@ -64,5 +64,5 @@ def madgrad(
 ) -> Recipe:
     return recipe(
         MADGRAD, eps and EpsInRate, lr=learning_rate, momentum=momentum, eps=eps,
-        weight_decay=weight_decay or None,
+        weight_decay=weight_decay or None, follow="paper",
     )  # fmt: skip

@@ -118,7 +118,7 @@ def adabelief(
 
 @optax.optimizer("yogi")
 def yogi(learning_rate: Any, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-3) -> Recipe:
-    return _base(Yogi, learning_rate, b1, b2, eps).plus(NonzeroStart)
+    return _base(Yogi, learning_rate, b1, b2, eps).plus(NonzeroStart, follow="paper")
 
 
 @optax.optimizer("optimistic_adam_v2", refused=_DTYPE)

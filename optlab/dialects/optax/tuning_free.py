@@ -97,7 +97,8 @@ def _schedule_free(made: Recipe, lr: Any, warmup_steps: int | None, power: Any) 
             )
         # optax's warm-up of no steps stays for ever at its start.
         lr = Warmup(value=lr, steps=warmup_steps) if warmup_steps else 0.0
-    made = made.plus(PeakRateShare, lr=lr, next_lr=as_schedule(lr) and Shift(value=lr, by=1))
+    next_lr = as_schedule(lr) and Shift(value=lr, by=1)
+    made = made.plus(PeakRateShare, lr=lr, next_lr=next_lr, follow="paper")
     return made if power == 2 else made.plus(OtherSharePower, share_power=power)
 
 

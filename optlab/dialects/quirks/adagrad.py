@@ -90,7 +90,7 @@ class Shrinkage(FTRL):
 
 
 class EpsInRate(MADGRAD):
-    """ε is added to the rate as well as to the denominator."""
+    """ε is added to every rate, even one of 0, as well as to the denominator."""
 
     def weight(self, t: Array) -> Array:
         return super().weight(t) + self.eps * t**0.5

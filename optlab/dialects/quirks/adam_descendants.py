@@ -6,7 +6,7 @@ from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.modifiers import Cautious, WeightDecay
 from optlab.core.rule import Rule, Slots, Update
-from optlab.ops import ratio, sign, where
+from optlab.ops import sign, where
 from optlab.rules.adam import Adam
 from optlab.rules.adan import Adan
 from optlab.rules.adopt import ADOPT, LaProp
@@ -72,19 +72,8 @@ class DecayAfterStep(WeightDecay):
 class RateWeightedMomentum(LaProp):
     """Each gradient counts in m in proportion to the learning rate of its own step."""
 
-    def init(self, w: Array) -> Slots:
-        return super().init(w) | {"mean_lr": 0.0}
-
-    def scaled(self, g: Array, t: Array, v: Array) -> Array:
-        return self.lr * super().scaled(g, t, v)
-
-    def update(  # type: ignore[override]
-        self, w: Array, g: Array, t: Array, mean_lr: Array, **slots: Array
-    ) -> Update:
-        step, slots = super().update(w, g, t, **slots)
-        mean_lr = self.beta1 * mean_lr + (1 - self.beta1) * self.lr
-        # The sum of the weights in m is now mean_lr, which replaces the usual correction.
-        return step * (1 - self.beta1**t) * ratio(1.0, mean_lr, 0.0), slots | {"mean_lr": mean_lr}
+    def weights_by_rate(self) -> bool:
+        return True
 
 
 class AdamForVectors(Rule):

@@ -62,5 +62,5 @@ def madgrad(
     return recipe(
         MADGRAD, eps and EpsInRate, not momentum and InferredStart,
         lr=lr, momentum=momentum, eps=eps, weight_decay=weight_decay or None,
-        decay_mode="before" if decoupled_decay else "coupled",
+        decay_mode="before" if decoupled_decay else "coupled", follow="paper",
     )  # fmt: skip

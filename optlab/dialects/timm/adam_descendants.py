@@ -99,6 +99,7 @@ def laprop(
         LaProp,
         RateWeightedMomentum,
         weight_decay and DecayAfterStep,
+        follow="paper",
         lr=lr,
         beta1=beta1,
         beta2=beta2,
