@@ -43,6 +43,8 @@ VARIANTS = {
     ),
 }
 OPTIMIZERS = {name: optlab.create(name) for name in optlab.list_optimizers()} | VARIANTS
+# Its default of 1 diverges on the tests' losses.
+OPTIMIZERS["schedule_free_sgd"] = optlab.create("schedule_free_sgd", lr=1e-3)
 
 
 def random_tree(seed, shapes=SHAPES):

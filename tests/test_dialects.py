@@ -76,7 +76,7 @@ def test_an_argument_that_timm_drops_is_dropped_with_a_warning():
         lambda: optlab.create("sgd", like="timm", eps=1),
         lambda: optlab.create("sgd", like="optax", learning_rate=0.1, nesterov=True),
         lambda: optlab.run("sgd", "quadratic", 1, like="keras", nesterov=True),
-        lambda: optlab.create("sgd", groups=[("nothing", {"lr": 0.1})]).init(np.ones(2)),
+        lambda: optlab.create("sgd", groups=[("nothing", {"weight_decay": 0})]).init(np.ones(2)),
     ],
 )
 def test_a_warning_points_at_the_callers_line(call):
