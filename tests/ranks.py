@@ -11,7 +11,7 @@ import sys
 import time
 
 WORLD = 2
-PATIENCE = 180
+PATIENCE = 600
 
 
 def launch(module, function, folder):

@@ -5,6 +5,7 @@ made then loses nothing.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -12,7 +13,7 @@ from optlab.core import precision
 from optlab.core.plan import Plan
 from optlab.core.rule import Rule, Slots
 from optlab.core.state import rule_slots
-from optlab.torch import slots
+from optlab.torch import sharded, slots
 from optlab.torch.gathering import TorchState
 from optlab.torch.spelling import Group
 from optlab.torch.stepping import Stepper
@@ -60,11 +61,41 @@ def to_training_point(
                 point = own[POINT].to(p)
                 average = _average(point, own, plan, stepper)
                 if carry_edits:
-                    p.copy_(torch.where(p == average, point, point + (p - average)))
+                    is_known = (p == average) | (p == point)
+                    p.copy_(torch.where(is_known, point, point + (p - average)))
                 elif torch.equal(p, average):
                     p.copy_(point)
                 del own[POINT]
         group[MODE] = True
+
+
+@torch.no_grad()
+def mark(groups: list[Group], state: TorchState, stepper: Stepper) -> list[Any] | None:
+    """A parameter's index, an entry's, and its average, where that is far from the training point.
+
+    None while evaluating, when the state holds the training point itself.
+    """
+    plans = zip(groups, stepper.plans(groups), strict=True)
+    listed = ((p, group, plan) for group, plan in plans for p in group["params"])
+    for index, (p, group, plan) in enumerate(listed):
+        is_readable = p.numel() and not (p.is_meta or p.is_complex() or sharded.is_split(p))
+        if group.get(MODE) and "step" in state.get(p, ()) and is_readable:
+            average = _average(p.detach(), state[p], plan, stepper).flatten()
+            gap, entry = (average - p.flatten()).abs().max(0)
+            if gap > 0:
+                return [index, entry.item(), average[entry].item()]
+    return None
+
+
+def refuse_marked(groups: list[Group], found: list[Any]) -> None:
+    index, entry, average = found
+    p = [p for group in groups for p in group["params"]][index]
+    if entry < p.numel() and not sharded.is_split(p) and p.flatten()[entry].item() == average:
+        raise RuntimeError(
+            "The model was saved holding the averaged weights, and the optimizer after train(), so "
+            "the training point is lost. Save both in the same mode. To go on from the average, "
+            "pass force=True to load_state_dict."
+        )
 
 
 def _stepped(group: Group, state: TorchState) -> Iterator[tuple[torch.Tensor, Slots]]:

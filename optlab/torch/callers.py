@@ -5,18 +5,18 @@ mean, and none of them tells it so. The call stack is the one place where that f
 """
 
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 
-def nearest(cls: Any, depth: int) -> Any:
-    """The innermost instance of `cls` whose method is among the last `depth` calls, or None."""
+def nearest(is_wanted: Callable[[Any], bool], depth: int) -> Any:
+    """The innermost wanted object whose method is among the last `depth` calls, or None."""
     frame: FrameType | None = sys._getframe(1)
     for _ in range(depth):
         if frame is None:
             break
-        code = frame.f_code
-        if code.co_varnames[:1] == ("self",) and isinstance(frame.f_locals.get("self"), cls):
-            return frame.f_locals["self"]
+        if frame.f_code.co_varnames[:1] == ("self",) and is_wanted(x := frame.f_locals.get("self")):
+            return x
         frame = frame.f_back
     return None

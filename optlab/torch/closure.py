@@ -12,6 +12,7 @@ from optlab.core.state import Leaves
 from optlab.torch import sharded
 
 Closure = Callable[[], Any]
+Modules = dict[int, torch.nn.Module]
 
 
 def dense(g: torch.Tensor | None) -> torch.Tensor | None:
@@ -51,23 +52,21 @@ class Generators:
 class Evaluation:
     """A step's first call of the closure, for a rule that reads the loss or calls it again.
 
-    It finds the modules that the closure runs, unless `model` is given, whether they run under
-    autocast, and whether the gradients are those of this call alone.
+    It finds whether the gradients are those of this call alone. Unless `modules` are known from
+    an earlier step, it finds those that the closure runs, and whether they run under autocast.
     """
 
-    def __init__(
-        self, closure: Closure, params: list[torch.Tensor], model: torch.nn.Module | None
-    ) -> None:
+    def __init__(self, closure: Closure, params: list[torch.Tensor], modules: Modules) -> None:
         self.closure, self.is_partial, self.is_cast = closure, False, False
         self.generators = Generators({p.device for p in params})
-        self.modules = {} if model is None else {id(model): model}
+        self.modules = dict(modules)
         self._device_types = {p.device.type for p in params}
         self._unseen = {id(p) for p in params}
         with contextlib.ExitStack() as hooks, torch.enable_grad():
             for p in params:
                 if p.grad is not None and p.requires_grad and not p.is_meta:
                     hooks.enter_context(p.register_hook(functools.partial(self._before_adding, p)))
-            if model is None or _is_parallel():
+            if not modules:
                 hooks.enter_context(register_module_forward_pre_hook(self._before_running))
             self.loss = closure()
 
@@ -76,15 +75,10 @@ class Evaluation:
             self._unseen.remove(id(p))
             self.is_partial |= (held := dense(p.grad)) is not None and bool(held.any())
 
-    @torch.compiler.disable
     def _before_running(self, module: torch.nn.Module, _: Any) -> None:
         self.modules[id(module)] = module
-        self.is_cast |= any(map(_is_casting, self._device_types))
-
-
-def _is_parallel() -> bool:
-    """Whether the closure may run a model inside DDP, whose processes each have their own loss."""
-    return torch.distributed.is_available() and torch.distributed.is_initialized()
+        if not torch.compiler.is_compiling():
+            self.is_cast |= any(map(_is_casting, self._device_types))
 
 
 class Objective:

@@ -13,11 +13,11 @@ from optlab.torch import averaging, foreign, rates, scheduled, sharded, slots
 from optlab.torch.gathering import TorchState
 from optlab.torch.naming import names_of
 from optlab.torch.planner import WRAPPED, Planner
-from optlab.torch.saving import GUESTS, SHARED
+from optlab.torch.saving import GUESTS, MARK, SHARED
 from optlab.torch.spelling import RULE, Group
 from optlab.torch.stepping import Stepper
 
-_NOT_VALUES = ("params", "param_names", SHARED, GUESTS)
+_NOT_VALUES = ("params", "param_names", SHARED, GUESTS, MARK)
 
 
 def check_layout(saved: Any) -> None:
@@ -120,12 +120,18 @@ def match(saved: list[Group], groups: list[Group]) -> tuple[list[Group], dict[An
     Names decide where both sides have the same ones. Otherwise position does, as in torch, which
     suits a model that has been wrapped or unwrapped since.
     """
+    theirs, ours = _by_name(saved), _by_name(groups)
+    if len(saved) < len(groups) and theirs and theirs.keys() == ours.keys():
+        # Each of our groups may be part of a saved one, and then goes on with that one's values.
+        home = {name: i for i, group in enumerate(saved) for name in group["param_names"]}
+        places = [{home[name] for name in group["param_names"]} for group in groups]
+        if all(len(each) == 1 for each in places):
+            return [saved[i] for (i,) in places], {i: ours[name] for name, i in theirs.items()}
     if len(saved) != len(groups):
         raise ValueError(
             f"The state dict has {len(saved)} parameter groups, but this optimizer has "
             f"{len(groups)}. Build it with the groups that it was saved with."
         )
-    theirs, ours = _by_name(saved), _by_name(groups)
     if theirs and theirs.keys() == ours.keys():
         by_members = {frozenset(group["param_names"]): group for group in saved}
         twins = [by_members.get(frozenset(group["param_names"])) for group in groups]

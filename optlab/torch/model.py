@@ -1,11 +1,11 @@
 """What a module knows of its parameters, and a list of them does not."""
 
 import operator
-from typing import Any
 
 import torch
 
 from optlab.torch import sharded
+from optlab.torch.spelling import Group
 
 Replaced = dict[torch.Tensor, torch.Tensor]
 
@@ -41,7 +41,7 @@ class Model:
         self._keys = [key for table in tables for key in table]
         self._held = [x for table in tables for x in table.values()]
 
-    def replaced(self) -> Replaced:
+    def replaced(self, groups: list[Group]) -> Replaced:
         """The parameter that has taken each old one's name since the last call."""
         if all(map(operator.is_, map(dict.get, self._tables, self._keys), self._held)):
             return {}
@@ -58,12 +58,23 @@ class Model:
                     f"{name!r} was tied to another parameter when the optimizer was made, and is "
                     "not now. Tie them again, or make a new optimizer."
                 )
+        self._refuse_renamed(now, {p for group in groups for p in group["params"]})
         self._look()
         return {old: new for old, new in found.items() if old is not new}
 
-    def reshard(self) -> None:
-        """Make FSDP2 gather the weights afresh. It keeps its root's after a forward pass."""
-        for module in self.module.modules():
-            reshard: Any = getattr(module, "reshard", None)
-            if reshard and isinstance(module, torch.distributed.fsdp.FSDPModule):
-                reshard()
+    def _refuse_renamed(self, now: dict[str, torch.Tensor], listed: set[torch.Tensor]) -> None:
+        """A trained weight has given way to others in its layer, as under `weight_norm`."""
+        lost = listed - set(now.values())
+        gone = [name for name, p in self._named.items() if name not in now and p in lost]
+        new = [
+            n
+            for n, p in now.items()
+            if n not in self._named and p.requires_grad and p not in listed
+        ]
+        for name in gone:
+            layer = name[: name.rfind(".") + 1]
+            if others := [other for other in new if other.startswith(layer)]:
+                raise ValueError(
+                    f"{name!r} has been replaced by {others}, which the optimizer does not train. "
+                    "Add them with add_param_group, or make a new optimizer."
+                )

@@ -18,6 +18,7 @@ from optlab.torch import (
     rates,
     saving,
     scheduled,
+    sharded,
     slots,
     zero,
 )
@@ -26,7 +27,6 @@ from optlab.torch.gathering import TorchState
 from optlab.torch.model import Model, roles_of
 from optlab.torch.param_group import ParamGroup
 from optlab.torch.planner import Planner, placed, plain
-from optlab.torch.sharded import whole
 from optlab.torch.spelling import Group, Spelling
 from optlab.torch.stepping import Stepper
 
@@ -55,30 +55,30 @@ class Optimizer(torch.optim.Optimizer):
             model, params = params, params.named_parameters()
         self._stepper = Stepper(spelling, fused, {"step": 0})
         self._schedules, self._tensors = scheduled.Schedules(), rates.SharedTensors()
+        self._roots = sharded.Roots()
+        self._average_mark: list[Any] | None = None
         self._frozen: list[torch.Tensor] = []
         self._model = None if model is None else Model(model)
         self._stepper.roles = {} if model is None else roles_of(model)
-        outer = zero.maker()
-        self._is_partial = outer is not None
+        self._is_partial = zero.maker() is not None
         defaults = dict(spelling.defaults)
         self._schedules.start(defaults, spelling.known, 0, [])
-        defaults.pop(scheduled.KEY, None)
+        if record := defaults.pop(scheduled.KEY, {}).get("lr"):
+            defaults["lr"] = record["peak"]  # transformers' schedulers take this for the base.
         spelling.check_defaults({key: plain(x) for key, x in defaults.items()})
         super().__init__(params.items() if isinstance(params, Mapping) else params, defaults)
         self.state = collections.defaultdict(slots.ByAnyName)
         self._show_shared()
-        if outer is not None:
-            self._stepper.names = zero.names(outer)
-            zero.join(outer, self.param_groups)
 
     def __getstate__(self) -> dict[str, Any]:
-        keys = ("_stepper", "_schedules", "_tensors", "_is_partial")
+        keys = ("_stepper", "_schedules", "_tensors", "_is_partial", "_frozen", "_average_mark")
         own = {key: getattr(self, key) for key in keys}
-        return super().__getstate__() | own | {"_model": None, "_frozen": []}
+        return super().__getstate__() | own | {"_model": None, "_roots": sharded.Roots()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         del self.defaults["differentiable"]  # torch adds it, for its own classes' old pickles.
+        frozen.freeze(self._frozen, self)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}: {self._stepper.spelling.label} ("]
@@ -112,10 +112,15 @@ class Optimizer(torch.optim.Optimizer):
             zero.check(plan, spelling.label)
         if averaging.averages(plan):
             group[averaging.MODE] = not averaging.is_evaluating(self.param_groups)
+        if isinstance(group["params"], torch.nn.Module):
+            stepper.roles |= roles_of(group["params"])
         self._admit(group)
         group.added(given)
         self._tensors.add(group, given, spelling.known)
         frozen.note(self)
+        if self._is_partial and (outer := zero.maker()):
+            stepper.names = zero.names(outer)
+            zero.join(outer, self.param_groups)
 
     def _admit(self, group: Group) -> None:
         group["params"], names = naming.listed(group)
@@ -131,11 +136,13 @@ class Optimizer(torch.optim.Optimizer):
             self.defaults = defaults
             naming.assign(self.param_groups, all_names)
 
+    @torch.compiler.disable
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Reset the gradients, as torch's optimizers do."""
         self._follow_model()
         super().zero_grad(set_to_none)
 
+    @torch.compiler.disable
     def step(self, closure: Closure | None = None, *, loss: Any = None) -> Any:
         """Take one step, and return what the closure returned.
 
@@ -144,10 +151,8 @@ class Optimizer(torch.optim.Optimizer):
         `loss=` will do.
         """
         groups = self.param_groups
-        self._catch_up()
-        for group in groups:
-            if isinstance(group, ParamGroup):
-                group.stepping()
+        self._catch_up(is_step=True)
+        self._check_loaded_weights()
         self._advance()
         if closure is None and not self.state and _asks_for_state(groups):
             self._stepper.start(groups, self.state)
@@ -165,13 +170,21 @@ class Optimizer(torch.optim.Optimizer):
         self._show_shared()
         return loss
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, is_step: bool = False) -> None:
         """Take in what has been changed from outside."""
         self._follow_model()
         self._tensors.follow()
+        for group in self.param_groups:
+            if isinstance(group, ParamGroup):
+                group.settle(is_step)
         shared = self._stepper.shared
         if (shown := self.param_groups[0].get(saving.SHARED, shared)) is not shared:
             shared.update(shown)
+
+    def _check_loaded_weights(self) -> None:
+        if self._average_mark:
+            averaging.refuse_marked(self.param_groups, self._average_mark)
+            self._average_mark = None
 
     def _show_shared(self) -> None:
         """Put the shared slots in the first group, if a run cannot resume without them.
@@ -183,7 +196,7 @@ class Optimizer(torch.optim.Optimizer):
             dict.__setitem__(groups[0], saving.SHARED, shared)
 
     def _follow_model(self) -> None:
-        if not (self._model and (replaced := self._model.replaced())):
+        if not (self._model and (replaced := self._model.replaced(self.param_groups))):
             return
         listed = {p for group in self.param_groups for p in group["params"]}
         for group in self.param_groups:
@@ -194,7 +207,7 @@ class Optimizer(torch.optim.Optimizer):
                     own = self.state.pop(old, None)
                     if own and old.shape == new.shape and not old.is_meta:
                         self.state[new] = own
-        self._stepper.roles = roles_of(self._model.module)
+        self._stepper.roles |= roles_of(self._model.module)
         frozen.note(self)
         self._freeze([replaced[p] for p in self._frozen if p in replaced])
 
@@ -221,8 +234,9 @@ class Optimizer(torch.optim.Optimizer):
         """
         self._catch_up()
         if any(map(averaging.averages, self._stepper.plans(self.param_groups))):
+            self._check_loaded_weights()
             averaging.to_average(self.param_groups, self.state, self._stepper)
-            self._reshard()
+            self._roots.watch(self.param_groups, self._model and self._model.module)
         return self
 
     def train(self) -> Self:
@@ -230,12 +244,8 @@ class Optimizer(torch.optim.Optimizer):
         if averaging.is_evaluating(self.param_groups):
             self._catch_up()
             averaging.to_training_point(self.param_groups, self.state, self._stepper)
-            self._reshard()
+            self._roots.release()
         return self
-
-    def _reshard(self) -> None:
-        if self._model:
-            self._model.reshard()
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -255,7 +265,7 @@ class Optimizer(torch.optim.Optimizer):
             return super().state_dict()
 
     def _snapshot(self, packed: dict[str, Any]) -> dict[str, Any]:
-        return saving.snapshot(packed, self.param_groups, self._stepper)
+        return saving.snapshot(packed, self.param_groups, self.state, self._stepper)
 
     def load_state_dict(self, state_dict: dict[str, Any], *, force: bool = False) -> None:
         """Load copies, matched by name where there are names. A misfit changes nothing.
@@ -273,6 +283,9 @@ class Optimizer(torch.optim.Optimizer):
         if not averaging.is_evaluating(groups):
             averaging.to_training_point(self.param_groups, self.state, stepper, carry_edits=False)
         stepper.share(shared)
+        marks = (group.get(saving.MARK) for group in saved["param_groups"] if not force)
+        self._average_mark = next(filter(None, marks), None)
+        before = [dict(group) for group in self.param_groups]
         for group, new in zip(self.param_groups, groups, strict=True):
             group.clear()
             dict.update(group, new)
@@ -280,9 +293,9 @@ class Optimizer(torch.optim.Optimizer):
         self.state.update({p: slots.ByAnyName(own) for p, own in state.items()})
         self._advance()
         self._show_shared()
-        for group in self.param_groups:
+        for group, old in zip(self.param_groups, before, strict=True):
             if isinstance(group, ParamGroup):
-                group.loaded()
+                group.loaded(old)
         for after in self._optimizer_load_state_dict_post_hooks.values():
             after(self)
 
@@ -295,7 +308,11 @@ def _asks_for_state(groups: list[Group]) -> bool:
         return False
     grads = [p.grad for group in groups for p in group["params"] if p.grad is not None]
     is_readable = all(g.layout is torch.strided and not g.is_meta for g in grads)
-    return bool(grads) and is_readable and not any(g.count_nonzero() for g in map(whole, grads))
+    return (
+        bool(grads)
+        and is_readable
+        and not any(g.count_nonzero() for g in map(sharded.whole, grads))
+    )
 
 
 def _shows_schedule(group: Group) -> bool:

@@ -98,10 +98,17 @@ def hand_over_schedule(group: Group) -> None:
         record.update(driven=True, scale=1.0, value=record["value"] / (scale or 1.0))
 
 
+def take_back_schedule(group: Group) -> None:
+    """The inverse of `hand_over_schedule`."""
+    if (record := scheduled.of_rate(group)) and record["driven"]:
+        scale = float(_get(group, "lr")) / record["peak"]
+        record.update(driven=False, scale=scale, value=record["value"] * scale)
+        _set(group, "lr", record["value"])
+
+
 def end_schedule(group: Group) -> None:
     """Keep the rate where its schedule has brought it."""
-    if (record := scheduled.of_rate(group)) and record["driven"]:
-        _set(group, "lr", _get(group, "lr") * (record["value"] / record["peak"]))
+    take_back_schedule(group)
     del group[scheduled.KEY]["lr"]
 
 

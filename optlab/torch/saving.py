@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from optlab.torch import averaging, slots
+from optlab.torch.gathering import TorchState
 from optlab.torch.spelling import Group
 from optlab.torch.stepping import Stepper
 
@@ -15,8 +16,13 @@ SHARED = "shared_state"
 GUESTS = "other_slots"
 """The key, there too, of the names of what a script or a wrapper keeps beside our slots."""
 
+MARK = "average_mark"
+"""The key, there too, of an entry by which to know a model that was saved holding the average."""
 
-def snapshot(packed: dict[str, Any], groups: list[Group], stepper: Stepper) -> dict[str, Any]:
+
+def snapshot(
+    packed: dict[str, Any], groups: list[Group], live: TorchState, stepper: Stepper
+) -> dict[str, Any]:
     """A copy of the state dict that torch has packed for these groups, with the shared slots."""
     saved = [
         {k: _data(x) for k, x in each.items() if k != SHARED} for each in packed["param_groups"]
@@ -27,6 +33,8 @@ def snapshot(packed: dict[str, Any], groups: list[Group], stepper: Stepper) -> d
         if group is groups[0]:
             values[SHARED] = slots.copied(stepper.shared)
             values |= {GUESTS: sorted(guests, key=str)} if guests else {}
+            if any(averaging.MODE in each for each in groups):
+                values[MARK] = averaging.mark(groups, live, stepper)
     return {"state": dict(sorted(state.items())), "param_groups": saved}
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -61,6 +62,37 @@ def mean_loss(loss: Any, params: Mapping[str, torch.Tensor], modules: Iterable[A
         torch.distributed.all_reduce(total, group=group)
         total /= torch.distributed.get_world_size(group)
     return total
+
+
+class Roots:
+    """FSDP2 keeps its root module's weights gathered after a forward pass, and would not see a
+    change to their pieces. This makes it gather them afresh as evaluation starts and ends.
+    """
+
+    def __init__(self) -> None:
+        self._modules: dict[int, Any] = {}
+        self._hook: Any = None
+
+    def watch(self, groups: list[dict[str, Any]], model: Any) -> None:
+        if self._hook is None and any(is_split(p) for group in groups for p in group["params"]):
+            self._hook = register_module_forward_pre_hook(self._see)
+            for module in model.modules() if model else ():
+                self._see(module)
+            self._reshard()
+
+    def release(self) -> None:
+        if self._hook is not None:
+            self._hook.remove()
+            self._hook = None
+            self._reshard()
+
+    def _see(self, module: Any, *_: Any) -> None:
+        if not torch.compiler.is_compiling() and hasattr(type(module), "reshard"):
+            self._modules[id(module)] = module
+
+    def _reshard(self) -> None:
+        for module in self._modules.values():
+            module.reshard()
 
 
 def works_on_pieces(plan: Plan, p: torch.Tensor, slots: Slots) -> bool:

@@ -11,7 +11,7 @@ from optlab.core.plan import Plan
 from optlab.core.rule import Slots, asks
 from optlab.core.state import Leaves
 from optlab.torch import callers, in_place, sharded, slots
-from optlab.torch.closure import Closure, Evaluation, Objective, autocast, through_graph
+from optlab.torch.closure import Closure, Evaluation, Modules, Objective, autocast, through_graph
 from optlab.torch.gathering import Gatherer, TorchState, needs_objective
 from optlab.torch.spelling import Group, Spelling
 
@@ -23,6 +23,7 @@ class Stepper(Gatherer):
         super().__init__(spelling, shared)
         self.fused = fused
         self._repeat: Any = None
+        self._modules: Modules = {}
         self._layouts: list[object] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -42,7 +43,7 @@ class Stepper(Gatherer):
             self._refuse_scaled("calls the closure after it has unscaled the gradients")
             if any(plan.rule.needs_loss or needs_objective(plan) for plan in distinct):
                 everything = [p for group in groups for p in group["params"]]
-                first = Evaluation(closure, everything, None if self.is_second_order else model)
+                first = Evaluation(closure, everything, self._modules)
                 loss = first.loss
             else:
                 with torch.enable_grad():
@@ -56,7 +57,7 @@ class Stepper(Gatherer):
         plans, params, grads, held = self.gather(groups, distinct, state)
         needs_loss = any(plan.rule.needs_loss for plan in distinct)
         device = next(iter(params.values())).device if params else torch.device("cpu")
-        modules = first.modules.values() if first else [model]
+        modules = {model, *(first.modules.values() if first else ())}
         mean = functools.partial(sharded.mean_loss, params=params, modules=modules)
         objective, hvp = self._objective(first, params, grads, distinct, mean)
         if needs_loss and grads and loss is None:
@@ -96,6 +97,7 @@ class Stepper(Gatherer):
                 own.update(after)
                 own["step"] = own.pop("t")
         self.share(sharded.gathered(new["shared"]))
+        self._modules = first.modules if first else self._modules
         if compiled and compiled.batches:
             from optlab.torch.repeat import repeat_of  # It loads the compiler.
 
@@ -132,7 +134,7 @@ class Stepper(Gatherer):
         )
 
     def _refuse_scaled(self, cause: str) -> None:
-        scaler = callers.nearest(torch.amp.GradScaler, 12)
+        scaler = callers.nearest(lambda x: isinstance(x, torch.amp.GradScaler), depth=14)
         if scaler is not None and scaler.is_enabled():
             raise RuntimeError(
                 f"GradScaler {cause}, so {self.spelling.label} would step by the scaled ones. "

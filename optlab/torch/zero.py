@@ -11,9 +11,11 @@ from optlab.torch.spelling import Group
 
 
 def maker() -> Any:
-    """The `ZeroRedundancyOptimizer` that is making this optimizer, or None."""
+    """The `ZeroRedundancyOptimizer` that is making this optimizer or its group, or None."""
     module = sys.modules.get("torch.distributed.optim")
-    return module and callers.nearest(module.ZeroRedundancyOptimizer, 12)
+    return module and callers.nearest(
+        lambda x: isinstance(x, module.ZeroRedundancyOptimizer), depth=14
+    )
 
 
 def check(plan: Plan, label: str) -> None:
@@ -43,12 +45,12 @@ def names(outer: Any) -> dict[Any, str]:
 
 
 def join(outer: Any, groups: list[Group]) -> None:
-    """Let the outer optimizer's groups be the ones that schedulers take over.
+    """Let the outer optimizer's copy of our newest group be the one that schedulers take over.
 
-    It copies their values into ours before each step, and back after it.
+    It copies the values into ours before each step, and back after it.
     """
-    for i, group in enumerate(groups):
-        values = {k: x for k, x in group.items() if k not in ("params", "param_names")}
-        shown = ParamGroup(outer.param_groups[i] | values)
-        vars(shown).update(vars(group))
-        outer.param_groups[i], groups[i] = shown, dict(group)
+    i, group = len(groups) - 1, groups[-1]
+    values = {k: x for k, x in group.items() if k not in ("params", "param_names")}
+    shown = ParamGroup(outer.param_groups[i] | values)
+    vars(shown).update(vars(group))
+    outer.param_groups[i], groups[i] = shown, dict(group)

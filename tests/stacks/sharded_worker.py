@@ -71,6 +71,17 @@ def sharded(name, options, mine):
     return results
 
 
+def evaluated_midway(mine):
+    results = []
+    for model, x in (fully_shard(build()), mine), (build(), X):
+        optimizer = create(model.parameters(), "schedule_free_adamw", lr=0.1)
+        train(model, optimizer, 3, x)
+        with optimizer.evaluating(), torch.no_grad():
+            model(x)
+        results.append(train(model, optimizer, 2, x))
+    return results
+
+
 def resumed(case, mine, folder):
     def start():
         model = fully_shard(build())
@@ -93,8 +104,8 @@ def resumed(case, mine, folder):
 def zero(name, mine, folder):
     def start(make):
         model = build()
-        groups = [{"params": [model[0].weight], "lr_scale": 0.5}, {"params": model[2].parameters()}]
-        optimizer = make([g | {"params": list(g["params"])} for g in groups], lr=RATE)
+        optimizer = make([{"params": list(model[2].parameters())}], lr=RATE)
+        optimizer.add_param_group({"params": [model[0].weight], "lr_scale": 0.5})
         return model, optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: 0.9**t)
 
     def shard(groups, **options):
@@ -137,6 +148,7 @@ def work(rank, world, folder):
     (folder / "zero").mkdir(exist_ok=True)
     return {
         "sharded": {case: sharded(*rule, mine) for case, rule in EVERY_RULE.items()},
+        "evaluated": evaluated_midway(mine),
         "resumed": {case: resumed(case, mine, folder) for case in CHECKPOINTS},
         "zero": {name: zero(name, mine, folder / "zero") for name in ZERO},
         "zero error": {cause: zero_error(*rule) for cause, rule in ZERO_REFUSES.items()},

@@ -32,7 +32,8 @@ class Module(lightning.LightningModule):
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
     def on_validation_start(self):
-        self.optimizers().eval()
+        for optimizer in self.trainer.optimizers:
+            optimizer.eval()
 
     def validation_step(self, x):
         self.validated = self.a[0, 0].item()

@@ -7,6 +7,7 @@ from accelerate import Accelerator
 from accelerate.state import GradientState
 from safetensors.torch import load_file
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments
+from transformers.optimization import GreedyLR
 
 import optlab
 from optlab import groups
@@ -95,6 +96,24 @@ def test_its_scheduler_multiplies_a_schedule_and_layer_decay(
         given = {"optimizer": create(model, "sgd", **options)}
     trainer(model, tmp_path, [path], **given, **arguments).train()
     np.testing.assert_allclose(path.rates(), np.outer([0.01, 0.1, 1], SHAPE * factors))
+
+
+def test_a_scheduler_that_has_a_floor_takes_a_schedules_peak_for_the_base(tmp_path):
+    model, path = Slope(), Path()
+    arguments = {"lr_scheduler_type": "cosine_with_min_lr", "lr_scheduler_kwargs": {"min_lr": 0.5}}
+    trainer(model, tmp_path, [path], create(model, "sgd", lr=WARMUP), **arguments).train()
+    factors = 0.75 + 0.25 * np.cos(np.pi * np.arange(6) / 6)
+    np.testing.assert_allclose(path.rates()[0], SHAPE * factors)
+
+
+def test_a_cut_by_greedy_lr_leaves_a_schedule_going():
+    optimizer = create(Slope(), "sgd", lr=WARMUP)
+    scheduler = GreedyLR(optimizer, factor=0.5, patience=0, min_lr=0)
+    optimizer.step()
+    for loss in 1.0, 2.0, 3.0:  # It doubles the rate, and then halves it twice.
+        scheduler.step(loss)
+    optimizer.step()
+    assert optimizer.param_groups[0]["lr"] == 0.5 * SHAPE[2]
 
 
 def test_timms_layer_decay_acts(tmp_path):

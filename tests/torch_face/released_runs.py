@@ -34,6 +34,7 @@ RUNS = {
         {"like": "optax", "learning_rate": 0.1, "groups": [("1.*", {"momentum": 0.9})]},
         None,
     ),
+    "no_decay, which spared nothing": ("adamw", {"weight_decay": 0.5}, None),
     "a key that was ignored": ("muon", {}, lambda o: o.param_groups[0].update(use_muon=False)),
 }
 
@@ -42,6 +43,8 @@ def start(name):
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)).double()
     rule, options, drive = RUNS[name]
+    if name == "no_decay, which spared nothing":
+        options = options | {"groups": optlab.groups.no_decay(model)}
     optimizer = optlab.torch.create(model, rule, **options)
     return model, optimizer, drive and drive(optimizer)
 

@@ -101,3 +101,27 @@ def test_the_modes_give_the_weights_of_the_authors_package():
                 push(optimizer, (w, w.detach() ** 3))
             optimizer.eval()
         torch.testing.assert_close(ours, theirs, rtol=1e-12, atol=0)
+
+
+@AVERAGING
+def test_a_model_saved_as_the_average_beside_a_training_optimizer_is_refused(name, options):
+    w, optimizer = stepped(name, **options)
+    with optimizer.evaluating():
+        average = w.detach().clone()
+    saved = optimizer.state_dict()
+    w.data.copy_(average)
+    optimizer.load_state_dict(saved)
+    for call in optimizer.step, optimizer.eval:
+        with pytest.raises(RuntimeError, match=r"same mode.*force=True"):
+            call()
+    optimizer.load_state_dict(saved, force=True)
+    optimizer.step()
+    assert w < average
+
+
+def test_a_training_model_beside_an_evaluating_optimizer_resumes():
+    w, optimizer = stepped()
+    saved = optimizer.eval().state_dict()
+    optimizer.train().load_state_dict(saved)
+    push(optimizer.train(), (w, 1), times=2)
+    assert w.item() == -3.25

@@ -60,9 +60,9 @@ def test_a_closure_must_cover_the_whole_batch(name, set_to_none):
 
 
 @pytest.mark.parametrize("name", ["sam_sgd", "lbfgs", "adahessian"])
-@pytest.mark.parametrize("given", [lambda m: m, torch.nn.Module.parameters])
+@pytest.mark.parametrize("given", [lambda m: m, lambda m: m[1], torch.nn.Module.parameters])
 def test_batch_statistics_are_updated_once_a_step(name, given):
-    model = torch.nn.Sequential(torch.nn.BatchNorm1d(1, momentum=0.5))
+    model = torch.nn.Sequential(torch.nn.BatchNorm1d(1, momentum=0.5), torch.nn.Linear(1, 1))
     optimizer = create(given(model), name)
 
     def closure():

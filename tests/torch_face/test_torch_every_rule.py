@@ -94,7 +94,9 @@ def test_complex_parameters_step_as_pairs_of_reals(name):
 @pytest.mark.parametrize("name", optlab.list_optimizers())
 def test_a_rate_set_to_zero_moves_nothing(name):
     params = random_parameters()
-    optimizer = optlab.torch.create(params, name)
+    # The authors' schedule-free code goes on averaging at a rate of 0.
+    settings = {"follow": "paper"} if name.startswith("schedule_free") else {}
+    optimizer = optlab.torch.create(params, name, **settings)
     train(optimizer, params, 2)
     before = copies(params)
     optimizer.param_groups[0]["lr"] = 0.0

@@ -81,8 +81,29 @@ def test_a_frozen_parameter_can_be_trained_by_another(later):
     else:
         optimizers[later == "torch's" :] = [torch.optim.SGD(model.body.parameters(), lr=0.1)]
         gc.collect()
-    fit(model, *optimizers, steps=1 + (later == "torch's"))
+    fit(model, *optimizers, steps=1)
     assert not torch.equal(model.body.weight, Net().body.weight)
+
+
+def test_a_later_stage_freezes_what_an_earlier_one_trained_and_so_does_a_copy():
+    model = Net()
+    fit(model, earlier := create(model, "adam"))
+    earlier.zero_grad()
+    later = create(model, "sgd", groups=frozen("body.*"))
+    for net, optimizer in (model, later), copy.deepcopy((model, later)):
+        fit(net, optimizer)
+        assert net.body.weight.grad is None
+
+
+def test_a_weight_that_gives_way_to_others_is_refused_until_they_are_added():
+    model = Net()
+    optimizer = create(model, "sgd")
+    nn.utils.parametrizations.weight_norm(model.head)
+    with pytest.raises(ValueError, match=r"'head.weight' has been replaced.*add_param_group"):
+        optimizer.step()
+    optimizer.add_param_group({"params": model.head.parametrizations})
+    fit(model, optimizer)
+    assert len(optimizer.state) == 5
 
 
 @BOTH_PATHS

@@ -283,3 +283,56 @@ def test_from_torch_refuses_only_where_there_is_a_scheduler():
         TORCHS["constant"](optimizer)
         with pytest.raises(ValueError, match="A scheduler drives"):
             from_torch(optimizer, named)
+
+
+def test_each_writer_of_the_rate_is_taken_as_it_means_it():
+    optimizer = layered()
+    timms, decay = LikeTimms(optimizer), torchs.ExponentialLR(optimizer, 0.5)
+    assert taken(optimizer, 1, timms)[:, 0] == pytest.approx(np.divide(SCALES, 2))
+    assert taken(optimizer, 1, decay)[:, 0] == pytest.approx(np.divide(SCALES, 3))
+    assert taken(optimizer, 1)[:, 0] == pytest.approx(np.divide(SCALES, 6))
+    for group in optimizer.param_groups:
+        group["lr"] = 3 * group["lr_scale"]
+    np.testing.assert_allclose(taken(optimizer, 2, decay), np.outer(SCALES, [3, 1.5]))
+
+
+def test_a_schedulers_checkpoint_loaded_without_it_shows_the_next_rate():
+    first, second = layered(lr=WARMUP), layered(lr=WARMUP)
+    taken(first, 2, TORCHS["constant"](first))
+    second.load_state_dict(first.state_dict())
+    shown = [group["lr"] for group in second.param_groups]
+    assert shown == taken(second, 1)[:, 0].tolist() == pytest.approx(np.divide(SCALES, 4))
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+@pytest.mark.parametrize("saved_again", ["never", "before", "after"])
+def test_a_late_scheduler_resumes_from_epoch_0_and_through_a_round_trip(steps, saved_again):
+    first, second = single(), single()
+    scheduler = TORCHS["linear"](first)
+    taken(first, steps, scheduler)
+    second.load_state_dict(first.state_dict())
+    late = TORCHS["linear"](second)
+    for when in "before", "after":
+        if when == saved_again:
+            second.load_state_dict(second.state_dict())
+        if when == "before":
+            late.load_state_dict(scheduler.state_dict())
+    np.testing.assert_array_equal(taken(second, 3, late), taken(first, 3, scheduler))
+
+
+def test_a_schedule_that_is_written_into_a_group_is_refused():
+    optimizer = single()
+    optimizer.param_groups[0]["lr"] = WARMUP
+    with pytest.raises(TypeError, match="add_param_group"):
+        optimizer.step()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_function_may_step_the_optimizer_and_its_scheduler():
+    optimizer = single(lr=WARMUP)
+    (w,), scheduler = optimizer.param_groups[0]["params"], torchs.ExponentialLR(optimizer, 0.5)
+    step = torch.compile(lambda: (optimizer.step(), scheduler.step()), backend="eager")
+    w.grad = torch.ones_like(w)
+    for _ in range(4):
+        step()
+    assert -w.item() == (SHAPE[:4] * 0.5 ** np.arange(4)).sum()
