@@ -108,3 +108,16 @@ def test_the_command_line_gives_a_seed_to_the_optimizer_or_else_the_problem(caps
     cli.main(["explore", "sgd", "noisy_sgd", "--steps", "2", "--set", "seed=3"])
     run = views[0].runs["noisy_sgd"]
     assert (run.optimizer.rule.seed, run.problem.seed) == (3, 0)
+
+
+@pytest.mark.parametrize("name", ["mlp", "logistic"])
+def test_amounts_and_labels_are_told_apart_when_both_repeat(name):
+    draw = np.random.default_rng(0).integers
+    prices = draw(50, 500, 1500)
+    amounts = [draw(25, 347, 442), prices, prices.astype(str), [f"${x}" for x in prices]]
+    amounts += [(draw(0, 100, 400) / 10).astype(str), draw(1, 150, 400), draw(50, 500, 20_000)]
+    for y in amounts:
+        with pytest.raises(ValueError, match=r"astype\(float\).*give them names"):
+            optlab.problem(name, data=(np.zeros(len(y)), y))
+    for y in draw(65, 91, 3000), draw(0, 1000, 6000), draw(1990, 2020, 3000), 1001 * draw(1, 6, 40):
+        assert optlab.problem(name, data=(np.zeros(len(y)), y)).classes.tolist() == sorted(set(y))

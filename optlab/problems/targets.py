@@ -11,7 +11,7 @@ _AMOUNT = re.compile(r"\W*([A-Z]{3} )?[\d.][\d\s.,']*([eE][-+]?\d+)?[^\d]{0,4}")
 _DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"[-+]?\d+")
 
-_FEW, _MANY = 10, 20
+_FEW, _MANY = 10, 50
 """Up to few, each class may have one example. Past many, classes are numbered from 0 or 1."""
 
 
@@ -52,10 +52,11 @@ def _look_like_amounts(names: list[str], rows: int, is_text: bool, fits: Collect
     kind = "integers" if len(whole) == len(decimals) else "floats"
     if is_text and 2 * len(decimals) > count and kind in fits:
         return True
-    are_numbered = len(whole) == count and all(-1 <= int(name) <= 2 * count for name in whole)
-    if 2 * count > rows:
-        return count > (_FEW if are_numbered else 2)
-    return bool(fits) and count > _MANY and not are_numbered
+    # A sample of a thousand classes may lack a few.
+    if len(whole) == count and all(-1 <= int(name) <= 1.01 * count for name in whole):
+        return count > _FEW and rows < 2 * count
+    # More examples bring more different amounts, but only more examples of each label.
+    return count > _MANY or rows < count**2 / 2
 
 
 def as_rows(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
