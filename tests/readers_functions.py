@@ -27,6 +27,7 @@ def changes_in_place(x, y):
 TRANSLATED = [
     lambda x, y: ((x > 0) + (y > 0)) * x * y,
     lambda x, y: ((x > 0) - (y > 0) - (x > 1) * 0.1) * x + -(y > 0) * y,
+    lambda x, y: ((x > 0) & ~(y > 3)) * x * y + ((x < 0) & ~(y < 0)) * y,
     lambda x, y: (~(x > 0) & (y > 0)) * x + ((x > 0) ^ (y > 0)) * y,
     lambda x, y: np.sum([x > 0, y > 0]) * x + np.logical_and(x, y) * y,
     lambda x, y: np.sum((DATA * x > 0) + (DATA * y > 0)) * x + np.mean(DATA * x > 0.5) * y,

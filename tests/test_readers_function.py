@@ -91,6 +91,9 @@ def test_the_logarithm_of_a_tiny_sigmoid_keeps_its_slope(sigmoid):
     [
         (lambda x, y: np.where(~(x > 0), x, y), "np.logical_not"),
         (lambda x, y: ((np.sin(x) > 0) + (y > 0)) * x, "adds two comparisons"),
+        (lambda x, y: (~(x > 0) & ~(y > 0)) * x, "np.logical_not"),
+        (lambda x, y: np.array([x, y], dtype=float).sum(), "with no dtype"),
+        (lambda x, y: np.linalg.solve(np.eye(2), [x, y])[0], "np.linalg.inv"),
         (lambda x, y: abs(x + 1j * y), "real numbers only"),
         (lambda x, y: np.multiply(x, y, dtype=np.float16), "dtype="),
         (lambda x, y: np.nan_to_num(x), "no derivative for nan_to_num"),

@@ -41,6 +41,8 @@ class Number(Proxy):
     @classmethod
     def apply(cls, name: str, *args: Any, **options: Any) -> Any:
         """The way in for Python's operators, `math` and `optlab.ops`."""
+        if name == "bitwise_and" and isinstance(args[-1], _Inverted):
+            return args[-1] & args[0]
         if name in NUMBERS or name in TRUTHS or name in ON_TRUTHS or name == "where":
             return _elementwise(name, args, by_numpy=False)
         if name == "repeat":
@@ -349,7 +351,20 @@ def on_numbers(function: Callable[..., Any], *args: Array) -> Array:
     """A reader's function of arrays of any backend, duals or traced values."""
     try:
         return _operand(function(*map(Number, args))).real_value
+    except ValueError as error:
+        if "setting an array element" not in str(error) or not error.__cause__:
+            raise
+        raise TypeError(
+            "An array of plain floats cannot hold a value that depends on x or y. Write "
+            "np.array([x, y]), with no dtype, and not a[0] = x."
+        ) from error
     except (TypeError, AttributeError) as error:
+        if "from dtype('O')" in str(error):
+            raise TypeError(
+                "optlab cannot follow x or y into a routine that takes only plain floats. Write "
+                "np.linalg.inv(A) @ [x, y] for np.linalg.solve(A, [x, y]), a = a + b for a += b, "
+                "and the formula itself for a determinant or the like."
+            ) from error
         error.add_note(
             "optlab differentiates a function by passing it its own kind of number. Write it with "
             "arithmetic and numpy's or optlab.ops' functions, which work on every backend."
