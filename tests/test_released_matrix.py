@@ -10,6 +10,7 @@ from helpers import assert_close
 
 import optlab
 import optlab.torch
+from optlab import config
 
 FOLDER = pathlib.Path(__file__).parent / "data" / "released_matrix"
 AFTER = json.loads((FOLDER / "after.json").read_text())
@@ -53,3 +54,31 @@ def test_a_torch_state_dict_goes_on(name):
         {k: w.numpy() for k, w in x.items()} for x in (saved["model"], model.state_dict())
     )
     assert_went_on(name, start, end, AFTER["torch"][name])
+
+
+@pytest.mark.parametrize("name", ["muon", "adamuon", "adamp", "sgdp"])
+def test_a_config_treats_every_matrix_alike(name):
+    saved = config.to_config(optlab.create(name))
+    saved["settings"] = {
+        k: x for k, x in saved["settings"].items() if k not in ("use_muon", "layout")
+    }
+    opt = config.from_config(saved)
+    w, g = values((5, 3), 0), values((5, 3), 1)
+    g -= w * (w * g).sum(1, keepdims=True) / (w * w).sum(1, keepdims=True)  # AdamP projects this.
+    params = dict.fromkeys(["weight", "kernel", "embedding"], w)
+    params, _ = opt.step(params, dict.fromkeys(params, g + 0.02 * w), opt.init(params))
+    assert_close(params, dict.fromkeys(params, params["weight"]))
+
+
+def test_a_checkpoint_loads_with_an_optimizer_that_leaves_routing_to_the_roles():
+    opt, _, state = optlab.load(FOLDER / "muon.safetensors")[:3]
+    given = opt.replace(use_muon=None, layout=None)
+    assert_close(optlab.load(FOLDER / "muon.safetensors", opt=given)[2], state)
+
+
+def test_a_released_muon_run_still_goes_to_torch():
+    opt = optlab.create("muon")
+    opt = opt.replace(**opt.base.former_settings(()))
+    model, params = torch.nn.Linear(3, 2, bias=False).double(), {"weight": values((2, 3), 0)}
+    params, state = opt.step(params, params, opt.init(params))
+    assert isinstance(optlab.torch.to_torch(opt, params, state, model), torch.optim.Muon)

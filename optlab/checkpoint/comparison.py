@@ -86,6 +86,9 @@ def _completed(described: Any, opt: Stepper) -> Any:
             saved, rule = described["settings"], type(opt.rule)
             added = {k: h.default for k, h in rule.hypers.items() if h.default is not ...}
             added |= rule.former_settings(saved)
+            # A setting that is left to the roles follows the saved state, which records them.
+            by_role = (k for implied in getattr(rule, "by_role", {}).values() for k in implied)
+            added |= {k: None for k in by_role if opt.settings[k] is None}
             return described | {"settings": {k: config.encode(x) for k, x in added.items()} | saved}
         given = opt._arguments()
         if "optimizer" in given:
@@ -101,7 +104,7 @@ def _differences(saved: Any, given: Any, where: str = "") -> Iterator[_Differenc
         if "code" in saved and not _is_maths(where):
             return  # A function is known by its values, not by its name.
         # These say how the optimizer was asked for, or computed, and not what it does.
-        for key in sorted((saved.keys() | given.keys()) - {"arguments", "fused", "like"}):
+        for key in sorted((saved.keys() | given.keys()) - {"arguments", "fused", "like", "listed"}):
             if key != "name" or "rule" not in saved:
                 inner = where if key in ("settings", "schedule") else f"{where}/{key}".lstrip("/")
                 yield from _differences(saved.get(key), given.get(key), inner)

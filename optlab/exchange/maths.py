@@ -67,6 +67,8 @@ def has(plan: Plan, quirk: type) -> bool:
 def values(plan: Plan) -> dict[str, Any]:
     """Every setting that has an effect."""
     found = {k: x for part in (*plan.modifiers, plan.rule) for k, x in part.settings.items()}
+    # These are what None means for an array with no role.
+    found |= {k: None for k, x in (("use_muon", True), ("layout", "out_in")) if found.get(k) == x}
     if not found.get("weight_decay"):
         found |= {"weight_decay": 0.0, "decay_mode": None, "peak_lr": None}
     return found | ({"momentum_decay": None} if has(plan, ConstantMomentum) else {})

@@ -134,6 +134,7 @@ class SOAP(Adam):
     )
     max_size: int = hyper(10_000, "A longer axis is not rotated.", at_least=0)
     modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.01, "decay_mode": "decoupled"}
+    explore_modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.0}
 
     def init(self, w: Array) -> Slots:
         slots = super().init(w)

@@ -53,7 +53,9 @@ class Muon(Oriented):
     )
     eps: float = epsilon(1e-7)
     use_muon: bool | None = dataclasses.replace(
-        hyper(None, "True or False gives matrices Muon or Adam, whatever their roles."), kind=bool
+        hyper(None, "True or False gives matrices Muon or Adam, whatever their roles."),
+        kind=bool,
+        formerly=True,
     )
     adam_lr_ratio: float = hyper(
         1.0, "Adam's rate as a multiple of lr.", at_least=0, slider=(0.01, 10, "log")
@@ -143,6 +145,7 @@ class AdaMuon(Muon):
     Paper: Si, Zhang and Shen (2025), AdaMuon: Adaptive Muon Optimizer, arXiv:2507.11005.
     """
 
+    nesterov: bool = hyper(True, "Orthogonalize the value that M is about to take.", explore=False)
     target_rms: float = hyper(
         0.2, "The RMS of a matrix's step, in units of lr.", at_least=0, slider=(0.01, 1, "log")
     )

@@ -10,7 +10,7 @@ from optlab.ops import moveaxis
 
 def axis_order() -> Any:
     doc = "The axes: (out, in, ...) or (..., in, out). By default, only a kernel is in_out."
-    return hyper(None, doc, choices=("out_in", "in_out"))
+    return hyper(None, doc, choices=("out_in", "in_out"), formerly="out_in")
 
 
 class Oriented(Rule):

@@ -152,8 +152,9 @@ class Ours(Spelling):
             group["peak_lr"] = float(peak_lr)
 
     def updated(self, saved: Group) -> Group:
-        if "layout" in self.known and "layout" not in saved and "use_muon" in saved:
-            saved = saved | {"use_muon": None}  # It was only a label when this was saved.
+        if "use_muon" in self.known and "layout" not in saved:
+            # It was only a label when this was saved.
+            saved = {k: x for k, x in saved.items() if k != "use_muon"}
         return compose(self._rule, self._quirks).former_settings(saved) | saved
 
     def recipe(self, values: Group) -> Recipe:

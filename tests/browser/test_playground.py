@@ -109,3 +109,11 @@ def test_a_bad_link_is_explained_and_stays_text(visit):
     assert picture(page.locator("main")) == picture(
         visit("?optimizers=lion&lion_beta1=0.5").locator("main")
     )
+
+
+def test_a_released_link_opens_with_the_settings_that_it_meant(visit):
+    page = visit("#optimizers=soap,adamuon&problem=matrix&soap_lr=0.05")
+    expect(page.get_by_label("soap lr, typed")).to_have_value("0.05")
+    expect(page.get_by_label("soap weight_decay, typed")).to_have_value("0")
+    expect(page.get_by_label("nesterov")).not_to_be_checked()
+    expect(page.locator(".optlab-bar .optlab-note")).to_be_empty()
