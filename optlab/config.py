@@ -16,7 +16,7 @@ from optlab import dialects
 from optlab.core import limits
 from optlab.core.backend import backend_of, is_symbolic
 from optlab.core.errors import nearest
-from optlab.core.groups import OWN_KEYS, Group
+from optlab.core.groups import OWN_KEYS, Group, lists_paths
 from optlab.core.modifiers import Modifier
 from optlab.core.optimizer import Optimizer
 from optlab.core.quirks import compose, parent
@@ -48,6 +48,7 @@ def to_config(opt: Optimizer, on_code: OnCode = _refuse) -> dict[str, Any]:
         "groups": [
             {
                 "pattern": group.pattern,
+                "listed": group.is_listed,
                 **{key: encode(getattr(group, key)) for key in OWN_KEYS},
                 **_maths(group.rule, group.quirks, group.settings, group.arguments, on_code),
             }
@@ -65,10 +66,7 @@ def from_config(config: Mapping[str, Any]) -> Optimizer:
 def build(config: Mapping[str, Any]) -> Optimizer:
     """`from_config`, for a caller that has checked the limits."""
     try:
-        groups = [
-            Group(data["pattern"], **{key: data[key] for key in OWN_KEYS}, **_read_maths(data))
-            for data in config["groups"]
-        ]
+        groups = [_read_group(data) for data in config["groups"]]
         maths, name, like = _read_maths(config), config["name"], config["like"]
         if not isinstance(name, str) or like not in (None, *dialects.LIBRARIES):
             raise ValueError(f"A config cannot have the name {name!r} and like={like!r}.")
@@ -93,6 +91,13 @@ def _maths(rule: Any, quirks: Any, settings: Any, arguments: Any, on_code: OnCod
         # They are kept only to show the call, so any that is not data is left out.
         "arguments": {key: encode(x) for key, x in arguments.items() if _is_data(x)},
     }
+
+
+def _read_group(data: Mapping[str, Any]) -> Group:
+    pattern, own = data["pattern"], {key: data[key] for key in OWN_KEYS}
+    # A file that does not say is judged by the pattern's form.
+    is_listed = bool(data.get("listed", lists_paths(pattern)))
+    return Group(pattern, is_listed=is_listed, **own, **_read_maths(data))
 
 
 def _read_maths(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from helpers import assert_close, assert_identical, objective, on, random_tree, 
 
 import optlab
 from optlab import create, groups, schedules
+from optlab.config import from_config, to_config
 from optlab.core.patterns import Patterns
 
 SHAPES = {"weight": (3, 2), "bias": (2,)}
@@ -268,17 +269,17 @@ def test_no_decay_refuses_what_it_cannot_name(params):
 
 def test_the_index_of_patterns_finds_what_trying_each_would():
     rng, pieces = np.random.default_rng(0), [*"ab/.|", ".*", ".+", r"\.", r"\|", "a?", "b*", r"\w"]
-    for _ in range(300):
+    pieces += ["(a|b)", "(ab|/|)", "(?i:A)", "(a/)?", "^", "$", "[ab]", "(?!a)", "(?:a(b|/.))"]
+    for _ in range(3000):
         regexes = [re.compile("".join(rng.choice(pieces, 3))) for _ in range(4)]
         path = "".join(rng.choice([*"ab/.|"], rng.integers(4)))
         wanted = next((i for i, regex in enumerate(regexes) if regex.fullmatch(path)), None)
         assert Patterns(regexes).first([path]) == wanted
 
 
-def test_a_path_is_tried_against_few_of_many_patterns():
-    regexes = [
-        mock.Mock(wraps=re.compile(x), pattern=x) for x in map("blocks.{}/.*".format, range(200))
-    ]
+@pytest.mark.parametrize("form", ["blocks.{}/.*", "blocks/{}/(w|b)", "^(a|blocks)/{}/w$"])
+def test_a_path_is_tried_against_few_of_many_patterns(form):
+    regexes = [mock.Mock(wraps=re.compile(x), pattern=x) for x in map(form.format, range(200))]
     patterns = Patterns(regexes)
     assert [patterns.first([f"blocks/{i}/w"]) for i in range(200)] == [*range(200)]
     assert sum(regex.fullmatch.call_count for regex in regexes) < 600
@@ -337,3 +338,31 @@ def test_a_schedule_with_a_memory_of_its_own_makes_another_optimizer():
     own, shared = (create("sgd", lr=rate, groups=[("a", x)]) for x in ({"lr": rate}, {}))
     assert own != shared
     assert shared == create("sgd", lr=rate, groups=[("a", {})])
+
+
+def test_a_helpers_groups_still_fit_a_part_of_the_model_after_saving():
+    full = {key: {"w": np.ones((2, 2)), "bias": np.ones(2)} for key in ("body", "head")}
+    decay = groups.layer_decay(["body/.*", "head/.*"], 0.5)
+    opt = create("adamw", groups=groups.combine(full, groups.no_decay(full), decay))
+    saved = to_config(opt)
+    released = saved | {
+        "groups": [{k: x for k, x in group.items() if k != "listed"} for group in saved["groups"]]
+    }
+    for data in saved, released:
+        assert len(from_config(data).init({"head": full["head"]})["leaves"]) == 2
+    by_hand = create("sgd", groups=[("body/w", {"lr": 1}), ("tail/w", {"lr": 1})])
+    with pytest.raises(ValueError, match="matches no parameter"):
+        from_config(to_config(by_hand)).init(full)
+
+
+@pytest.mark.parametrize("like", [None, "torch"])
+def test_a_groups_rule_that_cannot_be_read_names_the_call_that_reads_it(like):
+    opt, own = create("sgd", like=like, lr=0.1), [("bias", {"rule": "adamw"})]
+    with pytest.raises(TypeError, match=r"optlab.create\(opt, groups="):
+        create("sgd", like=like, groups=own) if like else opt.replace(groups=own)
+    params = random_tree(0, SHAPES)
+    ends = [
+        each.step(params, params, each.init(params))[0]
+        for each in (create(opt, groups=own), opt, create("adamw", lr=0.1))
+    ]
+    assert_close(ends[0], {"weight": ends[1]["weight"], "bias": ends[2]["bias"]})

@@ -14,6 +14,7 @@ from helpers import assert_close
 from schedule_cases import SCHEDULES
 
 import optlab
+from optlab import config
 from optlab.core.schedules import Schedule, peak
 from optlab.rules.schedules import base
 from optlab.schedules import create, from_config, list_schedules, to_config
@@ -451,6 +452,17 @@ def after_ten_steps(opt):
 def test_torchs_cycles_move_the_momentum_too(name, options, cycle):
     opt = optlab.create(name, like="torch", lr=like_torch(*cycle), **options)
     close(after_ten_steps(opt), under_torchs_scheduler(name, options, cycle))
+
+
+@pytest.mark.parametrize(("name", "like"), [("momentum", None), ("sgd", "torch")])
+def test_a_cycles_momentum_goes_with_its_rate(name, like):
+    plain, lr = optlab.create(name, like=like, lr=0.1, momentum=0.5), like_torch(*CYCLE)
+    for opt in plain.replace(lr=lr), optlab.create(name, like=like, lr=lr, momentum=0.5):
+        for cycled in opt, opt.replace(clip_norm=None), config.from_config(config.to_config(opt)):
+            assert cycled.hyperparameters()["momentum"] == pytest.approx(0.95)
+            assert cycled.replace(lr=0.1) == plain
+        assert opt.replace(momentum=0.7).settings["momentum"] == 0.7
+        assert turned(opt, {("lr", "value"): 0.2}).settings["momentum"] == opt.settings["momentum"]
 
 
 def test_a_cycle_brings_its_momentum_wherever_it_is_given_as_the_rate():

@@ -24,6 +24,12 @@ class Listed(str):
     __slots__ = ()
 
 
+def lists_paths(pattern: str) -> bool:
+    """Whether a pattern has the form of a `Listed` one: escaped paths, with bars between."""
+    paths = (re.sub(r"\\(.)", r"\1", part) for part in pattern.split("|"))
+    return pattern == "|".join(map(re.escape, paths))
+
+
 @dataclasses.dataclass(frozen=True)
 class Group:
     """The keywords that replace the optimizer's wherever `pattern` matches a whole path.
@@ -103,11 +109,6 @@ def _text(pattern: str | re.Pattern[str]) -> str:
             "For any text write .*, as in '.*bias'."
         ) from None
     return str(pattern)
-
-
-def first_match(groups: Iterable[Group], path: str) -> int | None:
-    """The index of the group that a path belongs to, if any."""
-    return next((i for i, group in enumerate(groups) if group.regex.fullmatch(path)), None)
 
 
 def assign(groups: Sequence[Group], names: Sequence[Sequence[str]]) -> list[int | None]:

@@ -15,7 +15,6 @@ from optlab.core.backend import Array, backend_of
 from optlab.core.modifiers import Average
 from optlab.core.plan import Plan
 from optlab.core.rule import Rule
-from optlab.core.schedules import with_momentum
 from optlab.core.setup import Setup
 from optlab.core.state import Leaves, State
 from optlab.core.tree import Tree
@@ -38,7 +37,9 @@ class Optimizer(Setup):
 
     def replace(self, **changes: Any) -> "Optimizer":
         """A copy with some keywords changed or added."""
-        settings = self.keywords | with_momentum(changes, self.hypers)
+        settings = self.keywords | changes
+        if "lr" not in changes and changes.keys() & self._before_cycle.keys():
+            settings["lr"] = self.settings["lr"]  # A new momentum takes the place of the cycle's.
         return Optimizer(self.name, self.base, settings, self.quirks, self.like, self.arguments)
 
     def init(self, params: Tree, specs: Tree = None) -> State:

@@ -3,17 +3,16 @@
 import collections
 import re
 from collections.abc import Sequence
-
-_TOKEN = re.compile(r"\.[*+]?|\||\\\W|[^\\()\[\]{}?*+^$]")
-"""What a simple pattern is made of: wildcards, bars and characters that stand for themselves."""
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
 
 
 class Patterns:
-    """Each simple pattern is filed under text that a path must hold, and tried only if it does."""
+    """Each pattern is filed under text that a path must hold, and tried only if it does."""
 
     def __init__(self, patterns: Sequence[re.Pattern[str]]) -> None:
         self._patterns = patterns
-        needs = [_texts(pattern.pattern) for pattern in patterns]
+        needs = [_needs(pattern.pattern) for pattern in patterns]
         uses = collections.Counter(text for each in needs for texts in each for text in texts)
         self._filed = collections.defaultdict(list)
         for i, alternatives in enumerate(needs):
@@ -28,17 +27,22 @@ class Patterns:
         return next((i for i in likely if any(map(self._patterns[i].fullmatch, paths))), None)
 
 
-def _texts(pattern: str) -> list[list[str]]:
-    """For each alternative, the runs of text in it. A pattern that is not simple has none."""
-    tokens = _TOKEN.findall(pattern)
-    if "".join(tokens) != pattern:
-        return [[]]
-    alternatives = [[""]]
-    for token in tokens:
-        if token == "|":
-            alternatives.append([""])
-        elif token[0] == ".":
-            alternatives[-1].append("")
-        else:
-            alternatives[-1][-1] += token[-1]
-    return [[text for text in texts if text] for texts in alternatives]
+def _needs(pattern: str) -> list[list[str]]:
+    parsed = _parser.parse(pattern)
+    return [[]] if parsed.state.flags & re.IGNORECASE else _texts(parsed)
+
+
+def _texts(parts: Any) -> list[list[str]]:
+    """Lists of texts, such that whatever these parts match holds every text of some list."""
+    runs, choices = [""], []
+    for kind, value in parts:
+        if kind is _parser.LITERAL:
+            runs[-1] += chr(value)
+            continue
+        runs.append("")
+        if kind is _parser.BRANCH:
+            choices.append([texts for branch in value[1] for texts in _texts(branch)])
+        elif kind is _parser.SUBPATTERN and not value[1] & re.IGNORECASE:
+            choices.append(_texts(value[3]))
+    # Only the widest choice is followed, since all their combinations could be very many.
+    return [[*filter(None, runs), *texts] for texts in max(choices, key=len, default=[[]])]

@@ -39,7 +39,7 @@ class Setup:
     ) -> None:
         self.name, self.base, self.quirks, self.like = name, rule, quirks, like
         self.arguments = dict(arguments or {})
-        settings = with_momentum(settings, rule.hypers)
+        asked, settings = settings, with_momentum(settings, rule.hypers)
         self.groups = tuple(
             dataclasses.replace(g, settings=with_momentum(g.settings, (g.rule or rule).hypers))
             for g in grouping.parse(settings.pop("groups", None))
@@ -80,6 +80,12 @@ class Setup:
                 self._implied["peak_lr"] = None
             values["peak_lr"] = peak(values["lr"])
         self._settings = values
+        # A momentum that came with the rate must also go with it, so what was asked for is kept.
+        self._before_cycle = {
+            k: self._accept(k, asked.get(k, self.hypers[k].default))
+            for k, x in settings.items()
+            if x is not asked.get(k)
+        }
         self._schedules = {k: v for k, v in values.items() if isinstance(v, Schedule)}
         self.rule, self.modifiers = self._build(self._values(None, None, {}))
         self._plan = Plan(self.rule, self.modifiers)
@@ -111,6 +117,11 @@ class Setup:
         takes = {key for cls in (rule, *MODIFIERS) for key in compose(cls, quirks).hypers}
         inherited = {k: v for k, v in (self._settings | self._implied).items() if k in takes}
         try:
+            if "rule" in group.settings.keys() - takes:
+                raise TypeError(
+                    'only optlab.create, without like=, reads "rule". Make the optimizer with no '
+                    "groups, and then call optlab.create(opt, groups=...) in optlab's own names."
+                )
             for key in sorted(group.settings.keys() - takes, key=str):
                 raise UnknownKeyword(
                     f"{self.name} has no hyperparameter {key!r}. "
@@ -172,10 +183,14 @@ class Setup:
     def _patterns(self) -> Patterns:
         return Patterns([group.regex for group in self.groups])
 
+    def group_index(self, path: str) -> int | None:
+        """The index of the group that a path belongs to, if any."""
+        return self._patterns.first([path])
+
     def _place(self, name: str) -> int | None:
         """The index of the group that the leaf `name` belongs to."""
         if name not in self._places:
-            self._places[name] = self._patterns.first([tree.path(name)])
+            self._places[name] = self.group_index(tree.path(name))
         return self._places[name]
 
     def is_frozen(self, name: str) -> bool:
@@ -205,7 +220,8 @@ class Setup:
     def keywords(self) -> dict[str, Any]:
         """What builds this again: `settings`, with modifiers kept off and no derived value."""
         whole = {"groups": self.groups or None, "fused": self.fused}
-        return self._settings | self._implied | {k: x for k, x in whole.items() if x is not None}
+        given = self._settings | self._implied | self._before_cycle
+        return given | {k: x for k, x in whole.items() if x is not None}
 
     @property
     def label(self) -> str:
@@ -225,7 +241,7 @@ class Setup:
 
         With `path`, they are those of the parameter there, whichever group it is in.
         """
-        place = None if path is None else grouping.first_match(self.groups, path)
+        place = None if path is None else self.group_index(path)
         return self._values(place, states.found_in(state), {})
 
     def _key(self) -> tuple[Any, ...]:

@@ -176,14 +176,14 @@ class Library:
 
     def _group(self, name: str, opt: Optimizer, group: grouping.Group) -> grouping.Group:
         """A group in the library's spellings, as the keywords of ours that it changes."""
-        if not group.settings or group.arguments:
+        if not group.settings or group.arguments or "rule" in group.settings:
             return group
         try:
             own = self._plain(name, opt.arguments | group.settings)
         except (TypeError, ValueError) as error:
             error.args = (f"In the group {group.pattern!r}: {error}",)
             raise
-        usual, wanted = opt.keywords, own.keywords
+        usual, wanted = (each.keywords | dict(each.settings) for each in (opt, own))
         named = {_OURS.get(key, key) for key in group.settings}
         changed = {
             key: x

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from optlab.core import groups, roles, specs, tree
+from optlab.core import roles, specs, tree
 from optlab.core import state as states
 from optlab.core.backend import Array
 from optlab.core.errors import nearest
@@ -155,8 +155,8 @@ def _nested(keys: Keys, leaves: Leaves) -> Tree:
 
 def _regrouped(opt: Optimizer, names: Mapping[str, str]) -> Optimizer:
     """The optimizer, with patterns that catch the same parameters under their new names."""
-    places = {new: groups.first_match(opt.groups, tree.path(old)) for old, new in names.items()}
-    if all(groups.first_match(opt.groups, tree.path(new)) == i for new, i in places.items()):
+    places = {new: opt.group_index(tree.path(old)) for old, new in names.items()}
+    if all(opt.group_index(tree.path(new)) == i for new, i in places.items()):
         return opt
     patterns = (exactly(k for k in places if places[k] == i) for i in range(len(opt.groups)))
     pairs = zip(opt.groups, patterns, strict=True)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from optlab.core import groups as grouping
 from optlab.core import precision, tree
 from optlab.core import state as states
 from optlab.core.arrays import dtype_name
@@ -132,7 +131,7 @@ def _groups(opt: Optimizer, kind: str, plans: Mapping[str, Plan]) -> list[dict[s
     """torch's groups, with names for "params": what no pattern catches, then each one's."""
     members: dict[int, list[str]] = {}
     for key in plans:
-        place = grouping.first_match(opt.groups, key)
+        place = opt.group_index(key)
         members.setdefault(-1 if place is None else place, []).append(key)
     ordered = (members[place] for place in sorted(members))
     return [spelling.arguments(kind, plans[keys[0]]) | {"params": keys} for keys in ordered]

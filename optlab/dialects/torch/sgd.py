@@ -21,14 +21,14 @@ def sgd(
     maximize: bool = False,
 ) -> Recipe:
     # A cyclic scheduler gives SGD a momentum even if it was made with none.
-    momentum = with_momentum({"lr": lr, "momentum": momentum}, ["momentum"])["momentum"]
-    if nesterov and (not momentum or dampening):
+    in_effect = with_momentum({"lr": lr, "momentum": momentum}, ["momentum"])["momentum"]
+    if nesterov and (not in_effect or dampening):
         raise ValueError(
             f"nesterov=True needs a momentum and no dampening, not momentum={momentum!r} and "
             f"dampening={dampening!r}. Change those, or pass nesterov=False."
         )
     common = {"lr": lr, "weight_decay": weight_decay or None, "maximize": maximize}
-    if not momentum:
+    if not in_effect:
         if dampening:
             warn_ignored("torch", "dampening", "without momentum")
         return recipe(SGD, **common)
