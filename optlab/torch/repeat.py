@@ -4,7 +4,6 @@ A step streams the whole model through the processor's caches, so the Python aro
 cold. The general route then costs a millisecond, which is as much as a quarter of an SGD step.
 """
 
-import operator
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -49,11 +48,13 @@ class _Part:
         }
         self._counts = [_spelt(k) for k in program.count_names]
         self._width = len(state[params[0]])
-        self._objects = self._objects_of([state[p] for p in params])
-        self._starts = [p.data_ptr() for p in params]
+        columns = self._columns([state[p] for p in params])
+        before = [*program.arrays, "g"].index("g") * len(params)
+        self._grads = slice(before, before + len(params))
+        self._starts = self._kept(batch.table(columns, columns, TorchMemory()))
         # What torch.compile checks its inputs with: type, device, dtype, shape and strides.
         self._guard = torch._C._dynamo.guards.TensorGuards(
-            *chain(*self._columns([state[p] for p in params]).values()),
+            *chain(*columns.values()),
             dynamic_dims_sizes=None,
             dynamic_dims_strides=None,
         )
@@ -62,8 +63,9 @@ class _Part:
         columns = {"w": self._params, "g": [p.grad for p in self._params]}
         return columns | {k: [own[key] for own in held] for k, key in self._slots.items()}
 
-    def _objects_of(self, held: list[Slots]) -> list[Any]:
-        return [*held, *(own[key] for key in self._slots.values() for own in held)]
+    def _kept(self, table: list[int]) -> list[int]:
+        """The addresses of the weights and slots. Two parameters may share any that are new."""
+        return table[: self._grads.start] + table[self._grads.stop :]
 
     def ready(self, plans: list[Plan], state: Any, memory: TorchMemory) -> Any:
         """The slots, columns and table for this step, or None if anything has been changed."""
@@ -74,8 +76,6 @@ class _Part:
             return None
         if set(map(len, held)) != {self._width}:
             return None
-        if not all(map(operator.is_, self._objects_of(held), self._objects)):
-            return None  # A script has put other slots there, which two parameters may share.
         for key in self._counts:
             (count,) = {own[key] for own in held}
             if type(count) is not int:
@@ -85,7 +85,7 @@ class _Part:
         if not self._guard.check(*chain(*columns.values())):
             return None
         table, numbers = batch.table(columns, columns, memory), batch.program.numbers(given)
-        if numbers is None or 0 in table or table[: len(held)] != self._starts:
+        if numbers is None or 0 in table or self._kept(table) != self._starts:
             return None
         batch.numbers = numbers
         return held, columns, table
