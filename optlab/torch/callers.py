@@ -1,7 +1,7 @@
-"""Which of torch's own objects is calling.
+"""Which of a framework's objects is calling.
 
-A scheduler, a `GradScaler` and a `ZeroRedundancyOptimizer` each change what an optimizer's numbers
-mean, and none of them tells it so. The call stack is the one place where that fact can be read.
+A scheduler, a `GradScaler`, a `ZeroRedundancyOptimizer` and a Trainer each know something that the
+step depends on, and none of them passes it in. The call stack is the one place to read it from.
 """
 
 import sys

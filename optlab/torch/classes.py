@@ -2,11 +2,13 @@
 
 import copyreg
 import functools
+import sys
 from typing import Any, ClassVar
 
 from optlab.core.registry import OptimizerLike
 from optlab.dialects import catalog
-from optlab.torch import factory
+from optlab.torch import callers, factory
+from optlab.torch.model import roles_of
 from optlab.torch.optimizer import Optimizer
 
 
@@ -21,6 +23,12 @@ class _OfRule(Optimizer):
         rule, like = self._rule
         given = hyperparameters if lr is None else {"lr": lr} | hyperparameters
         factory.set_up(self, params, rule, like, given)
+        # Trainer passes bare parameters, of which its model knows what each is to its layer.
+        module = sys.modules.get("transformers.trainer")
+        if module and (
+            trainer := callers.nearest(lambda x: isinstance(x, module.Trainer), depth=6)
+        ):
+            self._stepper.roles |= roles_of(trainer.model)
 
 
 def optimizer_class(optimizer: OptimizerLike, /, like: str | None = None) -> type[Optimizer]:

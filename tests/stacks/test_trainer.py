@@ -133,6 +133,13 @@ def test_schedule_free_evaluates_and_saves_the_average(tmp_path):
     assert load_file(tmp_path / "model.safetensors")["layers.0"] == -1.5
 
 
+def test_muon_as_a_class_steps_as_it_does_when_given_the_model(tmp_path):
+    by_class, by_hand = gpt2(), gpt2()
+    trainer(by_class, tmp_path, cls=(optimizer_class("muon"), {"lr": 0.02})).train()
+    trainer(by_hand, tmp_path, optimizer=create(by_hand, "muon", lr=0.02, weight_decay=0)).train()
+    torch.testing.assert_close(by_class.state_dict(), by_hand.state_dict())
+
+
 def muon(model):
     layers = ["transformer.w.e.*", "transformer.h.0.*", "transformer.h.1.*"]
     sorted_out = groups.combine(model, groups.no_decay(model), groups.layer_decay(layers, 0.5))
