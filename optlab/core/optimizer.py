@@ -11,10 +11,7 @@ from optlab.core import leaves, ops, precision, tree, walker
 from optlab.core import specs as marking
 from optlab.core import state as states
 from optlab.core.arrays import like, scalar, to_numpy
-from optlab.core.backend import Array, backend_of
-from optlab.core.modifiers import Average
-from optlab.core.plan import Plan
-from optlab.core.rule import Rule
+from optlab.core.backend import Array, backend_of, working_precision
 from optlab.core.setup import Setup
 from optlab.core.state import Leaves, State
 from optlab.core.tree import Tree
@@ -129,10 +126,12 @@ class Optimizer(Setup):
             )
         fast = None if changes else self._accelerator(arrays)
         try:
-            return walker.step(
-                self.plans(arrays, state), arrays, gradients, state, precision.detached(loss),
-                evaluate, hvp and product, fast, changes,
-            )  # fmt: skip
+            plans = self.plans(arrays, state)
+            with working_precision(arrays.values()):
+                return walker.step(
+                    plans, arrays, gradients, state, precision.detached(loss), evaluate,
+                    hvp and product, fast, changes,
+                )  # fmt: skip
         except (KeyError, TypeError, ValueError, RuntimeError):
             # Comparing every slot is too slow to do on each step, but explains most failures.
             states.check_slots(
@@ -163,21 +162,14 @@ class Optimizer(Setup):
 
     def eval_params(self, params: Tree, state: State) -> Tree:
         """The weights to evaluate: averaged ones if the optimizer keeps any, else `params`."""
-
-        def averages(plan: Plan) -> bool:
-            return any(isinstance(modifier, Average) for modifier in plan.modifiers)
-
-        def differs(plan: Plan) -> bool:
-            return averages(plan) or type(plan.rule).evaluate is not Rule.evaluate
-
-        if not any(map(differs, self._moving())):
+        if not any(plan.averages for plan in self._moving()):
             return params
         arrays, state = self._parameters(params), states.found_in(state)
         states.check(state, arrays)
         shared = states.rule_slots(state["shared"])
         for name, plan in self.plans(arrays, state).items():
             w, slots = arrays[name], state["leaves"][name]
-            if averages(plan):
+            if plan.has_ema:
                 x = like(slots["ema.average"], slots["ema.average"], copy=True)
             else:
                 x = plan.rule.evaluate(precision.read(w, slots), states.rule_slots(slots) | shared)

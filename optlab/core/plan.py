@@ -12,6 +12,7 @@ from optlab.core.hyper import Record
 from optlab.core.modifiers import (
     MODIFIERS,
     Accumulate,
+    Average,
     ClipNorm,
     Maximize,
     Modifier,
@@ -32,6 +33,19 @@ class Plan(NamedTuple):
     """Leaves are clipped by one norm if they agree in this and in `clip_norm`."""
     begun: int = 0
     """How many of the first modifiers have already acted on the gradient."""
+
+    @property
+    def needs_objective(self) -> bool:
+        return self.rule.needs_objective or any(m.needs_objective for m in self.modifiers)
+
+    @property
+    def has_ema(self) -> bool:
+        return any(isinstance(modifier, Average) for modifier in self.modifiers)
+
+    @property
+    def averages(self) -> bool:
+        """Whether the weights to evaluate are other than those that are trained."""
+        return self.has_ema or type(self.rule).evaluate is not Rule.evaluate
 
     def floored(self, w: Array) -> "Plan":
         """This plan with no ε that w's precision rounds to 0, so that 0 / ε is 0 and not NaN."""

@@ -231,8 +231,7 @@ class Setup:
     @property
     def needs_objective(self) -> bool:
         """Whether `step` must be given `objective=`."""
-        parts: list[Any] = [x for plan in self._moving() for x in (plan.rule, *plan.modifiers)]
-        return any(part.needs_objective for part in parts)
+        return any(plan.needs_objective for plan in self._moving())
 
     def hyperparameters(
         self, state: State | None = None, path: str | None = None

@@ -10,7 +10,7 @@ from typing import Any
 
 from optlab.core import hessian, idle, ops, precision, stages, tree
 from optlab.core.arrays import like
-from optlab.core.backend import Array, is_symbolic, working_precision
+from optlab.core.backend import Array, is_symbolic
 from optlab.core.bundle import Bundle, part
 from optlab.core.modifiers import Accumulate, Maximize, SharpnessAware, SkipNonFinite, WeightDecay
 from optlab.core.plan import Plan, Pool, merged, pools, stage
@@ -38,23 +38,9 @@ def step(
     """The new parameters and state. Leaves with no plan, gradient or entries stay as they are.
 
     One with no gradient still gets what `accumulate` has gathered for it. With `changes`, the
-    result holds what to add to each parameter in place of its new value.
+    result holds what to add to each parameter in place of its new value. Call it within
+    `backend.working_precision`.
     """
-    with working_precision(params.values()):
-        return _step(plans, params, grads, state, loss, objective, hvp, fast, changes)
-
-
-def _step(
-    plans: Mapping[str, Plan],
-    params: Leaves,
-    grads: Leaves,
-    state: State,
-    loss: Array,
-    objective: TreeObjective,
-    hvp: Callable[[Leaves], Leaves] | None,
-    fast: Fast | None,
-    changes: bool,
-) -> tuple[Leaves, State]:
     names = [name for name, g in grads.items() if name in plans and 0 not in g.shape]
     still = {name: ops.zeros_like(w) for name, w in params.items()} if changes else params
     count = {"step": state["shared"]["step"] + 1}
@@ -122,7 +108,7 @@ def _step(
     moved = still | {name: value for name, (value, _) in done.items()}
     result = moved, _with(state, {name: slots for name, (_, slots) in done.items()}, shared | count)
     for is_open, held in reversed(gates):
-        result = _choose(is_open, result, (still, held)) if is_symbolic(is_open) else result
+        result = _choose(is_open, result, (still, held))
     return result
 
 

@@ -45,6 +45,4 @@ REWRITTEN: dict[str, Callable[..., Any]] = {
         np.less_equal(np.abs(a - b), atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(a, b)
     ),
 }
-
-
 """The functions that are written here, with elementwise ones."""

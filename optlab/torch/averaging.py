@@ -11,7 +11,7 @@ import torch
 
 from optlab.core import precision
 from optlab.core.plan import Plan
-from optlab.core.rule import Rule, Slots
+from optlab.core.rule import Slots
 from optlab.core.state import rule_slots
 from optlab.torch import sharded, slots
 from optlab.torch.gathering import TorchState
@@ -24,12 +24,6 @@ MODE = "train_mode"
 POINT = "eval.training_point"
 
 
-def averages(plan: Plan) -> bool:
-    """Whether the weights to evaluate are other than those that are trained."""
-    has_ema = any(modifier.namespace == "ema" for modifier in plan.modifiers)
-    return has_ema or type(plan.rule).evaluate is not Rule.evaluate
-
-
 def is_evaluating(groups: list[Group]) -> bool:
     return any(group.get(MODE) is False for group in groups)
 
@@ -37,7 +31,7 @@ def is_evaluating(groups: list[Group]) -> bool:
 @torch.no_grad()
 def to_average(groups: list[Group], state: TorchState, stepper: Stepper) -> None:
     for group, plan in zip(groups, stepper.plans(groups), strict=True):
-        if not averages(plan):
+        if not plan.averages:
             continue
         group[MODE] = False
         for p, own in _stepped(group, state):

@@ -25,6 +25,9 @@ SLOTS: dict[str, dict[str, str]] = {
 }
 """For each class, torch's name for each of our slots."""
 
+MORE_SLOTS = {"exp_avg_var": "v", "grad_sum_sq": "v", "max_exp_avg_var": "v_max", "x0": "w0"}
+"""Our slot for each name that AdaBelief's and MADGRAD's torch classes add."""
+
 UNCOUNTED = ("SGD", "Muon")
 """The classes that keep no step count."""
 

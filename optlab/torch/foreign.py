@@ -8,13 +8,12 @@ import torch
 from optlab.core.rule import Rule, Slots
 from optlab.dialects.quirks.adam_variants import ConstantMomentum
 from optlab.rules.adan import Adan
-from optlab.torch.convert_names import SLOTS
+from optlab.torch.convert_names import MORE_SLOTS, SLOTS
 from optlab.torch.spelling import Group
 
 _OURS = {theirs: ours for table in SLOTS.values() for ours, theirs in table.items()} | {
-    "exp_avg_lr_1": "mean_lr", "exp_avg_var": "v", "grad_sum_sq": "v", "last_grad": "g_prev",
-    "lookahead_slow_buff": "lookahead.slow", "m_schedule": "product", "max_exp_avg_var": "v_max",
-    "momentum": "m", "x0": "w0",
+    "exp_avg_lr_1": "mean_lr", "last_grad": "g_prev", "lookahead_slow_buff": "lookahead.slow",
+    "m_schedule": "product", "momentum": "m", **MORE_SLOTS,
 }  # fmt: skip
 _ADAN = {"exp_avg_diff": "v", "exp_avg_sq": "n", "neg_pre_grad": "g_prev"}
 _DERIVED = ("exp_avg_lr_2", "mu", "use_muon")

@@ -7,6 +7,7 @@ import torch
 
 from optlab.core import idle, leaves, roles, tree
 from optlab.core import state as states
+from optlab.core.modifiers import Accumulate
 from optlab.core.plan import Plan, check_together
 from optlab.core.rule import Slots
 from optlab.core.state import Leaves
@@ -138,7 +139,7 @@ class Gatherer:
         fresh = self.first_state(plans, params, held)
         # Clearing `optimizer.state` is how a torch user starts afresh.
         is_new = not any(state.values())
-        counts = {k: x for k, x in self.shared.items() if k in ("step", "accumulate.calls")}
+        counts = {k: x for k, x in self.shared.items() if k in ("step", Accumulate.CALLS)}
         kept = counts if is_new else self.shared
         self.share(kept | slots.filled(fresh["shared"], kept, ""))
         for name, plan in plans.items():
@@ -150,7 +151,7 @@ class Gatherer:
             own.clear()
             own.update(new | {key: x for key, x in given.items() if key not in self.slot_names})
             self.in_one_piece.discard(name)
-            if sharded.is_split(p) and not (plan.rule.whole_tree or needs_objective(plan)):
+            if sharded.is_split(p) and not (plan.rule.whole_tree or plan.needs_objective):
                 core = slots.for_core(own, self.slot_names)
                 if not sharded.works_on_pieces(plan.tailored(core), p, core):
                     self.in_one_piece.add(name)
@@ -171,7 +172,7 @@ class Gatherer:
         if not any(map(sharded.is_split, arrays.values())):
             return states.initial(plans, arrays, marks)
         # One parameter at a time is gathered, unless the rule will gather them all anyway.
-        is_together = plan.rule.whole_tree and needs_objective(plan)
+        is_together = plan.rule.whole_tree and plan.needs_objective
         state: states.State = {"leaves": {}}
         for names in [list(arrays)] if is_together else [[name] for name in arrays]:
             part = states.initial(plans, {n: sharded.whole(arrays[n]) for n in names}, marks)
@@ -181,7 +182,3 @@ class Gatherer:
                     k: sharded.laid_out(x, arrays[name]) for k, x in own.items()
                 }
         return state
-
-
-def needs_objective(plan: Plan) -> bool:
-    return plan.rule.needs_objective or any(m.needs_objective for m in plan.modifiers)

@@ -24,9 +24,7 @@ def write(p: torch.Tensor, slots: Slots, w: torch.Tensor, new: Slots) -> Slots:
 
 
 def _copy(target: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    return target.copy_(
-        x if type(x) is torch.Tensor is type(target) else sharded.laid_out(x, target)
-    )
+    return target.copy_(sharded.laid_out(x, target))
 
 
 class LeafByLeaf:

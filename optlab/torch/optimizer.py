@@ -110,7 +110,7 @@ class Optimizer(torch.optim.Optimizer):
         check_together([*stepper.plans(self.param_groups[:1]), plan])
         if self._is_partial:
             zero.check(plan, spelling.label)
-        if averaging.averages(plan):
+        if plan.averages:
             group[averaging.MODE] = not averaging.is_evaluating(self.param_groups)
         if isinstance(group["params"], torch.nn.Module):
             stepper.roles |= roles_of(group["params"])
@@ -233,7 +233,7 @@ class Optimizer(torch.optim.Optimizer):
         optimizer this does nothing.
         """
         self._catch_up()
-        if any(map(averaging.averages, self._stepper.plans(self.param_groups))):
+        if any(plan.averages for plan in self._stepper.plans(self.param_groups)):
             self._check_loaded_weights()
             averaging.to_average(self.param_groups, self.state, self._stepper)
             self._roots.watch(self.param_groups, self._model and self._model.module)

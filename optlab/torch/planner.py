@@ -49,17 +49,11 @@ class Planner:
             self._keys = set(group)
         spelling.pin(group, lr)
         given = {k: lr if k == "lr" else x for k, x in group.items() if k in spelling.known}
-        if key := next(
-            (
-                k
-                for k, x in given.items()
-                if callable(x) and k in ("lr", "weight_decay", "momentum")
-            ),
-            None,
-        ):
-            raise TypeError(
-                f"{key} is a schedule. Give that to create or add_param_group, not later."
-            )
+        for key, x in given.items():
+            if callable(x) and key in ("lr", "weight_decay", "momentum"):
+                raise TypeError(
+                    f"{key} is a schedule. Give that to create or add_param_group, not later."
+                )
         if WRAPPED in group:
             given = {k: x for k, x in given.items() if not k.startswith("lookahead_")}
         made = spelling.recipe({k: plain(x) for k, x in given.items()})

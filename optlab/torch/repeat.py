@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
-from optlab.codegen.fused import is_transformed
 from optlab.codegen.fused.batches import Batch, Columns
 from optlab.codegen.fused.memory import TorchMemory
 from optlab.codegen.fused.tracing import tracer_of
+from optlab.core.backend import is_transformed
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
 from optlab.core.state import Leaves

@@ -8,14 +8,14 @@ import torch
 
 from optlab.core.rule import Slots
 from optlab.torch import sharded
-from optlab.torch.convert_names import SLOTS
+from optlab.torch.convert_names import MORE_SLOTS, SLOTS
 
 _OURS: dict[str, list[str]] = {}
 """The slots that each of torch's names can stand for."""
 for _table in SLOTS.values():
     for _ours, _theirs in _table.items():
         _OURS.setdefault(_theirs, []).append(_ours)
-_OURS |= {"exp_avg_var": ["v"], "max_exp_avg_var": ["v_max"], "grad_sum_sq": ["v"], "x0": ["w0"]}
+_OURS |= {theirs: [ours] for theirs, ours in MORE_SLOTS.items()}
 
 
 class ByAnyName(dict[str, Any]):

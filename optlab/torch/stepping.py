@@ -7,12 +7,13 @@ import torch
 
 from optlab.codegen.fused import accelerator
 from optlab.core import precision, walker
+from optlab.core.backend import working_precision
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots, asks
 from optlab.core.state import Leaves
 from optlab.torch import callers, in_place, sharded, slots
 from optlab.torch.closure import Closure, Evaluation, Modules, Objective, autocast, through_graph
-from optlab.torch.gathering import Gatherer, TorchState, needs_objective
+from optlab.torch.gathering import Gatherer, TorchState
 from optlab.torch.spelling import Group, Spelling
 
 
@@ -41,7 +42,7 @@ class Stepper(Gatherer):
         first, distinct = None, self.plans(groups)
         if closure is not None:
             self._refuse_scaled("calls the closure after it has unscaled the gradients")
-            if any(plan.rule.needs_loss or needs_objective(plan) for plan in distinct):
+            if any(plan.rule.needs_loss or plan.needs_objective for plan in distinct):
                 everything = [p for group in groups for p in group["params"]]
                 first = Evaluation(closure, everything, self._modules)
                 loss = first.loss
@@ -79,7 +80,11 @@ class Stepper(Gatherer):
             given = {name: sharded.gathered(own) for name, own in ours.items()}
         compiled = accelerator(self.fused, in_place=True)
         fast = compiled if needs_loss else in_place.LeafByLeaf(compiled, self.in_one_piece)
-        with torch.no_grad(), autocast(device.type, enabled=False):
+        with (
+            torch.no_grad(),
+            autocast(device.type, enabled=False),
+            working_precision(start.values()),
+        ):
             moved, new = walker.step(
                 plans or {"": distinct[0]},  # With no gradient at all, the call still counts.
                 start,
@@ -108,7 +113,7 @@ class Stepper(Gatherer):
         self, first: Evaluation | None, params: Leaves, grads: Leaves, plans: list[Plan], mean: Any
     ) -> tuple[Any, Any]:
         """What a rule evaluates the loss with, and what gives it exact Hessian products."""
-        if not (grads and any(map(needs_objective, plans))):
+        if not (grads and any(plan.needs_objective for plan in plans)):
             return self._refuse_to_evaluate, None
         hvp = through_graph(params, grads) if self.is_second_order else None
         if hvp:

@@ -3,8 +3,9 @@
 import sys
 from typing import Any
 
+from optlab.core.modifiers import Accumulate
 from optlab.core.plan import Plan
-from optlab.torch import averaging, callers
+from optlab.torch import callers
 from optlab.torch.naming import names_of
 from optlab.torch.param_group import ParamGroup
 from optlab.torch.spelling import Group
@@ -21,14 +22,15 @@ def maker() -> Any:
 def check(plan: Plan, label: str) -> None:
     """Refuse a step that depends on parameters which this process cannot see, or an average."""
     causes = [label] if plan.rule.whole_tree or plan.rule.needs_loss else []
-    causes += [next(iter(m.hypers)) for m in plan.modifiers if m.whole_tree]
-    if causes := [cause for cause in causes if cause != "accumulate"]:
+    pooled = [m for m in plan.modifiers if m.whole_tree and not isinstance(m, Accumulate)]
+    causes += [next(iter(m.hypers)) for m in pooled]
+    if causes:
         clip = " To clip, call torch.nn.utils.clip_grad_norm_." * ("clip_norm" in causes)
         raise ValueError(
             f"{causes[0]} needs all the parameters at once, and ZeroRedundancyOptimizer shows "
             f"each process only its own. Use FSDP2's fully_shard, or plain DDP.{clip}"
         )
-    if averaging.averages(plan):
+    if plan.averages:
         raise ValueError(
             f"{label} keeps an average to evaluate, and ZeroRedundancyOptimizer has no eval() to "
             "put it in the model. Use FSDP2's fully_shard, or plain DDP."
