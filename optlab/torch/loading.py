@@ -84,6 +84,17 @@ def read(
     return loaded, state, slots.filled(fresh["shared"], shared, "")
 
 
+def average_mark(saved: list[Group], groups: list[Group]) -> list[Any] | None:
+    """The saved `averaging.mark`, with the index that its parameter has among ours."""
+    found = next(filter(None, (group.get(MARK) for group in saved)), None)
+    keys = [key for group in saved for key in group["params"]]
+    if found is None or found[0] >= len(keys):  # A script may have cut parameters out.
+        return None
+    owner = match(saved, groups)[1][keys[found[0]]]
+    ours = [id(p) for group in groups for p in group["params"]]
+    return [ours.index(id(owner)), *found[1:]]
+
+
 def _group(saved: Group, group: Group, index: int, stepper: Stepper, force: bool) -> Group:
     """What one group is to become."""
     values = {k: x for k, x in saved.items() if k not in _NOT_VALUES}

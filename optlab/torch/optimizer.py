@@ -181,6 +181,12 @@ class Optimizer(torch.optim.Optimizer):
         if (shown := self.param_groups[0].get(saving.SHARED, shared)) is not shared:
             shared.update(shown)
 
+    def _follow_mode(self) -> None:
+        if averaging.is_evaluating(self.param_groups):
+            self._roots.watch(self.param_groups, self._model and self._model.module)
+        else:
+            self._roots.release()
+
     def _check_loaded_weights(self) -> None:
         if self._average_mark:
             averaging.refuse_marked(self.param_groups, self._average_mark)
@@ -236,7 +242,7 @@ class Optimizer(torch.optim.Optimizer):
         if any(plan.averages for plan in self._stepper.plans(self.param_groups)):
             self._check_loaded_weights()
             averaging.to_average(self.param_groups, self.state, self._stepper)
-            self._roots.watch(self.param_groups, self._model and self._model.module)
+            self._follow_mode()
         return self
 
     def train(self) -> Self:
@@ -244,7 +250,7 @@ class Optimizer(torch.optim.Optimizer):
         if averaging.is_evaluating(self.param_groups):
             self._catch_up()
             averaging.to_training_point(self.param_groups, self.state, self._stepper)
-            self._roots.release()
+            self._follow_mode()
         return self
 
     @contextlib.contextmanager
@@ -280,17 +286,18 @@ class Optimizer(torch.optim.Optimizer):
         for hook in self._optimizer_load_state_dict_pre_hooks.values():
             saved = hook(self, saved) or saved
         groups, state, shared = loading.read(saved, self.param_groups, stepper, force)
+        mark = None if force else loading.average_mark(saved["param_groups"], self.param_groups)
         if not averaging.is_evaluating(groups):
             averaging.to_training_point(self.param_groups, self.state, stepper, carry_edits=False)
         stepper.share(shared)
-        marks = (group.get(saving.MARK) for group in saved["param_groups"] if not force)
-        self._average_mark = next(filter(None, marks), None)
+        self._average_mark = mark
         before = [dict(group) for group in self.param_groups]
         for group, new in zip(self.param_groups, groups, strict=True):
             group.clear()
             dict.update(group, new)
         self.state.clear()
         self.state.update({p: slots.ByAnyName(own) for p, own in state.items()})
+        self._follow_mode()
         self._advance()
         self._show_shared()
         for group, old in zip(self.param_groups, before, strict=True):

@@ -82,6 +82,24 @@ def evaluated_midway(mine):
     return results
 
 
+def loaded_in_the_other_mode(is_saved_evaluating, mine):
+    results = []
+    for model, x in (fully_shard(build()), mine), (build(), X):
+        optimizer = create(model.parameters(), "schedule_free_adamw", lr=0.1)
+        train(model, optimizer, 3, x)
+        saved = (optimizer.eval() if is_saved_evaluating else optimizer).state_dict()
+        optimizer.eval()
+        if is_saved_evaluating:
+            optimizer = create(model.parameters(), "schedule_free_adamw", lr=0.1)
+            optimizer.load_state_dict(saved)
+        with torch.no_grad():
+            model(x)
+        if not is_saved_evaluating:
+            optimizer.load_state_dict(saved)
+        results.append(train(model, optimizer.train(), 2, x))
+    return results
+
+
 def resumed(case, mine, folder):
     def start():
         model = fully_shard(build())
@@ -149,6 +167,7 @@ def work(rank, world, folder):
     return {
         "sharded": {case: sharded(*rule, mine) for case, rule in EVERY_RULE.items()},
         "evaluated": evaluated_midway(mine),
+        "loaded": {mode: loaded_in_the_other_mode(mode, mine) for mode in (False, True)},
         "resumed": {case: resumed(case, mine, folder) for case in CHECKPOINTS},
         "zero": {name: zero(name, mine, folder / "zero") for name in ZERO},
         "zero error": {cause: zero_error(*rule) for cause, rule in ZERO_REFUSES.items()},

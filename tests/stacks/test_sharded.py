@@ -34,6 +34,12 @@ def test_under_fsdp2_training_goes_on_after_a_forward_pass_with_the_average(seen
         np.testing.assert_allclose(*rank["evaluated"], rtol=1e-9)
 
 
+@pytest.mark.parametrize("is_saved_evaluating", [False, True])
+def test_it_goes_on_too_when_loading_changes_the_mode(seen, is_saved_evaluating):
+    for rank in seen:
+        np.testing.assert_allclose(*rank["loaded"][is_saved_evaluating], rtol=1e-9)
+
+
 @pytest.mark.parametrize("case", worker.CHECKPOINTS)
 def test_a_distributed_checkpoint_resumes(seen, case):
     for rank in seen:

@@ -119,6 +119,19 @@ def test_a_model_saved_as_the_average_beside_a_training_optimizer_is_refused(nam
     assert w < average
 
 
+@AVERAGING
+def test_it_is_refused_too_when_the_parameters_come_in_another_order(name, options):
+    a, b = parameter([0.0]), parameter([5.0])
+    optimizer = create({"a": a, "b": b}, name, lr=1.0, **options)
+    push(optimizer, (a, 1), (b, 1), times=2)
+    saved = optimizer.state_dict()
+    optimizer.eval()
+    reordered = create({"b": b, "a": a}, name, lr=1.0, **options)
+    reordered.load_state_dict(saved)
+    with pytest.raises(RuntimeError, match="same mode"):
+        reordered.step()
+
+
 def test_a_training_model_beside_an_evaluating_optimizer_resumes():
     w, optimizer = stepped()
     saved = optimizer.eval().state_dict()
