@@ -7,7 +7,7 @@ from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
-from optlab.ops import max, maximum, mean, minimum, ratio, rms, sqrt, sum, zeros_like
+from optlab.ops import max, maximum, minimum, ratio, rms, sqrt, sum, zeros_like
 from optlab.rules.common import decay, epsilon, rate
 
 Axes = tuple[int, int] | None
@@ -35,12 +35,14 @@ class Factored(Rule):
         return {"row": zeros_like(sum(w, axes[1])), "column": zeros_like(sum(w, axes[0]))}
 
     def direction(self, g: Array, t: Array, slots: Slots) -> Update:
-        beta, square, axes = self.beta(t), g**2 + self.eps1, self.factored(g)
+        beta, axes = self.beta(t), self.factored(g)
+        # Each term is weighted before it is squared or summed, so it fits if the average does.
         if axes is None:
-            latest = {"v": square}
+            latest = {"v": (1 - beta) * g * g}
         else:
-            latest = {"row": mean(square, axes[1]), "column": mean(square, axes[0])}
-        slots = {name: beta * slots[name] + (1 - beta) * x for name, x in latest.items()}
+            along = {"row": axes[1], "column": axes[0]}
+            latest = {k: sum((1 - beta) / g.shape[i] * g * g, i) for k, i in along.items()}
+        slots = {k: beta * slots[k] + x + (1 - beta) * self.eps1 for k, x in latest.items()}
         return self.clipped(ratio(g, self.root(slots, axes), 0.0)), slots
 
     def beta(self, t: Array) -> Array:
@@ -51,7 +53,11 @@ class Factored(Rule):
             return sqrt(slots["v"])
         row, column = slots["row"], slots["column"]
         # Separate roots: the product of two tiny means would underflow in float32.
-        return ratio(sqrt(row), sqrt(mean(row, axes[0])), 0.0) * sqrt(column)
+        return ratio(sqrt(row), sqrt(self.level(row, axes[0])), 0.0) * sqrt(column)
+
+    def level(self, row: Array, axis: int) -> Array:
+        """The mean of the rows, divided first because their sum may overflow."""
+        return sum(row / row.shape[axis], axis)
 
     def clipped(self, u: Array) -> Array:
         return u if self.clip_threshold is None else u / maximum(1.0, rms(u) / self.clip_threshold)

@@ -33,7 +33,7 @@ def walk(name, settings, grads, path="numpy", dtype="float32"):
         return opt.step(w, g, state, hvp=lambda z: g * z)
 
     step = jax.jit(step) if path == "jit" else step
-    w = on(backend, np.zeros(grads.shape[1], dtype))
+    w = on(backend, np.zeros(grads.shape[1:], dtype))
     state, visited = opt.init(w), []
     for g in grads:
         w, state = step(w, on(backend, g.astype(dtype)), state)
@@ -64,6 +64,26 @@ def test_no_compiler_reorders_the_products(name, path):
 def test_so_do_the_rules_whose_first_steps_are_apart(name):
     """ADOPT's first v is g² itself, and RAdam's first steps are as large as g."""
     assert_as_in_float64(name, {}, np.concatenate([np.ones((6, 3)), GRADS]), "numpy")
+
+
+@pytest.mark.parametrize("path", ["numpy", "torch", "fused", "jit"])
+@pytest.mark.parametrize(
+    ("name", "settings"), [("adafactor", {}), ("adafactorbv", {}), ("adafactor", {"like": "torch"})]
+)
+@pytest.mark.parametrize("case", ["one entry", "every entry", "vector"])
+def test_so_do_the_rules_that_average_rows_and_columns(name, settings, case, path):
+    """A square, a row's sum of squares, or the sum of the rows' means is out of range."""
+    grads = np.random.default_rng(0).normal(size=(6, 24, 32))
+    if case == "one entry":
+        grads[0, 1, 2] = grads[3, 4, 5] = 3e19
+    elif case == "every entry":
+        grads *= 1e19
+    else:
+        grads = grads[:, 0]
+        grads[4, 1] = 3e19
+    right = walk(name, settings, grads, dtype="float64")
+    found = walk(name, settings, grads, path)
+    np.testing.assert_allclose(found, right, atol=1e-5 * abs(right).max())
 
 
 @pytest.mark.parametrize("name", ["Adam", "AdamW", "RMSprop", "Adadelta"])

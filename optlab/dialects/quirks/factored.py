@@ -10,7 +10,7 @@ from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.modifiers import WeightDecay
 from optlab.core.rule import Slots, Update
-from optlab.ops import abs, floor, log, maximum, mean, minimum, ratio, sqrt, where, zeros_like
+from optlab.ops import abs, floor, log, maximum, minimum, ratio, sqrt, where, zeros_like
 from optlab.rules.adafactor import Adafactor, Axes, BigVisionAdafactor, Factored
 
 # Bits after the binary point, and the exponent below which the spacing stops shrinking. The wide
@@ -78,7 +78,7 @@ class FlooredRoot(Factored):
         if least is None:
             least = float(np.finfo(dtype_name(root)).eps)
         if axes is not None:
-            level = mean(slots["row"], axes[0])
+            level = self.level(slots["row"], axes[0])
             root = root * sqrt(ratio(level, maximum(level, least), 0.0))
         return maximum(root, least)
 
