@@ -66,8 +66,20 @@ def eigh(a: Array) -> tuple[Array, Array]:
     """
     # LAPACK raises on such a matrix, which would turn a diverging run into a crash.
     finite = ops.isfinite(ops.max(ops.abs(a)))
-    values, vectors = call("eigh", ops.where(finite, a, 0.0))
+    a = ops.where(finite, a, 0.0)
+    values, vectors = _shifted_eigh(a) if backend_of(a) == "torch" else call("eigh", a)
     return ops.where(finite, values, np.nan), ops.where(finite, vectors, np.nan)
+
+
+def _shifted_eigh(a: Array) -> tuple[Array, Array]:
+    """`eigh` by way of a / size + shift·I, which has the same eigenvectors.
+
+    On the CPU, torch's solver raises or gives NaN for a matrix with many rows of zeros, such as an
+    embedding's statistics. A shift far below rounding is enough to prevent that.
+    """
+    size, shift = ops.max(ops.abs(a)), machine_epsilon(a) ** 2
+    values, vectors = call("eigh", ops.ratio(a, size, 0.0) + shift * eye(a.shape[-1], a))
+    return (values - shift) * size, vectors
 
 
 def eigenbasis(a: Array) -> Array:

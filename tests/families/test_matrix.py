@@ -185,6 +185,26 @@ def test_soap_steps_an_embedding_by_a_few_times_the_rate(rows, width, batch, opt
     assert 0.9 < largest_step(optlab.create("soap", **options), 0.02 * w, gradient, 30) < 4
 
 
+@pytest.mark.parametrize("name", ["soap", "shampoo"])
+@pytest.mark.parametrize("seed", range(4))
+def test_torch_steps_a_table_with_few_touched_rows_as_numpy_does(name, seed):
+    rng, g = np.random.default_rng(seed), np.zeros((500, 64), "float32")
+    g[rng.choice(500, 32, replace=False)] = 1e-3 * rng.standard_normal((32, 64))
+    opt = optlab.create(name)
+    right, found = (opt.step(0 * x, x, opt.init(0 * x))[0] for x in (g, torch.tensor(g)))
+    np.testing.assert_allclose(found, right, atol=1e-3 * np.abs(right).max())
+
+
+@pytest.mark.parametrize("scale", [1e-17, 1, 1e12])
+@pytest.mark.parametrize("touched", [1, 4, 32])
+def test_torch_decomposes_a_matrix_with_many_rows_of_zeros(scale, touched):
+    rng, g = np.random.default_rng(0), np.zeros((300, 64))
+    g[rng.choice(300, touched, replace=False)] = rng.standard_normal((touched, 64))
+    values, vectors = ops.eigh(torch.tensor(scale**2 * g @ g.T, dtype=torch.float32))
+    rebuilt = (vectors * (values.double() / scale**2)) @ vectors.T.double()
+    np.testing.assert_allclose(rebuilt, g @ g.T, atol=1e-3)
+
+
 @pytest.mark.parametrize("beta2", [0.95, 0.9])
 def test_soap_does_not_magnify_the_rounding_of_a_steady_gradient(beta2):
     g = 1e3 * np.outer(scattered((16,), 0), scattered((8,), 1)).astype("float32")
