@@ -28,6 +28,7 @@ def read_csv(**options):
     "y",
     [
         *(with_gap(NAMES, gap) for gap in (None, np.nan, pd.NA, pd.NaT, " ", "N/A", "NULL", "?")),
+        *(with_gap(NAMES, gap) for gap in ("-1.#IND", "1.#QNAN", "#N/A N/A")),
         *(read_csv(dtype={"y": kind}) for kind in (str, "string", "category")),
         read_csv(keep_default_na=False),
         read_csv().to_frame(),

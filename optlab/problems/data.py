@@ -11,7 +11,10 @@ from optlab.core.arrays import to_numpy
 
 # How Python, numpy, pandas, R, SQL and spreadsheets write a gap. "none" and "Na" are names.
 _MARKS = {"None", "NA", "NaT", "\\N"}
-_MARKS_IN_ANY_CASE = {"", "nan", "-nan", "<na>", "n/a", "#n/a", "#na", "null", "?", "--"}
+_MARKS_IN_ANY_CASE = {
+    *("", "nan", "-nan", "<na>", "n/a", "#n/a", "#n/a n/a", "#na", "null", "?", "--"),
+    *("1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"),
+}
 
 
 class Examples:

@@ -21,6 +21,7 @@ class _OfRule(Optimizer):
 
     def __init__(self, params: Any, lr: Any = None, **hyperparameters: Any) -> None:
         rule, like = self._rule
+        like = hyperparameters.pop("like", like)
         given = hyperparameters if lr is None else {"lr": lr} | hyperparameters
         factory.set_up(self, params, rule, like, given)
         # Trainer passes bare parameters, of which its model knows what each is to its layer.

@@ -260,6 +260,13 @@ def test_a_rule_that_a_group_cannot_have_is_refused(keys, message):
         create(groups, "muon")
 
 
+def test_a_rules_class_takes_like_as_create_does():
+    ours, peer = random_parameters(), random_parameters()
+    train(optimizer_class("lamb")(ours.values(), 0.1, like="timm"), ours, 3)
+    train(create(peer.values(), "lamb", lr=0.1, like="timm"), peer, 3)
+    assert_same(ours, peer)
+
+
 @pytest.mark.parametrize("name", ["soap", "schedule_free_adamw", "lookahead_lion"])
 def test_a_rules_class_makes_what_create_makes(name):
     cls, ours, peer = optimizer_class(name), random_parameters(), random_parameters()
