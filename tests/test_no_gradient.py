@@ -68,6 +68,20 @@ def test_a_round_is_one_step_with_its_mean_gradient(path, name):
     assert state["branch/t"] == 3
 
 
+@pytest.mark.parametrize("name", ["lbfgs", "newton"])
+def test_a_line_search_is_refused_a_round_of_batches_and_its_saved_run_goes_on(name, tmp_path):
+    def both_batches(w):
+        return ((w - 3) ** 2 + (w + 1) ** 2).sum() / 4, w - 1
+
+    opt, w = optlab.create(name, accumulate=2), np.zeros(1)
+    optlab.save(tmp_path / "run", opt, w, opt.init(w))
+    opt, w, state = optlab.load(tmp_path / "run")
+    with pytest.raises(ValueError, match=r"only the last batch.*accumulate=1"):
+        opt.step(w, w - 3, state, objective=both_batches)
+    w = opt.replace(accumulate=1).step(w, w - 1, state, objective=both_batches)[0]
+    np.testing.assert_allclose(w, 1)
+
+
 def test_sam_does_not_look_uphill_for_a_sum_that_is_waiting():
     opt, params = optlab.create("sgd", lr=1, sam_rho=1, accumulate=2), {"a": 1.0, "b": 1.0}
     step = functools.partial(opt.step, objective=lambda w: (0.0, w | {"b": None}))

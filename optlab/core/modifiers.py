@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from optlab.core import ops
 from optlab.core.backend import Array, call
 from optlab.core.hyper import Record, hyper
-from optlab.core.rule import Objective, Rule, Slots, Update
+from optlab.core.rule import Objective, Rule, Slots, Update, asks
 
 
 class Modifier(Record):
@@ -82,6 +82,15 @@ class Accumulate(Modifier):
 
     def init(self, w: Array) -> Slots:
         return {"total": ops.zeros_like(w)}
+
+    def check_rule(self, rule: Rule) -> None:
+        """A line search would hold the round's gradient against the last call's loss."""
+        if self.accumulate > 1 and rule.needs_objective and "objective" in asks(type(rule)):
+            raise ValueError(
+                f"{type(rule).__name__} evaluates the loss again, and with accumulate="
+                f"{self.accumulate} would see only the last batch of each round. Set accumulate=1, "
+                "and run all the batches in the objective or closure."
+            )
 
     def is_last(self, calls: Array) -> Array:
         """Whether the call that follows so many others ends a round."""

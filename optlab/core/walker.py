@@ -78,6 +78,7 @@ def step(
             if isinstance(modifier, SkipNonFinite):
                 gates.append((modifier.accepts(_take(g, pool)), state))
             elif isinstance(modifier, Accumulate):
+                modifier.check_rule(own[0].rule)
                 given = {n: x for n, x in zip(names, g.parts, strict=True) if n not in joined}
                 full, means, loss, state = _accumulate(modifier, names, given, loss, state)
                 g = Bundle(means)

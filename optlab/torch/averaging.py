@@ -4,6 +4,7 @@ While the model holds the average, a parameter's state holds its training point,
 made then loses nothing.
 """
 
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -90,6 +91,30 @@ def refuse_marked(groups: list[Group], found: list[Any]) -> None:
             "the training point is lost. Save both in the same mode. To go on from the average, "
             "pass force=True to load_state_dict."
         )
+
+
+class SeenGradients:
+    """The groups' gradients as they are now, to tell later whether any has been written since."""
+
+    def __init__(self, groups: list[Group]) -> None:
+        self._seen = [(weakref.ref(g), g._version) for g in _gradients(groups)]
+
+    def are_current(self, groups: list[Group]) -> bool:
+        """Whether there are no others. Dropping a gradient writes none."""
+        seen = {(id(ref()), version) for ref, version in self._seen}
+        return all((id(g), g._version) in seen for g in _gradients(groups))
+
+
+def refuse_taken_at_average(groups: list[Group], seen: SeenGradients) -> None:
+    if _gradients(groups) and seen.are_current(groups):
+        raise RuntimeError(
+            "These gradients were taken while the model held the averaged weights. Call "
+            "optimizer.train() before the forward pass, not after it."
+        )
+
+
+def _gradients(groups: list[Group]) -> list[torch.Tensor]:
+    return [p.grad for group in groups for p in group["params"] if p.grad is not None]
 
 
 def _stepped(group: Group, state: TorchState) -> Iterator[tuple[torch.Tensor, Slots]]:

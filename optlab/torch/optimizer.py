@@ -40,6 +40,8 @@ class Optimizer(torch.optim.Optimizer):
 
     state: TorchState
     defaults: Group
+    _before_eval: averaging.SeenGradients | None = None
+    _taken_at_average: averaging.SeenGradients | None = None
 
     def __init__(
         self,
@@ -164,6 +166,9 @@ class Optimizer(torch.optim.Optimizer):
                 "optimizer.train(), or leave evaluating(), before the forward pass."
             )
         else:
+            if self._taken_at_average and closure is None:
+                averaging.refuse_taken_at_average(groups, self._taken_at_average)
+            self._taken_at_average = None
             model = self._model and self._model.module
             loss = self._stepper.step(groups, self.state, closure, loss, model)
             self._advance()
@@ -241,6 +246,8 @@ class Optimizer(torch.optim.Optimizer):
         self._catch_up()
         if any(plan.averages for plan in self._stepper.plans(self.param_groups)):
             self._check_loaded_weights()
+            if not averaging.is_evaluating(self.param_groups):
+                self._before_eval = averaging.SeenGradients(self.param_groups)
             averaging.to_average(self.param_groups, self.state, self._stepper)
             self._follow_mode()
         return self
@@ -250,6 +257,10 @@ class Optimizer(torch.optim.Optimizer):
         if averaging.is_evaluating(self.param_groups):
             self._catch_up()
             averaging.to_training_point(self.param_groups, self.state, self._stepper)
+            before, self._before_eval = self._before_eval, None
+            # Before the first step, the average is the training point.
+            if before and self.state and not before.are_current(self.param_groups):
+                self._taken_at_average = averaging.SeenGradients(self.param_groups)
             self._follow_mode()
         return self
 

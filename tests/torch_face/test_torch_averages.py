@@ -138,3 +138,24 @@ def test_a_training_model_beside_an_evaluating_optimizer_resumes():
     optimizer.train().load_state_dict(saved)
     push(optimizer.train(), (w, 1), times=2)
     assert w.item() == -3.25
+
+
+@AVERAGING
+@pytest.mark.parametrize("set_to_none", [True, False])
+def test_a_gradient_taken_at_the_average_is_refused(name, options, set_to_none):
+    def backward(w, optimizer):
+        optimizer.zero_grad(set_to_none)
+        w.square().sum().backward()
+
+    (w, optimizer), (right, peer) = stepped(name, **options), stepped(name, **options)
+    with optimizer.evaluating():
+        backward(w, optimizer)
+    with pytest.raises(RuntimeError, match="before the forward pass"):
+        optimizer.step()
+    backward(w, optimizer)
+    with optimizer.evaluating():  # A gradient from before an evaluation is good.
+        pass
+    optimizer.step()
+    backward(right, peer)
+    peer.step()
+    assert w.item() == right.item()
