@@ -4,25 +4,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from optlab import ops, schedules
+from optlab.codegen.fused import Compiler as _Compiler
 from optlab.core.hyper import hyper
+from optlab.core.optimizer import Optimizer as _Optimizer
 from optlab.core.rule import Rule
 from optlab.dialects.catalog import create, get_optimizer_info, list_optimizers
 
 if TYPE_CHECKING:
     from optlab import draw, groups, random, sparse, tree
     from optlab.checkpoint import inspect, load, rearrange, save
-    from optlab.lab.check import check
+    from optlab.lab.check.check import check
     from optlab.lab.describe import describe
-    from optlab.lab.diff import diff
+    from optlab.lab.diff.diff import diff
     from optlab.lab.exercise import check_answer
-    from optlab.lab.run import run
-    from optlab.lab.sweep import sweep
+    from optlab.lab.run.run import run
+    from optlab.lab.sweep.sweep import sweep
     from optlab.problems.catalog import list_problems, problem
     from optlab.training import CompositeLearner, Learner, ParameterSpec
-    from optlab.viz.explore import explore
+    from optlab.viz.explorer.explore import explore
+    from optlab.viz.explorer.resume import explore_resume
     from optlab.viz.live.figure import live
     from optlab.viz.plots import plot
-    from optlab.viz.resume import explore_resume
+
+# The compiler is built on the core, so the core does not import it.
+_Optimizer.compiler = _Compiler
 
 __version__ = "0.1.0"
 __all__ = [
@@ -65,12 +70,12 @@ _HOMES = {
     "CompositeLearner": "training",
     "Learner": "training",
     "ParameterSpec": "training",
-    "check": "lab.check",
+    "check": "lab.check.check",
     "check_answer": "lab.exercise",
     "describe": "lab.describe",
-    "diff": "lab.diff",
-    "explore": "viz.explore",
-    "explore_resume": "viz.resume",
+    "diff": "lab.diff.diff",
+    "explore": "viz.explorer.explore",
+    "explore_resume": "viz.explorer.resume",
     "inspect": "checkpoint",
     "list_problems": "problems.catalog",
     "live": "viz.live.figure",
@@ -78,9 +83,9 @@ _HOMES = {
     "plot": "viz.plots",
     "problem": "problems.catalog",
     "rearrange": "checkpoint",
-    "run": "lab.run",
+    "run": "lab.run.run",
     "save": "checkpoint",
-    "sweep": "lab.sweep",
+    "sweep": "lab.sweep.sweep",
 }
 
 

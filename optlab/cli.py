@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import optlab
-from optlab.core.backend import BACKENDS
-from optlab.core.errors import check_writable, require
+from optlab.arrays.backend import BACKENDS
+from optlab.errors import check_writable, require
 from optlab.problems.base import Problem
 
 
@@ -109,7 +109,7 @@ def _run(args: argparse.Namespace) -> None:
 
 def _explore(args: argparse.Namespace) -> None:
     """Save the explorer as a page that works offline."""
-    from optlab.viz.explore import for_exploring
+    from optlab.viz.explorer.explore import for_exploring
 
     problem, keywords = _problem_and_hyperparameters(args, args.optimizers)
     optimizers = list(map(for_exploring, args.optimizers, keywords))

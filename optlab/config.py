@@ -13,16 +13,15 @@ from typing import Any
 import numpy as np
 
 from optlab import dialects
+from optlab.arrays.backend import backend_of, is_symbolic
 from optlab.core import limits
-from optlab.core.backend import backend_of, is_symbolic
-from optlab.core.errors import nearest
+from optlab.core.builtin import is_builtin
 from optlab.core.groups import OWN_KEYS, Group, lists_paths
-from optlab.core.modifiers import Modifier
 from optlab.core.optimizer import Optimizer
-from optlab.core.quirks import compose, parent
+from optlab.core.quirks import QUIRKS, compose
 from optlab.core.registry import RULES
-from optlab.core.rule import Rule
 from optlab.core.schedules import Function, Schedule, Table
+from optlab.errors import nearest
 from optlab.schedules import SCHEDULES
 
 OnCode = Callable[[Any], Any]
@@ -80,8 +79,7 @@ def build(config: Mapping[str, Any]) -> Optimizer:
 
 def _maths(rule: Any, quirks: Any, settings: Any, arguments: Any, on_code: OnCode) -> Any:
     def named(cls: type, table: Mapping[str, type]) -> Any:
-        ours = cls.__module__.startswith("optlab.")
-        found = next((k for k, x in table.items() if x is cls and ours), None)
+        found = next((k for k, x in table.items() if x is cls and is_builtin(x)), None)
         return found or {"code": on_code(cls)}
 
     return {
@@ -127,16 +125,9 @@ def _look_up(noun: str, name: Any, table: Mapping[str, Any]) -> Any:
 @functools.cache
 def _quirks() -> dict[str, type]:
     """Every built-in quirk, as "Adam.NameOfQuirk". A dialect may also use a rule as one."""
-    found: dict[str, type] = {k: x for k, x in RULES.items() if x.__module__.startswith("optlab.")}
     for module in pkgutil.walk_packages(dialects.__path__, f"{dialects.__name__}."):
-        for x in vars(importlib.import_module(module.name)).values():
-            if (
-                isinstance(x, type)
-                and issubclass(x, Rule | Modifier)
-                and x.__module__ == module.name
-            ):
-                found[f"{parent(x).__name__}.{x.__name__}"] = x
-    return found
+        importlib.import_module(module.name)
+    return {k: x for k, x in RULES.items() if is_builtin(x)} | QUIRKS
 
 
 def _schedules() -> dict[str, type[Schedule]]:

@@ -1,7 +1,7 @@
 """The parts of a live figure: controls for `optlab.live`, and what its function can return."""
 
 from optlab.codegen.loops import scan
-from optlab.lab.live_run import normal
+from optlab.lab.run.live import normal
 from optlab.viz.live.controls import choice, pattern, slider
 from optlab.viz.live.lookups import matches, pick
 from optlab.viz.live.parts import (

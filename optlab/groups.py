@@ -10,10 +10,10 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from optlab.arrays.tree import Tree
 from optlab.core.groups import Listed, assign, parse
 from optlab.core.hyper import hyper
 from optlab.core.naming import is_module, named_arrays
-from optlab.core.tree import Tree
 
 __all__ = ["combine", "frozen", "layer_decay", "no_decay", "paths"]
 

@@ -3,7 +3,7 @@
 Each takes numpy, torch or JAX arrays or plain numbers, and translates to the browser.
 """
 
-from optlab.core.linalg import (
+from optlab.arrays.linalg import (
     eigenbasis,
     eigh,
     eye,
@@ -14,7 +14,7 @@ from optlab.core.linalg import (
     transpose,
     triu,
 )
-from optlab.core.ops import (
+from optlab.arrays.ops import (
     abs,
     clip,
     cos,

@@ -14,11 +14,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from optlab.core import random as generator
-from optlab.core.backend import Array, check_backend, is_symbolic
-from optlab.core.errors import require
+from optlab.arrays import random as generator
+from optlab.arrays.backend import Array, check_backend, is_symbolic
+from optlab.arrays.tree import Tree, join
 from optlab.core.specs import as_dtype
-from optlab.core.tree import Tree, join
+from optlab.errors import require
 
 __all__ = [
     "CoinFlip",

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from optlab.core import limits
-from optlab.core.errors import nearest
 from optlab.core.schedules import Function, Schedule, Table, as_schedule
 from optlab.dialects import dialect
 from optlab.dialects.quirks import schedules as _quirks
+from optlab.errors import nearest
 from optlab.rules.schedules.base import SCHEDULES
 
 __all__ = ["create", "from_config", "list_schedules", "to_config"]

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from optlab.core import tree as core
-from optlab.core.tree import Tree
+from optlab.arrays import tree as core
+from optlab.arrays.tree import Tree
 
 __all__ = ["match_fn", "scale_sharded_grads", "tree_flatten_with_names", "tree_map_with_names"]
 
@@ -110,7 +110,7 @@ def _map(visit: Callable[[_Keys, Any], Any], node: Tree, keys: _Keys = ()) -> Tr
         labels = fields or range(len(node))
         values = [_map(visit, x, (*keys, key)) for key, x in zip(labels, node, strict=True)]
         return type(node)(*values) if fields else type(node)(values)
-    if dataclasses.is_dataclass(type(node)) and not core._is_leaf(node):
+    if dataclasses.is_dataclass(type(node)) and not core.is_leaf(node):
         new = copy.copy(node)
         for field in dataclasses.fields(node):
             # These are JAX's and Flax's marks for a field that is part of the structure.

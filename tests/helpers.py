@@ -7,7 +7,7 @@ import torch
 
 import optlab
 from optlab import ops, schedules
-from optlab.core import tree
+from optlab.arrays import tree
 
 jax.config.update("jax_enable_x64", True)
 

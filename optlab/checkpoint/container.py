@@ -22,7 +22,7 @@ import xxhash
 
 from optlab.checkpoint import metadata
 from optlab.checkpoint.metadata import Damaged, field
-from optlab.core.errors import check_writable
+from optlab.errors import check_writable
 
 Path: TypeAlias = str | os.PathLike[str]
 

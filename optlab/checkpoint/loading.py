@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.backend import BACKENDS, Array, backend_of
+from optlab.arrays.conversion import dtype_name
+from optlab.arrays.tree import Tree, where_is
 from optlab.checkpoint import comparison, container, optimizers, slots, trees
 from optlab.checkpoint.container import Path, Reader
 from optlab.checkpoint.metadata import Damaged, field, malformed
 from optlab.checkpoint.optimizers import Stepper
-from optlab.core import tree
-from optlab.core.arrays import dtype_name
-from optlab.core.backend import BACKENDS, Array, backend_of
-from optlab.core.errors import nearest
-from optlab.core.leaves import where_is
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
+from optlab.errors import nearest
 from optlab.exchange import arrays
 from optlab.training.layout import Ghost
 from optlab.training.state import entries, from_entries

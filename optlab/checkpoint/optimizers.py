@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from optlab import config
+from optlab.arrays import tree
 from optlab.checkpoint import trees
 from optlab.checkpoint.container import Entry, Reader
 from optlab.checkpoint.metadata import Damaged, field
-from optlab.core import groups, limits, tree
+from optlab.core import groups, limits
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
@@ -132,7 +133,7 @@ def next_values(opt: Stepper, state: State) -> dict[str, float]:
     """What each schedule gives next. This is all that a file can know of a reader's function."""
     found = {}
     for prefix, part, own in _each(opt, state):
-        for home, schedule in part._all_schedules().items():
+        for home, schedule in part.all_schedules().items():
             # A function need not be defined past the last step, where a run is often saved.
             with contextlib.suppress(LookupError, ArithmeticError, ValueError, TypeError):
                 value = schedule.at(int(own["shared"]["step"]), states.within(own["shared"], home))

@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.backend import backend_of, is_symbolic
+from optlab.arrays.conversion import dtype_name
+from optlab.arrays.tree import Tree, where_is
 from optlab.checkpoint import container, optimizers, slots, trees
 from optlab.checkpoint.container import Entry, Path
 from optlab.checkpoint.metadata import Damaged
 from optlab.checkpoint.optimizers import Stepper
 from optlab.core import state as states
-from optlab.core import tree
-from optlab.core.arrays import dtype_name
-from optlab.core.backend import backend_of, is_symbolic
-from optlab.core.leaves import where_is
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
 from optlab.exchange.arrays import as_numpy
 from optlab.training.layout import Ghost
 from optlab.training.state import entries

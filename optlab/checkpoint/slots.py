@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.tree import Tree
 from optlab.checkpoint.optimizers import Stepper
-from optlab.core import specs, tree
+from optlab.core import specs
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State, may_lack
-from optlab.core.tree import Tree
 from optlab.training.layout import Ghost
 from optlab.training.state import entries
 
@@ -49,7 +50,7 @@ def outline(
 
 def _first(opt: Stepper, params: Tree, held: Shapes) -> State:
     if isinstance(opt, Optimizer):
-        return opt._initial(params, specs.recovered(held, params))
+        return opt.fresh_state(params, specs.recovered(held, params))
     return opt._template(held, params)
 
 

@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from optlab import tables
 from optlab.checkpoint import container, optimizers
 from optlab.checkpoint.container import Entry, Path
 from optlab.checkpoint.metadata import field
-from optlab.core import tables
 
 _SHOWN = 200
 

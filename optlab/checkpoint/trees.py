@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from optlab.arrays import tree
+from optlab.arrays.backend import backend_of
+from optlab.arrays.tree import Tree
 from optlab.checkpoint.metadata import field, malformed
-from optlab.core import tree
-from optlab.core.backend import backend_of
-from optlab.core.tree import Tree
 
 _MAPPINGS: dict[str, Any] = {"dict": dict, "ordered_dict": collections.OrderedDict}
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple}

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.tree import Tree
 from optlab.codegen.surroundings import Surroundings
 from optlab.codegen.trace import Loop, Node, Untranslatable, reachable
 from optlab.codegen.vectors import SHORT, Vector, is_tracing
-from optlab.core import tree
 from optlab.core.hyper import Hyper
-from optlab.core.tree import Tree
 
 _STEPS = Hyper(1, int, bounds={"at_least": 1, "at_most": 1_000_000})
 

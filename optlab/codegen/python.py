@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays import random
 from optlab.codegen.trace import Node, Untranslatable, is_truth, outermost, reachable
-from optlab.core import random
 
 _INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "remainder": "%",

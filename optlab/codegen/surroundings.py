@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optlab.core.arrays import to_numpy
-from optlab.core.backend import backend_of
+from optlab.arrays.backend import backend_of
+from optlab.arrays.conversion import to_numpy
 from optlab.core.hyper import Record
 
 _EFFECTS = {

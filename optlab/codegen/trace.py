@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from optlab.core.backend import Proxy, call
+from optlab.arrays.backend import Proxy, call
 
 _order = itertools.count()
 _TRUTHS = ("less", "greater", "equal", "not_equal", "bitwise", "logical", "invert", "is")

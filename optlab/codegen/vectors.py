@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from optlab.arrays.backend import call
 from optlab.codegen.trace import (
     AS_LOGIC,
     Node,
@@ -23,7 +24,6 @@ from optlab.codegen.trace import (
     is_truth,
     reachable,
 )
-from optlab.core.backend import call
 
 SHORT = 12
 """Arrays of up to this many entries are quicker as separate numbers."""

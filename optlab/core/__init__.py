@@ -1,1 +1,1 @@
-"""The rule protocol, the tree walker, modifiers, schedules and the registry."""
+"""The rule protocol, the step and its layers, modifiers, schedules and the registry."""

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from optlab.core.errors import warn
 from optlab.core.hyper import Record, hyper
 from optlab.core.patterns import Patterns
 from optlab.core.rule import Rule
+from optlab.errors import warn
 
 OWN_KEYS = {"frozen": hyper(False), "lr_scale": hyper(1.0, at_least=0)}
 """What a group takes beside the optimizer's keywords."""

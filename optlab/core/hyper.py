@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from optlab.core.backend import as_number, backend_of, is_symbolic
-from optlab.core.errors import nearest
+from optlab.arrays.backend import as_number, backend_of, is_symbolic
+from optlab.errors import nearest
 
 _BOUNDS = {
     "at_least": operator.ge,

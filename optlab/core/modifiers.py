@@ -3,14 +3,18 @@
 import copy
 from typing import Any, ClassVar
 
-from optlab.core import ops
-from optlab.core.backend import Array, call
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, call
 from optlab.core.hyper import Record, hyper
 from optlab.core.rule import Objective, Rule, Slots, Update, asks
 
 
 class Modifier(Record):
-    """Hooks around a rule, in running order. The first two after `init` may see a whole tree."""
+    """Acts at one place in the step, through the hook of that place."""
+
+    acts_on: Any = "gradient"
+    """The place: "gradient", "weights" (`before_update`), "direction" (`before_rescale`) or "step"
+    (`finish`). The hook `gradient` may be given a whole tree as one vector."""
 
     namespace: ClassVar[str] = ""
     """The prefix of this modifier's slots."""
@@ -20,19 +24,21 @@ class Modifier(Record):
     whole_tree: ClassVar[bool] = False
     """Whether it must see the gradients of all its leaves at once."""
 
+    redefines: ClassVar[bool] = False
+    """Whether it changes what is minimised, so that it has a `loss` and acts in line searches."""
+
     @property
-    def acts_on_the_step(self) -> bool:
-        """Whether it has any of the hooks that follow `gradient`."""
-        hooks = ("before_update", "before_rescale", "finish")
-        return any(getattr(type(self), hook) is not getattr(Modifier, hook) for hook in hooks)
+    def is_off(self) -> bool:
+        """Whether it is known to do nothing, with these values."""
+        return False
 
     def init(self, w: Array) -> Slots:
         """The slots to keep for one array."""
         return {}
 
-    def redefine(self, w: Array, loss: Array, g: Array) -> tuple[Array, Array]:
-        """Change what is minimised. Also applied inside line searches; `loss` may be None."""
-        return loss, g
+    def loss(self, w: Array, loss: Array) -> Array:
+        """The loss whose gradient `gradient` gives."""
+        return loss
 
     def gradient(self, w: Array, g: Array, objective: Any) -> Array:
         """Change this step's gradient."""
@@ -54,10 +60,14 @@ class Modifier(Record):
 class Maximize(Modifier):
     """Climb the objective."""
 
+    redefines = True
     maximize: bool = hyper(True, "Climb instead of descending.")
 
-    def redefine(self, w: Array, loss: Array, g: Array) -> tuple[Array, Array]:
-        return None if loss is None else -loss, -g
+    def loss(self, w: Array, loss: Array) -> Array:
+        return -loss
+
+    def gradient(self, w: Array, g: Array, objective: Any) -> Array:
+        return -g
 
 
 class SharpnessAware(Modifier):
@@ -113,7 +123,8 @@ class SkipNonFinite(Modifier):
     whole_tree = True
     skip_nonfinite: bool = hyper(True, "Skip a step whose gradient holds an infinity or a NaN.")
 
-    def accepts(self, g: Array) -> Array:
+    @staticmethod
+    def accepts(g: Array) -> Array:
         return ops.sum(ops.where(ops.isfinite(g), 0.0, 1.0)) == 0
 
 
@@ -141,6 +152,7 @@ class ClipNorm(Modifier):
 class Cautious(Modifier):
     """Drop the entries of the step that go uphill, and scale up the rest to make up for them."""
 
+    acts_on = "direction"
     cautious: bool = hyper(True, "Move only the entries whose step agrees with their gradient.")
 
     def before_rescale(self, rule: Rule, w: Array, g: Array, step: Array) -> Array:
@@ -161,6 +173,7 @@ class WeightDecay(Modifier):
     - proximal: as a division of the new weights by 1 + lr * weight_decay.
     """
 
+    redefines = True
     weight_decay: float = hyper(0.0, "Strength of the pull to zero.", at_least=0, slider=(0, 1))
     decay_mode: str = hyper(
         "coupled",
@@ -171,36 +184,35 @@ class WeightDecay(Modifier):
         None, "If set, the decay is weakened by lr / peak_lr.", at_least=0
     )
 
-    def redefine(self, w: Array, loss: Array, g: Array) -> tuple[Array, Array]:
-        if not self.acts("coupled"):
-            return loss, g
-        if loss is not None:
-            loss = loss + self.weight_decay / 2 * ops.dot(w, w)
-        return loss, g + self.weight_decay * w
+    @property
+    def acts_on(self) -> str:
+        places = {"coupled": "gradient", "before": "weights", "rescaled": "direction"}
+        return places.get(self.decay_mode, "step")
+
+    @property
+    def is_off(self) -> bool:
+        return type(self.weight_decay) is float and self.weight_decay == 0
+
+    def loss(self, w: Array, loss: Array) -> Array:
+        return loss + self.weight_decay / 2 * ops.dot(w, w)
+
+    def gradient(self, w: Array, g: Array, objective: Any) -> Array:
+        return g + self.weight_decay * w
 
     def before_update(self, rule: Any, w: Array) -> Array:
-        return w - self.rate(rule) * w if self.acts("before") else w
+        return w - self.rate(rule) * w
 
     def before_rescale(self, rule: Any, w: Array, g: Array, step: Array) -> Array:
-        if not self.acts("rescaled"):
-            return step
         return step + self.rate(rule) * rule.decay_scale(w, g) * w
 
     def finish(self, rule: Any, w: Array, g: Array, t: Array, step: Array, slots: Slots) -> Update:
-        if not self.acts("decoupled", "corrected", "unscaled", "proximal"):
-            return step, slots
         rate = self.rate(rule) * rule.decay_scale(w, g)
         step = step + rate * w
         return step / (1 + rate) if self.decay_mode == "proximal" else step, slots
 
-    def acts(self, *modes: str) -> bool:
-        """Whether the mode is among these. A decay known to be zero costs nothing."""
-        is_zero = type(self.weight_decay) is float and self.weight_decay == 0
-        return self.decay_mode in modes and not is_zero
-
     def times_rate(self, factor: Array) -> "WeightDecay":
         """This decay, for a rule that steps by lr times a factor of its own."""
-        if not self.acts("before", "rescaled", "decoupled", "corrected", "proximal"):
+        if self.is_off or self.decay_mode in ("coupled", "unscaled"):
             return self
         scaled = copy.copy(self)  # `replace` would check the value, and so wait for the device.
         vars(scaled)["weight_decay"] = self.weight_decay * factor
@@ -215,7 +227,7 @@ class WeightDecay(Modifier):
 class SlowWeights(Modifier):
     """Every k steps, move slow weights part of the way to the fast ones, and restart from there."""
 
-    namespace = "lookahead"
+    namespace, acts_on = "lookahead", "step"
     lookahead_k: int = hyper(5, "Lookahead: fast steps per slow step.", at_least=1, slider=(1, 50))
     lookahead_alpha: float = hyper(
         0.5, "Lookahead: how far the slow weights follow.", at_least=0, at_most=1, slider=(0, 1)
@@ -238,7 +250,7 @@ class SlowWeights(Modifier):
 class Average(Modifier):
     """Keep a running average of the weights, from their initial values on, for `eval_params`."""
 
-    namespace = "ema"
+    namespace, acts_on = "ema", "step"
     ema_decay: float = hyper(
         0.999, "Decay of the averaged weights.", at_least=0, below=1, slider=(0, 0.999, "log1m")
     )

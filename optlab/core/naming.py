@@ -4,8 +4,8 @@ import sys
 from collections.abc import ItemsView, Iterator
 from typing import Any
 
-from optlab.core import tree
-from optlab.core.backend import Array
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
 
 # What torch.compile, activation checkpointing and FSDP call the module that they wrap.
 _WRAPPED = frozenset({"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"})

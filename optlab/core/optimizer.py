@@ -1,26 +1,43 @@
 """A rule with its modifiers and schedules, ready to step trees of parameters."""
 
-import importlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.conversion import like, scalar, to_numpy
+from optlab.arrays.tree import Tree
 from optlab.core import groups as grouping
-from optlab.core import leaves, ops, precision, tree, walker
+from optlab.core import precision
 from optlab.core import specs as marking
 from optlab.core import state as states
-from optlab.core.arrays import like, scalar, to_numpy
-from optlab.core.backend import Array, backend_of, working_precision
+from optlab.core.layers import checks
+from optlab.core.layers.objective import Extras, by_name
+from optlab.core.layers.stack import Compiler, Needs, needs_of, stack
 from optlab.core.setup import Setup
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
+from optlab.core.step import Call, Result, Step
 
 _Objective = Callable[[Tree], tuple[Array, Tree]]
 
 
 class Optimizer(Setup):
     """What `optlab.create` returns. It holds no state, and its methods change no input."""
+
+    compiler: ClassVar[Callable[[bool | None], Compiler]]
+    """Makes the compiler for a value of `fused`. It is built on the core, so `optlab` sets it."""
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        plans = self.moving_plans()
+        self._evaluates = any(plan.may_evaluate or plan.rule.needs_loss for plan in plans)
+        self._may_need_floors = any(plan.tiny_divisors for plan in plans) or any(
+            part.hypers[key].divisor for part in (self, *self.members) for key in part.schedules
+        )
+        self._stacks: dict[Needs, Step] = {}
+        self._stack(Needs())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Optimizer, (
@@ -35,37 +52,32 @@ class Optimizer(Setup):
     def replace(self, **changes: Any) -> "Optimizer":
         """A copy with some keywords changed or added."""
         settings = self.keywords | changes
-        if "lr" not in changes and changes.keys() & self._before_cycle.keys():
+        if "lr" not in changes and changes.keys() & self.before_cycle.keys():
             settings["lr"] = self.settings["lr"]  # A new momentum takes the place of the cycle's.
         return Optimizer(self.name, self.base, settings, self.quirks, self.like, self.arguments)
 
     def init(self, params: Tree, specs: Tree = None) -> State:
         """The first state. `params` is an array or a tree of them, and `specs` a tree like it."""
-        state = self._initial(params, specs)
+        state = self.fresh_state(params, specs)
         if self.groups:
             grouping.assign(self.groups, [[tree.path(name)] for name in tree.flatten(params)])
         return state
 
-    def _initial(self, params: Tree, specs: Tree = None) -> State:
-        arrays, everything = (
-            self._parameters(params),
-            tree.present(params),
-        )
+    def fresh_state(self, params: Tree, specs: Tree = None) -> State:
+        """`init`, with no warning about groups that match nothing."""
+        arrays = self.trainable(params)
         plans = self.plans(arrays)
         rules = {name: plan.rule for name, plan in plans.items()}
         marks = marking.marks(specs, params, rules, infers_roles=self.like is None)
-        state = states.initial(plans, arrays or everything, marks)
-        for home, schedule in self._all_schedules().items():
+        state = states.initial(plans, arrays or tree.present(params), marks)
+        for home, schedule in self.all_schedules().items():
             memory = {k: scalar(x, state["shared"]["step"]) for k, x in schedule.init().items()}
             state["shared"] |= states.prefixed(memory, home)
         return state
 
-    @property
-    def _frozen(self) -> Callable[[str], bool] | None:
-        return self.is_frozen if any(group.frozen for group in self.groups) else None
-
-    def _parameters(self, params: Tree) -> Leaves:
-        return leaves.parameters(params, self._frozen)
+    def trainable(self, params: Tree) -> Leaves:
+        """The arrays that are not frozen, by name."""
+        return checks.parameters(tree.flatten(params), self.frozen)
 
     def step(
         self,
@@ -84,67 +96,46 @@ class Optimizer(Setup):
         rules take `hvp(vectors)`, the Hessian at `params` times a tree like them, or else work
         it out from `objective`.
         """
-        arrays, state = self._walk(params, grads, state, loss, objective, hvp)
-        return tree.rebuild(params, arrays), state
+        moved, state = self._take(params, grads, state, Extras(loss, objective, hvp))
+        return tree.rebuild(params, moved), state
 
-    def _walk(
-        self, params: Tree, grads: Tree, state: State, loss: Array, objective: _Objective | None,
-        hvp: Callable[[Tree], Tree] | None, changes: bool = False,
-    ) -> tuple[Leaves, State]:  # fmt: skip
-        """`step`, with the leaves that are not frozen by name. `changes` is the walker's."""
-        arrays, frozen = self._parameters(params), self._frozen
-        gradients = leaves.gradients(grads, arrays, frozen)
-        states.check(state, arrays)
+    def changes(self, params: Tree, grads: Tree, state: State, extras: Extras) -> Result:
+        """`step`, with what to add to each array that moves, by name, in place of the tree."""
+        return self._take(params, grads, state, extras, as_changes=True)
 
-        def evaluate(at: Leaves) -> tuple[Array, Leaves]:
-            if objective is None:
-                raise TypeError(
-                    f"{self.name} needs to evaluate the objective. Call opt.step(params, grads, "
-                    "state, objective=f), where f(params) returns (loss, grads)."
-                )
-            result = objective(tree.rebuild(params, at))
-            if not (isinstance(result, tuple) and len(result) == 2):
-                raise TypeError("objective must return the pair (loss, grads).")
-            return precision.detached(result[0]), leaves.gradients(result[1], arrays, frozen)
-
-        def product(vectors: Leaves) -> Leaves:
-            assert hvp is not None
-            still = {
-                k: ops.zeros_like(w)
-                for k, w in tree.flatten(params).items()
-                if k not in arrays and w is not None
-            }
-            return leaves.gradients(hvp(tree.rebuild(params, still | vectors)), arrays, frozen)
-
-        if not self.rule.needs_loss:
-            loss = None
-        elif loss is None and (objective is not None or self.rule.needs_objective):
-            loss = evaluate(arrays)[0]
-        elif loss is None:
-            raise TypeError(
-                f"{self.name} needs the loss. Call opt.step(params, grads, state, loss=...)."
-            )
-        fast = None if changes else self._accelerator(arrays)
+    def _take(
+        self, params: Tree, grads: Tree, state: State, extras: Extras, as_changes: bool = False
+    ) -> Result:
+        arrays, gradients = tree.flatten(params), tree.flatten(grads)
+        is_ordinary = checks.are_ordinary(arrays, gradients, state)
+        if not is_ordinary:
+            arrays = checks.parameters(arrays, self.frozen)
+            gradients = checks.gradients(gradients, arrays, self.frozen)
+            states.check(state, arrays)
         try:
-            plans = self.plans(arrays, state)
-            with working_precision(arrays.values()):
-                return walker.step(
-                    plans, arrays, gradients, state, precision.detached(loss), evaluate,
-                    hvp and product, fast, changes,
-                )  # fmt: skip
+            call = Call(self.plans(arrays, state), arrays, gradients, state)
+            if self._evaluates:
+                call = by_name(self, params, call, extras)
+            if is_ordinary and not (as_changes or self._may_need_floors):
+                return self._stacks[Needs()](call)
+            needs = needs_of(call)._replace(changes=as_changes)
+            moved, state = (self._stacks.get(needs) or self._stack(needs))(call)
         except (KeyError, TypeError, ValueError, RuntimeError):
-            # Comparing every slot is too slow to do on each step, but explains most failures.
-            states.check_slots(
-                state, self._initial(params, marking.recovered(states.entries(state), params))
-            )
+            self._explain(params, state)
             raise
+        return moved if as_changes else arrays | moved, state
 
-    def _accelerator(self, arrays: Leaves) -> walker.Fast | None:
-        """The compiled path. It is built on the core, so it is looked up only when it is wanted."""
-        backend = backend_of(next(iter(arrays.values()), None))
-        if self.fused is False or backend not in ("numpy", "torch"):
-            return None
-        return importlib.import_module("optlab.codegen.fused").accelerator(self.fused)
+    def _stack(self, needs: Needs) -> Step:
+        """The step within its layers. It is put together once for each kind of call."""
+        compiles = self.fused is not False and needs.backend in ("numpy", "torch")
+        compiler = type(self).compiler(self.fused) if compiles and not needs.changes else None
+        self._stacks[needs] = stack(self.moving_plans(), needs, compiler)
+        return self._stacks[needs]
+
+    def _explain(self, params: Tree, state: State) -> None:
+        """Comparing every slot is too slow to do on each step, but explains most failures."""
+        specs = marking.recovered(states.entries(state), params)
+        states.check_slots(state, self.fresh_state(params, specs))
 
     def observe(self, state: State, metric: Array) -> State:
         """The state after showing `metric`, such as a validation loss, to any plateau schedule."""
@@ -154,7 +145,7 @@ class Optimizer(Setup):
         shared = dict(state["shared"])
         if backend_of(shared["step"]) == "python" and backend_of(metric) != "proxy":
             metric = float(precision.detached(metric))
-        for home, schedule in self._all_schedules().items():
+        for home, schedule in self.all_schedules().items():
             old = states.within(shared, home)
             new = {k: like(x, old[k]) for k, x in schedule.observe(old, metric).items()}
             shared |= states.prefixed(new, home)
@@ -162,9 +153,9 @@ class Optimizer(Setup):
 
     def eval_params(self, params: Tree, state: State) -> Tree:
         """The weights to evaluate: averaged ones if the optimizer keeps any, else `params`."""
-        if not any(plan.averages for plan in self._moving()):
+        if not any(plan.averages for plan in self.moving_plans()):
             return params
-        arrays, state = self._parameters(params), states.found_in(state)
+        arrays, state = self.trainable(params), states.found_in(state)
         states.check(state, arrays)
         shared = states.rule_slots(state["shared"])
         for name, plan in self.plans(arrays, state).items():
@@ -183,10 +174,10 @@ class Optimizer(Setup):
 
     def load_state_dict(self, flat: Mapping[str, Any], params: Tree) -> State:
         """The state that `flat` holds, matched by name, as copies on the backend of `params`."""
-        return states.load(flat, self._initial(params, marking.recovered(flat, params)))
+        return states.load(flat, self.fresh_state(params, marking.recovered(flat, params)))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Optimizer) and self._key() == other._key()
+        return isinstance(other, Optimizer) and self.identity() == other.identity()
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(self.identity())

@@ -1,13 +1,12 @@
 """What steps each leaf, and how leaves with different plans act together."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.bundle import Bundle
+from optlab.arrays.conversion import dtype_name
 from optlab.core import specs
-from optlab.core.arrays import dtype_name
-from optlab.core.backend import Array, backend_of, is_symbolic
-from optlab.core.bundle import Bundle
 from optlab.core.hyper import Record
 from optlab.core.modifiers import (
     MODIFIERS,
@@ -18,25 +17,49 @@ from optlab.core.modifiers import (
     Modifier,
     SharpnessAware,
 )
-from optlab.core.rule import Rule, Slots
+from optlab.core.rule import Rule, Slots, Update, asks
 
 _R = TypeVar("_R", bound=Record)
 _TINY = 2.0**-126  # The least normal float32.
 
 
-class Plan(NamedTuple):
-    """A rule and its modifiers, with this step's values."""
+class Plan:
+    """A rule and its modifiers, with this step's values. It is never changed.
 
-    rule: Rule
-    modifiers: Sequence[Modifier] = ()
-    clip_with: int = 0
-    """Leaves are clipped by one norm if they agree in this and in `clip_norm`."""
-    begun: int = 0
-    """How many of the first modifiers have already acted on the gradient."""
+    `on_gradient`, `on_weights`, `on_direction` and `on_step` list the modifiers by where they act.
+    Leaves are clipped by one norm if they agree in `clip_with` and in `clip_norm`.
+    """
+
+    def __init__(self, rule: Rule, modifiers: Sequence[Modifier] = (), clip_with: int = 0) -> None:
+        self.rule, self.modifiers, self.clip_with = rule, modifiers, clip_with
+        self.update: Any = getattr(rule, "update", None)
+        at: dict[str, list[Modifier]] = {"gradient": [], "weights": [], "direction": [], "step": []}
+        for modifier in modifiers:
+            if not modifier.is_off:
+                at[modifier.acts_on].append(modifier)
+        self.on_gradient, self.on_weights, self.on_direction, self.on_step = at.values()
+        self.tiny_divisors = [k for k, x in rule.divisors.items() if type(x) is float and x < _TINY]
+
+    def replace(
+        self, rule: Rule | None = None, modifiers: Sequence[Modifier] | None = None
+    ) -> "Plan":
+        modifiers = self.modifiers if modifiers is None else modifiers
+        return Plan(self.rule if rule is None else rule, modifiers, self.clip_with)
+
+    def updating_by(self, update: Callable[..., Update]) -> "Plan":
+        """This plan, with a function that stands between the step and the rule's `update`."""
+        plan = self.replace()
+        plan.update = update
+        return plan
 
     @property
     def needs_objective(self) -> bool:
         return self.rule.needs_objective or any(m.needs_objective for m in self.modifiers)
+
+    @property
+    def may_evaluate(self) -> bool:
+        """Whether the step must be offered the objective, though its settings may not use it."""
+        return self.needs_objective or not asks(type(self.rule)).isdisjoint({"objective", "hvp"})
 
     @property
     def has_ema(self) -> bool:
@@ -47,26 +70,21 @@ class Plan(NamedTuple):
         """Whether the weights to evaluate are other than those that are trained."""
         return self.has_ema or type(self.rule).evaluate is not Rule.evaluate
 
-    def floored(self, w: Array) -> "Plan":
+    def with_safe_divisors(self, w: Array) -> "Plan":
         """This plan with no ε that w's precision rounds to 0, so that 0 / ε is 0 and not NaN."""
-        small = {k: x for k, x in self.rule._divisors.items() if type(x) is float and x < _TINY}
-        if not small:
+        if not self.tiny_divisors:
             return self
         double = backend_of(w) == "proxy" or dtype_name(w) in ("float64", "complex128")
-        floors = {k: max(x, 1e-150 if double else 1e-30) for k, x in small.items()}
-        return self._replace(rule=self.rule.replace(**floors))
+        least = 1e-150 if double else 1e-30
+        floors = {k: max(getattr(self.rule, k), least) for k in self.tiny_divisors}
+        return self.replace(self.rule.replace(**floors))
 
-    def tailored(self, slots: Slots) -> "Plan":
+    def with_spec(self, slots: Slots) -> "Plan":
         """This plan for the leaf with these slots, which may record the leaf's spec."""
-        if not _has_marks(tuple(slots)):
+        if not specs.has_marks(tuple(slots)):
             return self
-        modifiers = [specs.tailored(modifier, slots) for modifier in self.modifiers]
-        return self._replace(rule=specs.tailored(self.rule, slots), modifiers=modifiers)
-
-
-@functools.cache
-def _has_marks(names: tuple[str, ...]) -> bool:
-    return any(name.startswith("spec.") for name in names)
+        modifiers = [specs.applied(modifier, slots) for modifier in self.modifiers]
+        return self.replace(specs.applied(self.rule, slots), modifiers)
 
 
 class Pool(NamedTuple):
@@ -135,17 +153,17 @@ def stage(modifier: Modifier) -> int:
     return next((i for i, cls in enumerate(MODIFIERS) if isinstance(modifier, cls)), len(MODIFIERS))
 
 
-def pools(plans: Sequence[Plan]) -> list[Pool]:
+def pools(plans: Sequence[Plan], kind: type[Modifier] = Modifier) -> list[Pool]:
     """The modifiers of all leaves in running order, each with the leaves that share it."""
     places: dict[int, list[int]] = {}
     for i, plan in enumerate(plans):
         places.setdefault(id(plan), []).append(i)
     if len(places) == 1:
-        return [Pool(m, list(range(len(plans)))) for m in plans[0].modifiers]
+        return [Pool(m, [*range(len(plans))]) for m in plans[0].modifiers if isinstance(m, kind)]
     found: dict[Any, Pool] = {}
     for indices in places.values():
         plan = plans[indices[0]]
-        for modifier in plan.modifiers:
+        for modifier in (m for m in plan.modifiers if isinstance(m, kind)):
             scope = plan.clip_with if isinstance(modifier, ClipNorm) else 0
             key = scope, type(modifier), *map(_identity, modifier.settings.values())
             found.setdefault(key, Pool(modifier, [])).places.extend(indices)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from optlab.core.arrays import cast, dtype_name, like
-from optlab.core.backend import Array, backend_of, call
+from optlab.arrays.backend import Array, backend_of, call
+from optlab.arrays.conversion import cast, dtype_name, like
 
 REMAINDER = "precision.remainder"
 """The slot for what a half-precision parameter rounds away, so that small steps add up."""
@@ -11,6 +11,11 @@ REMAINDER = "precision.remainder"
 
 def is_half(w: Array) -> bool:
     return dtype_name(w) in ("float16", "bfloat16")
+
+
+def is_converted(w: Array) -> bool:
+    """Whether a rule works on a copy of w, and not on a view."""
+    return is_half(w) or "complex" in dtype_name(w)
 
 
 def detached(x: Array) -> Array:
@@ -48,11 +53,6 @@ def narrow(x: Array, w: Array) -> Array:
     return x.detach().requires_grad_() if w.requires_grad else x.detach()
 
 
-def as_gradient(g: Array, w: Array) -> Array:
-    """A working gradient as one of the parameter w again, with no loss of precision."""
-    return narrow(g, w) if "complex" in dtype_name(w) else g
-
-
 def read(w: Array, slots: dict[str, Array]) -> Array:
     """The parameter w at its full working precision."""
     x = widen(w, w)
@@ -72,9 +72,7 @@ def write(x: Array, w: Array) -> tuple[Array, dict[str, Array]]:
 def change(step: Array, start: Array, w: Array) -> tuple[Array, dict[str, Array]]:
     """As `write(start - step, w)`, but gives what to add to w in place of its new value."""
     if not is_half(w):
-        return narrow(
-            -step if getattr(step, "shape", ()) == start.shape else 0 * start - step, w
-        ), {}
+        return narrow(-step, w), {}
     x, old = widen(start - step, w), widen(w, w)
     added = narrow(widen(narrow(x, w), w) - old, w)
     return added, {REMAINDER: x - widen(narrow(old + widen(added, w), w), w)}

@@ -2,10 +2,27 @@
 
 import functools
 import inspect
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
+from optlab.core.builtin import builtin, is_builtin
 from optlab.core.hyper import Record
+
+_Q = TypeVar("_Q", bound=type[Record])
+
+QUIRKS: dict[str, type[Record]] = {}
+"""The quirks of the dialects that have been imported, by the key that files know them by."""
+
+
+def quirk(key: str) -> Callable[[_Q], _Q]:
+    """A class decorator for one of our quirks. Checkpoints store `key`, so it never changes."""
+
+    def declare(cls: _Q) -> _Q:
+        if QUIRKS.setdefault(key, cls) is not cls:
+            raise ValueError(f"Two quirks have the key {key!r}. Give the new one another.")
+        return builtin(cls)
+
+    return declare
 
 
 def summary(cls: type) -> str:
@@ -34,4 +51,4 @@ def _composed(base: type[Record], quirks: tuple[type[Record], ...]) -> type:
     composed.hypers = dict(base.hypers)
     for quirk in reversed(quirks):
         composed.hypers |= {k: h for k, h in quirk.hypers.items() if k in vars(quirk)}
-    return composed
+    return builtin(composed) if all(map(is_builtin, (base, *quirks))) else composed

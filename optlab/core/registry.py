@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from optlab.core import groups as grouping
-from optlab.core.errors import UnknownKeyword, nearest
 from optlab.core.groups import Group
 from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
 from optlab.core.plan import same
 from optlab.core.rule import Rule
+from optlab.errors import UnknownKeyword, nearest
 
 OptimizerLike: TypeAlias = str | type[Rule] | Rule | Optimizer
 _R = TypeVar("_R", bound=type[Rule])

@@ -9,11 +9,11 @@ from collections.abc import Container
 
 import numpy as np
 
-from optlab.core import tree
-from optlab.core.arrays import dtype_name, scalar
-from optlab.core.backend import Array
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
+from optlab.arrays.conversion import dtype_name, scalar
+from optlab.arrays.tree import Tree
 from optlab.core.hyper import Record
-from optlab.core.tree import Tree
 
 ROLES = ("weight", "kernel", "embedding", "vector")
 # The last word of a name, as Flax and Keras spell it. A "bias" may have an axis for the heads.

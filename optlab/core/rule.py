@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import Record
 
 Slots: TypeAlias = dict[str, Array]
@@ -65,14 +65,14 @@ class Rule(Record):
         return "loss" in asks(type(self))
 
     @functools.cached_property
-    def _divisors(self) -> dict[str, Array]:
+    def divisors(self) -> dict[str, Array]:
         return {k: getattr(self, k) for k, declared in self.hypers.items() if declared.divisor}
 
     def init(self, w: Array) -> Slots:
         """The state before the first step."""
         return {}
 
-    def _check_names(self, names: Iterable[str]) -> None:
+    def check_names(self, names: Iterable[str]) -> None:
         """For a dialect whose library treats some parameters apart by their names."""
 
     def project(self, w: Array, g: Array, x: Array) -> Array:
@@ -112,13 +112,3 @@ def _asks(rule: type[Rule]) -> frozenset[str]:
     if "random" in named and "seed" not in rule.hypers:
         raise TypeError(f"{rule.__name__}.update asks for random. Add: seed: int = hyper(0)")
     return named
-
-
-def may_write(rule: Any) -> bool:
-    """Whether the rule is a reader's, who may well write `m *= beta`, and so is given copies."""
-    return _may_write(rule)
-
-
-@functools.cache
-def _may_write(rule: type[Rule]) -> bool:
-    return not all(cls.__module__.startswith(("optlab.", "builtins")) for cls in rule.__mro__)

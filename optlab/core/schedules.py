@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from optlab.core import ops
-from optlab.core.backend import Array, backend_of, call, is_symbolic
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, backend_of, call, is_symbolic
 from optlab.core.hyper import Record, hyper, opaque
 
 Memory: TypeAlias = Mapping[str, Array]

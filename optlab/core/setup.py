@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+from optlab.arrays import tree
 from optlab.core import groups as grouping
 from optlab.core import state as states
-from optlab.core import tree
-from optlab.core.errors import UnknownKeyword, nearest
 from optlab.core.hyper import Hyper, Record
 from optlab.core.modifiers import MODIFIERS, Modifier
 from optlab.core.patterns import Patterns
@@ -18,6 +17,7 @@ from optlab.core.quirks import compose
 from optlab.core.rule import Rule, asks
 from optlab.core.schedules import Schedule, Table, as_schedule, peak, with_momentum
 from optlab.core.state import State
+from optlab.errors import UnknownKeyword, nearest
 
 
 class Setup:
@@ -81,18 +81,18 @@ class Setup:
             values["peak_lr"] = peak(values["lr"])
         self._settings = values
         # A momentum that came with the rate must also go with it, so what was asked for is kept.
-        self._before_cycle = {
+        self.before_cycle = {
             k: self._accept(k, asked.get(k, self.hypers[k].default))
             for k, x in settings.items()
             if x is not asked.get(k)
         }
-        self._schedules = {k: v for k, v in values.items() if isinstance(v, Schedule)}
+        self.schedules = {k: v for k, v in values.items() if isinstance(v, Schedule)}
         self.rule, self.modifiers = self._build(self._values(None, None, {}))
         self._plan = Plan(self.rule, self.modifiers)
-        self._members = [self._member(group) for group in self.groups]
+        self.members = [self.member(group) for group in self.groups]
         self._places: dict[str, int | None] = {}
         self._first_plans = [self._group_plan(i, None, {}) for i in range(len(self.groups))]
-        check_together(self._moving())
+        check_together(self.moving_plans())
 
     def _accept(self, key: str, value: Any) -> Any:
         if value is ...:
@@ -108,7 +108,7 @@ class Setup:
         rule = self._rule_class(**{k: values[k] for k in self._rule_class.hypers})
         return rule, [cls(**{k: values[k] for k in cls.hypers}) for cls in self._modifier_classes]
 
-    def _member(self, group: grouping.Group) -> "Setup":
+    def member(self, group: grouping.Group) -> "Setup":
         """What a group's settings would make on their own."""
         rule, quirks = (
             group.rule or self.base,
@@ -141,17 +141,17 @@ class Setup:
         is_own = place is not None and key in self.groups[place].settings
         return f"schedule.group{place}.{key}" if is_own else f"schedule.{key}"
 
-    def _all_schedules(self) -> dict[str, Schedule]:
-        found = {self._memory(None, key): x for key, x in self._schedules.items()}
-        for i, member in enumerate(self._members):
-            found |= {self._memory(i, key): x for key, x in member._schedules.items()}
+    def all_schedules(self) -> dict[str, Schedule]:
+        found = {self._memory(None, key): x for key, x in self.schedules.items()}
+        for i, member in enumerate(self.members):
+            found |= {self._memory(i, key): x for key, x in member.schedules.items()}
         return found
 
     def _values(self, place: int | None, state: State | None, read: dict[str, Any]) -> Any:
         """A group's values for the next step. `read` keeps each schedule's, for other groups."""
-        source = self if place is None else self._members[place]
+        source = self if place is None else self.members[place]
         values = dict(source._settings)
-        for key, schedule in source._schedules.items():
+        for key, schedule in source.schedules.items():
             if (home := self._memory(place, key)) not in read:
                 if state is None:
                     step, memory = 0, schedule.init()
@@ -167,14 +167,14 @@ class Setup:
         return values
 
     def _group_plan(self, place: int | None, state: State | None, read: dict[str, Any]) -> Plan:
-        source = self if place is None else self._members[place]
-        if state is not None and not source._schedules:
+        source = self if place is None else self.members[place]
+        if state is not None and not source.schedules:
             return self._plan if place is None else self._first_plans[place]
         clips_alone = place is not None and "clip_norm" in self.groups[place].settings
         rule, modifiers = source._build(self._values(place, state, read))
         return Plan(rule, modifiers, (place or 0) + 1 if clips_alone else 0)
 
-    def _moving(self) -> list[Plan]:
+    def moving_plans(self) -> list[Plan]:
         """The first plan of the optimizer, and of each group that is not frozen."""
         pairs = zip(self._first_plans, self.groups, strict=True)
         return [self._plan, *(plan for plan, group in pairs if not group.frozen)]
@@ -198,6 +198,11 @@ class Setup:
         place = self._place(name)
         return place is not None and self.groups[place].frozen
 
+    @property
+    def frozen(self) -> Callable[[str], bool] | None:
+        """`is_frozen`, or None if nothing is."""
+        return self.is_frozen if any(group.frozen for group in self.groups) else None
+
     def plan(self, state: State | None = None) -> Plan:
         """The rule and modifiers of the next step from `state`, outside any group."""
         return self._plan if state is None else self._group_plan(None, state, {})
@@ -205,7 +210,7 @@ class Setup:
     def plans(self, names: Iterable[str], state: State | None = None) -> dict[str, Plan]:
         """The plan of each named leaf that is not frozen, for the next step from `state`."""
         if not self.groups:
-            return dict.fromkeys(names, self.plan(state))
+            return dict.fromkeys(names, self.plan(state) if self.schedules else self._plan)
         places = {name: self._place(name) for name in names if not self.is_frozen(name)}
         read: dict[str, Any] = {}
         made = {i: self._group_plan(i, state, read) for i in dict.fromkeys(places.values())}
@@ -220,7 +225,7 @@ class Setup:
     def keywords(self) -> dict[str, Any]:
         """What builds this again: `settings`, with modifiers kept off and no derived value."""
         whole = {"groups": self.groups or None, "fused": self.fused}
-        given = self._settings | self._implied | self._before_cycle
+        given = self._settings | self._implied | self.before_cycle
         return given | {k: x for k, x in whole.items() if x is not None}
 
     @property
@@ -231,7 +236,7 @@ class Setup:
     @property
     def needs_objective(self) -> bool:
         """Whether `step` must be given `objective=`."""
-        return any(plan.needs_objective for plan in self._moving())
+        return any(plan.needs_objective for plan in self.moving_plans())
 
     def hyperparameters(
         self, state: State | None = None, path: str | None = None
@@ -243,12 +248,12 @@ class Setup:
         place = None if path is None else self.group_index(path)
         return self._values(place, states.found_in(state), {})
 
-    def _key(self) -> tuple[Any, ...]:
-        members = (member._key() for member in self._members)
+    def identity(self) -> tuple[Any, ...]:
+        members = (member.identity() for member in self.members)
         groups = ((group.pattern, group.frozen, group.lr_scale) for group in self.groups)
         # A group's own clip_norm or schedule is not shared, even where it equals the optimizer's.
         pools = tuple(plan.clip_with for plan in self._first_plans)
-        memories = frozenset(self._all_schedules())
+        memories = frozenset(self.all_schedules())
         return self._rule_class, *self._settings.items(), *groups, *members, pools, memories
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ marks: slots in the namespace "spec". A checkpoint therefore holds them too.
 
 import copy
 import dataclasses
+import functools
 import importlib
 import numbers
 import re
@@ -14,12 +15,13 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from optlab.core import precision, roles, tree
-from optlab.core.arrays import like, scalar
-from optlab.core.backend import Array
-from optlab.core.errors import nearest
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
+from optlab.arrays.conversion import like, scalar
+from optlab.arrays.tree import Tree
+from optlab.core import precision, roles
 from optlab.core.hyper import Record, hyper
-from optlab.core.tree import Tree
+from optlab.errors import nearest
 
 _R = TypeVar("_R", bound=Record)
 
@@ -196,7 +198,12 @@ def _axes(slots: Any) -> tuple[int, int] | None:
     return next(((int(m[1]), int(m[2])) for m in found if m), None)
 
 
-def tailored(record: _R, slots: Mapping[str, Array]) -> _R:
+@functools.cache
+def has_marks(slot_names: tuple[str, ...]) -> bool:
+    return any(name.startswith("spec.") for name in slot_names)
+
+
+def applied(record: _R, slots: Mapping[str, Array]) -> _R:
     """A rule or a modifier as it applies to the leaf with these slots; itself if no mark bears."""
     changes: dict[str, Any] = {}
     if DECAY in slots:

@@ -15,11 +15,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from optlab.core import ops, precision, random, tree
-from optlab.core.arrays import dtype_name, like, scalar, to_numpy
-from optlab.core.backend import Array, backend_of, is_symbolic
-from optlab.core.bundle import Bundle
-from optlab.core.leaves import where_is
+from optlab.arrays import ops, random, tree
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.bundle import Bundle
+from optlab.arrays.conversion import dtype_name, like, scalar, to_numpy
+from optlab.arrays.tree import where_is
+from optlab.core import precision
 from optlab.core.modifiers import Accumulate
 from optlab.core.plan import Plan, check_together, merged
 from optlab.core.rule import EXTRAS, Rule, Slots, asks
@@ -45,6 +46,16 @@ def rule_slots(slots: Slots) -> Slots:
     return {k: x for k, x in slots.items() if "." not in k and k not in _NOT_SLOTS}
 
 
+def updated(state: State, leaves: Mapping[str, Slots], shared: Slots | None = None) -> State:
+    """The state with some leaves' slots, and some shared ones, replaced."""
+    return {"leaves": state["leaves"] | leaves, "shared": state["shared"] | (shared or {})}
+
+
+def counted(state: State, leaves: Mapping[str, Slots], shared: Slots | None = None) -> State:
+    """As `updated`, and one step older."""
+    return updated(state, leaves, {**(shared or {}), "step": state["shared"]["step"] + 1})
+
+
 def split(slots: Slots, count: int) -> tuple[list[Slots], Slots]:
     """A whole-tree rule's slots, as each leaf's own and those that they share."""
     own = [{k: x.parts[i] for k, x in slots.items() if isinstance(x, Bundle)} for i in range(count)]
@@ -63,7 +74,7 @@ def initial(
     distinct = list({id(plans[name]): plans[name] for name in names}.values())
     check_together(distinct)
     ws = [precision.widen(params[name], params[name]) for name in names]
-    rules = [plans[name].tailored(marks.get(name, {})).rule for name in names]
+    rules = [plans[name].with_spec(marks.get(name, {})).rule for name in names]
     if distinct[0].rule.whole_tree:
         own, shared = split(_init(merged(rules), Bundle(ws)), len(ws))
         state["shared"] |= {k: like(x, ws[0], copy=True) for k, x in shared.items()}
@@ -83,7 +94,7 @@ def initial(
 
 def _leaf(plan: Plan, name: str, param: Array, w: Array, slots: Slots) -> Slots:
     """All of one leaf's first slots, given those of its rule."""
-    plan.rule._check_names([name])
+    plan.rule.check_names([name])
     for modifier in plan.modifiers:
         slots = slots | prefixed(modifier.init(w), modifier.namespace)
     if precision.is_half(param):

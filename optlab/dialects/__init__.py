@@ -7,8 +7,8 @@ paper's, it adds a quirk from `quirks/`, so that the rule stays the paper's.
 import functools
 import importlib
 
-from optlab.core.errors import nearest
 from optlab.dialects.library import Library
+from optlab.errors import nearest
 
 LIBRARIES = ("torch", "timm", "optax", "keras", "mindspore", "oneflow", "axlearn")
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from optlab import rules as rules
+from optlab.arrays.random import KEY
 from optlab.core import registry
-from optlab.core.errors import nearest
 from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
 from optlab.core.quirks import summary
-from optlab.core.random import KEY
 from optlab.core.registry import RULES, OptimizerLike
 from optlab.dialects import LIBRARIES, dialect
+from optlab.errors import nearest
 
 
 def create(

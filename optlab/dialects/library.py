@@ -8,15 +8,15 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from optlab.arrays.backend import is_symbolic
 from optlab.core import groups as grouping
-from optlab.core.backend import is_symbolic
-from optlab.core.errors import nearest, warn
 from optlab.core.hyper import Record
 from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
 from optlab.core.plan import same
 from optlab.core.rule import Rule
 from optlab.core.schedules import Schedule
+from optlab.errors import nearest, warn
 from optlab.rules.schedules.decays import Constant
 
 _F = TypeVar("_F", bound=Callable[..., Any])

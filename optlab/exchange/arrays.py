@@ -6,9 +6,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from optlab.core.arrays import dtype_name
-from optlab.core.backend import BACKENDS, Array, backend_of
-from optlab.core.errors import nearest, require
+from optlab.arrays.backend import BACKENDS, Array, backend_of
+from optlab.arrays.conversion import dtype_name
+from optlab.errors import nearest, require
 
 
 def check_backend(backend: Any) -> None:

@@ -8,14 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from optlab.core import roles, specs, tree
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
+from optlab.arrays.tree import Tree
+from optlab.core import roles, specs
 from optlab.core import state as states
-from optlab.core.backend import Array
-from optlab.core.errors import nearest
 from optlab.core.optimizer import Optimizer
 from optlab.core.rule import Rule, Slots
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
+from optlab.errors import nearest
 from optlab.exchange import maths
 from optlab.exchange.arrays import as_numpy, permuted
 
@@ -133,7 +134,7 @@ def moved(run: Run, keys: Keys | None, axes: Mapping[str, Axes], force: bool) ->
         for name, plan in new_opt.plans(names[k] for k in axes).items():
             leaves[name] = _reoriented(plan.rule, name, leaves[name], placed[name])
     flat = states.entries({"leaves": leaves, "shared": state["shared"]})
-    fresh = new_opt._initial(new_params, specs.recovered(flat, new_params))
+    fresh = new_opt.fresh_state(new_params, specs.recovered(flat, new_params))
     for name in axes.keys() & state["leaves"].keys():
         _match_factors(name, leaves[names[name]], fresh["leaves"][names[name]])
     new_state = states.load(states.entries({"leaves": leaves, "shared": state["shared"]}), fresh)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core import tree
-from optlab.core.arrays import dtype_name
+from optlab.arrays import tree
+from optlab.arrays.conversion import dtype_name
 from optlab.core.hyper import hyper
 from optlab.core.optimizer import Optimizer
 from optlab.core.plan import Plan

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.tree import Tree
 from optlab.core import state as states
-from optlab.core import tree
-from optlab.core.backend import Array, backend_of
+from optlab.core.layers.objective import Extras
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
 from optlab.core.state import State
-from optlab.core.tree import Tree
 from optlab.dialects.catalog import create
 
 _Objective = Callable[[Tree], tuple[Array, Tree]]
@@ -65,10 +66,12 @@ def as_optax(optimizer: OptimizerLike, /, **keywords: Any) -> optax.GradientTran
                 own, loss = _on_jax(_only(params, stepped)), extras.get("loss", extras.get("value"))
                 objective, hvp = _objective(extras, params, stepped), _hvp(extras, params, stepped)
                 _check_extras(opt, loss, objective, hvp)
-                changes, new = opt._walk(own, grads, state, loss, objective, hvp, True)
+                changes, new = opt.changes(own, grads, state, Extras(loss, objective, hvp))
 
             def change(name: str, w: Any) -> Array:
-                if name in given or (_is_array(w) and (name in changes or opt.is_frozen(name))):
+                if name in given or (
+                    _is_array(w) and (name in state["leaves"] or opt.is_frozen(name))
+                ):
                     return changes[name] if name in changes else _zero(w)
                 return None  # As in the gradients, so that the rest of a chain can pair them.
 

@@ -9,7 +9,7 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.quirks import summary
 from optlab.dialects import LIBRARIES, dialect
 from optlab.dialects.library import Library
-from optlab.lab.differences import maths_of
+from optlab.lab.diff.differences import maths_of
 
 # Many quirks appear only once one of these is on.
 _PROBES = {

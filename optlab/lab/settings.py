@@ -28,7 +28,7 @@ def _turned(owner: Any, values: Mapping[Path, Any]) -> Any:
     if isinstance(owner, tuple):
         return tuple((parts | changes).values())
     if isinstance(owner, Optimizer):  # A cycled momentum stays when the rate is only turned.
-        changes = {key: parts[key] for key in owner._before_cycle} | changes
+        changes = {key: parts[key] for key in owner.before_cycle} | changes
     return owner.replace(**changes)
 
 

@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.arrays.random import box_muller, key_of, uniform
 from optlab.core.hyper import Record, hyper, opaque
-from optlab.core.random import box_muller, key_of, uniform
 from optlab.random import resolve_seed
 
 

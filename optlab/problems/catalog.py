@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from optlab.core.backend import Array, is_symbolic
-from optlab.core.errors import nearest
+from optlab.arrays.backend import Array, is_symbolic
+from optlab.errors import nearest
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import LANDSCAPES, Custom
 from optlab.problems.matrix import Matrix

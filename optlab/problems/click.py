@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from optlab import ops, random, sparse
-from optlab.core import hessian, tree
-from optlab.core.arrays import like
-from optlab.core.backend import Array
-from optlab.core.bundle import Bundle
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import Bundle
+from optlab.arrays.conversion import like
+from optlab.arrays.tree import Tree
 from optlab.core.hyper import hyper
+from optlab.core.layers import hessian
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
-from optlab.core.tree import Tree
 from optlab.dialects.catalog import create
 from optlab.problems import click_data
 from optlab.problems.layers import sigmoid

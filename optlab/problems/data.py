@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from optlab import random
-from optlab.core.arrays import to_numpy
+from optlab.arrays.conversion import to_numpy
 
 # How Python, numpy, pandas, R, SQL and spreadsheets write a gap. "none" and "Na" are names.
 _MARKS = {"None", "NA", "NaT", "\\N"}

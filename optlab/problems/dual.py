@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from optlab.core import ops
-from optlab.core.backend import Array, Proxy, call
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, Proxy, call
 from optlab.problems import error_function
 
 

@@ -4,8 +4,8 @@ import functools
 import math
 from collections.abc import Callable
 
-from optlab.core import ops
-from optlab.core.backend import Array, call
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, call
 from optlab.problems.dual import SLOPES, STEPS, TESTS, evaluate
 
 

@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 
-from optlab.core import ops
-from optlab.core.backend import Array, backend_of
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, backend_of
 
 _SERIES_UNTIL = 2.0
 _TERMS, _LEVELS = 30, 56

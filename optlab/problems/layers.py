@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from optlab import ops
-from optlab.core.arrays import dtype_name, like
-from optlab.core.backend import Array, backend_of, call
+from optlab.arrays.backend import Array, backend_of, call
+from optlab.arrays.conversion import dtype_name, like
 
 Weights = Mapping[str, Array]
 

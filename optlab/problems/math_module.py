@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core.backend import Proxy
+from optlab.arrays.backend import Proxy
 from optlab.problems.number import Number, on_numbers
 
 _SAME = (

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from optlab import ops
-from optlab.core.arrays import like
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.arrays.conversion import like
 from optlab.core.hyper import hyper
 from optlab.problems.base import Problem
 

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from optlab import ops, random
-from optlab.core import tree
-from optlab.core.arrays import to_numpy
-from optlab.core.backend import BACKENDS, Array, backend_of
-from optlab.core.errors import nearest
+from optlab.arrays import tree
+from optlab.arrays.backend import BACKENDS, Array, backend_of
+from optlab.arrays.conversion import to_numpy
+from optlab.arrays.tree import Tree
 from optlab.core.hyper import Record, hyper
 from optlab.core.optimizer import Optimizer
 from optlab.core.specs import as_dtype
-from optlab.core.tree import Tree
+from optlab.errors import nearest
 from optlab.problems import threads
 
 

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from optlab.core import ops
-from optlab.core.arrays import like, to_numpy
-from optlab.core.backend import Array, Proxy, backend_of, call, is_symbolic
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, Proxy, backend_of, call, is_symbolic
+from optlab.arrays.conversion import like, to_numpy
 from optlab.problems.array_functions import ENTRY_BY_ENTRY, REWRITTEN
 from optlab.problems.dual import without_slopes
 from optlab.problems.elementwise import NUMBERS, ON_TRUTHS, TRUTHS

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from optlab import ops, random
-from optlab.core import tree
-from optlab.core.arrays import like
-from optlab.core.backend import Array, backend_of
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.conversion import like
+from optlab.arrays.tree import Tree
 from optlab.core.hyper import hyper, opaque
-from optlab.core.tree import Tree
 from optlab.problems import data, targets, threads
 from optlab.problems.model import Model
 

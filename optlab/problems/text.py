@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optlab import random
-from optlab.core import tree
-from optlab.core.arrays import to_numpy
-from optlab.core.backend import Array, is_symbolic
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, is_symbolic
+from optlab.arrays.conversion import to_numpy
+from optlab.arrays.tree import Tree
 from optlab.core.hyper import hyper, opaque
-from optlab.core.tree import Tree
 from optlab.problems import data, layers
 from optlab.problems.model import Model
 

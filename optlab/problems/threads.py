@@ -12,8 +12,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from optlab.core import tree
-from optlab.core.tree import Tree
+from optlab.arrays import tree
+from optlab.arrays.tree import Tree
 
 LARGE = 1_000_000
 """The number of entries, in the parameters and a batch together, from which threads pay."""

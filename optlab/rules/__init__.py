@@ -6,5 +6,11 @@ In the equations, η is `lr`, λ is `weight_decay`, and t counts steps from 1.
 import importlib
 import pkgutil
 
+from optlab.core.builtin import builtin
+from optlab.core.registry import RULES
+
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
+# A reader may register more rules later, but those are not ours.
+for _rule in RULES.values():
+    builtin(_rule)

@@ -1,6 +1,6 @@
 """Rules that divide each entry's gradient by its typical size."""
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Slots, Update

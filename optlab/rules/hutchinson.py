@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from optlab.core.backend import Array
-from optlab.core.bundle import refresh
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import refresh
+from optlab.arrays.random import Random
 from optlab.core.hyper import hyper
-from optlab.core.random import Random
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import clip, maximum, power, where, zeros_like

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from optlab import ops
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.arrays.linalg import machine_epsilon
+from optlab.arrays.random import Random
 from optlab.core.hyper import hyper
-from optlab.core.linalg import machine_epsilon
-from optlab.core.random import Random
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import eigenbasis, eigh, eye, maximum, moveaxis, ratio, reshape, transpose, when

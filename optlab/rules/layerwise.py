@@ -2,9 +2,9 @@
 
 from typing import Any, ClassVar
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.arrays.ops import clip_norm, largest_root
 from optlab.core.hyper import hyper
-from optlab.core.ops import clip_norm, largest_root
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import minimum, norm, ratio, sqrt, sum, where, zeros_like

@@ -1,6 +1,6 @@
 """L-BFGS: curvature learned from the last few steps."""
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Objective, Slots, Update

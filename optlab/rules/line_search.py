@@ -3,8 +3,8 @@
 import math
 from typing import ClassVar, Self
 
-from optlab.core.backend import Array
-from optlab.core.bundle import Bundle
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import Bundle
 from optlab.core.hyper import hyper
 from optlab.core.rule import Objective, Rule
 from optlab.ops import dot, max, ratio, repeat, where

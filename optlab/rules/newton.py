@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from optlab.core.backend import Array
-from optlab.core.bundle import repeat
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import repeat
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Objective, Update

@@ -1,8 +1,8 @@
 """Gradient descent with noise added on purpose."""
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.arrays.random import Random
 from optlab.core.hyper import hyper
-from optlab.core.random import Random
 from optlab.core.registry import register
 from optlab.core.rule import Update
 from optlab.ops import sqrt

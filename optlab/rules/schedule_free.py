@@ -1,6 +1,6 @@
 """Schedule-free learning: averaging in place of a decaying rate."""
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update

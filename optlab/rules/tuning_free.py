@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from optlab.core.backend import Array
-from optlab.core.bundle import Bundle
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import Bundle
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core.backend import is_symbolic
+from optlab.arrays.backend import is_symbolic
 from optlab.core.groups import Group
 from optlab.core.modifiers import Accumulate, Average, Cautious, SharpnessAware, SlowWeights
 from optlab.core.optimizer import Optimizer
@@ -20,7 +20,7 @@ _NEED_ALL_ROWS = (Accumulate, Average, Cautious, SharpnessAware, SlowWeights)
 
 def objection(opt: Optimizer) -> str | None:
     """Why an optimizer cannot work row by row, or None if it can."""
-    for plan in opt._moving():
+    for plan in opt.moving_plans():
         for modifier in (m for m in plan.modifiers if isinstance(m, _NEED_ALL_ROWS)):
             key = next(iter(modifier.hypers))
             return f"{key} needs every row of a table at each step. Leave it out."
@@ -56,7 +56,7 @@ def _treats_rows_apart(rule: Rule) -> bool:
 
 def with_oneflows_decay(opt: Optimizer) -> Optimizer:
     """The optimizer with the decoupled decay of OneFlow's embedding operators, in every group."""
-    parts = [part.settings for part in (opt, *opt._members)]
+    parts = [part.settings for part in (opt, *opt.members)]
     if not any(is_symbolic(x := part.get("weight_decay")) or x for part in parts):
         return opt
     if opt.name == "ftrl":

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from optlab.core.arrays import dtype_name
-from optlab.core.backend import Array, backend_of, is_symbolic
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.conversion import dtype_name
 from optlab.sparse.indexing import beside, host, library
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core.arrays import cast, dtype_name
-from optlab.core.backend import Array, backend_of, is_symbolic
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.conversion import cast, dtype_name
 from optlab.core.precision import detached, is_half
 
 

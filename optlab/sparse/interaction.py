@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from optlab.core.arrays import cast, like
-from optlab.core.backend import Array, backend_of
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.conversion import cast, like
 from optlab.core.hyper import Hyper
 from optlab.core.precision import is_half
 from optlab.sparse.indexing import floats, library

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optlab.core.backend import Array, is_symbolic
+from optlab.arrays.backend import Array, is_symbolic
 from optlab.core.hyper import Hyper
 from optlab.sparse.indexing import beside, integers, library
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from optlab.core import ops
-from optlab.core.arrays import like
-from optlab.core.backend import Array, is_symbolic
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, is_symbolic
+from optlab.arrays.conversion import like
+from optlab.core.builtin import builtin
 from optlab.core.hyper import Hyper, hyper
 from optlab.core.optimizer import Optimizer
 from optlab.core.precision import detached
@@ -79,6 +80,7 @@ def update_packed(
     return ops.where(is_valid, new, rows) if is_symbolic(valid) else new
 
 
+@builtin
 class _Divided(Adam):
     """m and v are divided by the caller's numbers."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core.backend import Array, backend_of, is_symbolic
+from optlab.arrays.backend import Array, backend_of, is_symbolic
 from optlab.sparse.indexing import checked, floats, host, integers, library, sum_at, take, widened
 
 

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core import leaves, ops, tree
+from optlab.arrays import ops, tree
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.conversion import like
+from optlab.arrays.tree import Tree
 from optlab.core import state as states
-from optlab.core.arrays import like
-from optlab.core.backend import Array, backend_of, is_symbolic
 from optlab.core.hyper import Hyper
+from optlab.core.layers import checks
+from optlab.core.layers.objective import Extras
 from optlab.core.optimizer import Optimizer
 from optlab.core.precision import detached
 from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
+from optlab.core.step import Result
 from optlab.dialects import catalog
 from optlab.sparse import whole_batch
 from optlab.sparse.eligibility import objection, with_oneflows_decay
@@ -78,10 +81,10 @@ class RowWise(Optimizer):
         """
         shared = whole_batch.shared_tables(self, grads)
         with next((ranks.together() for ranks in shared.values()), contextlib.nullcontext()):
-            tables = self._parameters(params)
+            tables = self.trainable(params)
             states.check(state, tables)
             factor, skip = gradient_factor(scale, down_scale_by), flag(skip_if)
-            ids, gradients = _touched_rows(grads, tables, self._frozen)
+            ids, gradients = _touched_rows(grads, tables, self.frozen)
             _check_slots(state, tables, ids)
             if inplace:
                 _check_writable(state, {name: tables[name] for name in ids})
@@ -104,14 +107,10 @@ class RowWise(Optimizer):
         rows, few = whole_batch.own(places, tree.flatten(moved), few)
         return _scatter(params, state, ids, rows, few, skip, inplace)
 
-    def _walk(
-        self, params: Tree, grads: Tree, state: State, loss: Array, objective: Any, hvp: Any,
-        changes: bool = False,
-    ) -> tuple[Leaves, State]:  # fmt: skip
-        """For callers that go round `step`, and would otherwise move every row."""
-        moved, state = self.step(params, grads, state, loss=loss)
-        old, new = self._parameters(params), self._parameters(moved)
-        return {name: w - old[name] if changes else w for name, w in new.items()}, state
+    def changes(self, params: Tree, grads: Tree, state: State, extras: Extras) -> Result:
+        moved, state = self.step(params, grads, state, loss=extras.loss)
+        old, new = self.trainable(params), self.trainable(moved)
+        return {name: w - old[name] for name, w in new.items()}, state
 
     def replace(self, **changes: Any) -> "RowWise":
         return RowWise(self.dense.replace(**changes))
@@ -120,8 +119,8 @@ class RowWise(Optimizer):
     def label(self) -> str:
         return f"row-wise {self.dense.label}"
 
-    def _key(self) -> tuple[Any, ...]:
-        return RowWise, *self.dense._key()
+    def identity(self) -> tuple[Any, ...]:
+        return RowWise, *self.dense.identity()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RowWise, (self.dense,)
@@ -162,7 +161,7 @@ def _touched_rows(grads: Tree, tables: Leaves, frozen: Any) -> tuple[Leaves, Lea
     }
     # Each table stands in for its own sparse gradient while the two trees are matched.
     stand_ins = {name: tables[name] for name in sparse}
-    gradients = leaves.gradients(tree.rebuild(grads, stand_ins), tables, frozen) | sparse
+    gradients = checks.gradients(tree.flatten(grads) | stand_ins, tables, frozen) | sparse
     ids = {}
     for name, g in gradients.items():
         if tables[name].ndim or name in sparse:
@@ -229,7 +228,7 @@ def _check_writable(state: State, tables: Leaves) -> None:
         for key, x in ({name: w} | slots).items():
             if backend_of(x) == "numpy" and not x.flags.writeable:
                 raise ValueError(
-                    f"The array at {leaves.where_is(key)} is read-only. Copy it, or leave "
+                    f"The array at {tree.where_is(key)} is read-only. Copy it, or leave "
                     "inplace out."
                 )
             if seen.setdefault(id(x), key) != key:

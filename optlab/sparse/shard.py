@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core import tree
-from optlab.core.backend import Array
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
+from optlab.arrays.tree import Tree
 from optlab.core.hyper import Hyper
 from optlab.core.precision import detached
-from optlab.core.tree import Tree
 from optlab.sparse.exchange import Exchange, owners
 from optlab.sparse.indexing import by_row, checked, floats, host, integers, take
 from optlab.sparse.rows import Rows

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optlab.core.arrays import like
-from optlab.core.backend import Array, is_symbolic
+from optlab.arrays.backend import Array, is_symbolic
+from optlab.arrays.conversion import like
 from optlab.core.precision import detached
 from optlab.sparse.exchange import Exchange, owners
 from optlab.sparse.indexing import beside, floats, host, library, sum_at, take, widened

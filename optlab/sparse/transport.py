@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from optlab.core import ops
-from optlab.core.arrays import cast, dtype_name, like
-from optlab.core.backend import Array
-from optlab.core.errors import nearest
+from optlab.arrays import ops
+from optlab.arrays.backend import Array
+from optlab.arrays.conversion import cast, dtype_name, like
+from optlab.errors import nearest
 from optlab.sparse.indexing import floats, widened
 
 TRANSPORTS = ("float16", "int8")

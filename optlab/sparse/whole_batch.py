@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from optlab.core import ops, tree
-from optlab.core.backend import Array, is_symbolic
+from optlab.arrays import ops, tree
+from optlab.arrays.backend import Array, is_symbolic
+from optlab.arrays.tree import Tree
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
 from optlab.sparse.exchange import Exchange
 from optlab.sparse.indexing import by_row, library, take
 from optlab.sparse.rows import Rows
@@ -20,7 +20,7 @@ from optlab.sparse.rows import Rows
 
 def shared_tables(opt: Optimizer, grads: Tree) -> dict[str, Exchange]:
     """The ranks that share each table, if the optimizer needs to hear from them."""
-    if not any(modifier.whole_tree for plan in opt._moving() for modifier in plan.modifiers):
+    if not any(modifier.whole_tree for plan in opt.moving_plans() for modifier in plan.modifiers):
         return {}
     return {
         name: g._ranks

@@ -3,13 +3,13 @@
 # ruff: noqa: E402
 from typing import Any
 
-from optlab.core.errors import require
+from optlab.errors import require
 
 require("torch", "torch")
 
 from optlab.torch.classes import optimizer_class
-from optlab.torch.convert import from_torch
-from optlab.torch.convert_back import to_torch
+from optlab.torch.convert.from_torch import from_torch
+from optlab.torch.convert.to_torch import to_torch
 from optlab.torch.factory import create
 from optlab.torch.optimizer import Optimizer
 from optlab.torch.timm.classes import CLASSES as _CLASSES

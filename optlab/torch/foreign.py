@@ -8,7 +8,7 @@ import torch
 from optlab.core.rule import Rule, Slots
 from optlab.dialects.quirks.adam_variants import ConstantMomentum
 from optlab.rules.adan import Adan
-from optlab.torch.convert_names import MORE_SLOTS, SLOTS
+from optlab.torch.convert.names import MORE_SLOTS, SLOTS
 from optlab.torch.spelling import Group
 
 _OURS = {theirs: ours for table in SLOTS.values() for ours, theirs in table.items()} | {

@@ -1,12 +1,14 @@
-"""From torch's parameter groups and state to the plans, arrays and slots that the walker takes."""
+"""From torch's parameter groups and state to the plans, arrays and slots that a step takes."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from optlab.core import idle, leaves, roles, tree
+from optlab.arrays import tree
+from optlab.core import roles
 from optlab.core import state as states
+from optlab.core.layers import checks, idle
 from optlab.core.modifiers import Accumulate
 from optlab.core.plan import Plan, check_together
 from optlab.core.rule import Slots
@@ -153,7 +155,7 @@ class Gatherer:
             self.in_one_piece.discard(name)
             if sharded.is_split(p) and not (plan.rule.whole_tree or plan.needs_objective):
                 core = slots.for_core(own, self.slot_names)
-                if not sharded.works_on_pieces(plan.tailored(core), p, core):
+                if not sharded.works_on_pieces(plan.with_spec(core), p, core):
                     self.in_one_piece.add(name)
 
     def first_state(
@@ -162,7 +164,7 @@ class Gatherer:
         """Fresh slots for these parameters, of the kinds that the `held` ones are."""
         arrays, marks = {name: params[name].detach() for name in plans}, {}
         for name, w in arrays.items():
-            leaves.parameters({tree.path(name): w})
+            checks.parameters({name: w})
             if w.layout is not torch.strided:
                 raise TypeError(f"The parameter {name!r} is sparse. Only its gradient may be.")
             marks[name] = roles.marks(

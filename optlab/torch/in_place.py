@@ -1,13 +1,11 @@
 """Writing a step's results into the parameters, and into the tensors that their state holds."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 
-from optlab.core import walker
-from optlab.core.arrays import may_alias
+from optlab.arrays.conversion import may_alias
 from optlab.core.rule import Slots
+from optlab.core.state import counted
+from optlab.core.step import Call, Result, Step
 from optlab.torch import sharded
 
 
@@ -27,28 +25,19 @@ def _copy(target: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     return target.copy_(sharded.laid_out(x, target))
 
 
-class LeafByLeaf:
-    """The walker's `fast`: the compiled path, and then the plain one for what that leaves.
+def leaf_by_leaf(in_one_piece: set[str], inner: Step, call: Call) -> Result:
+    """The layer that writes each parameter and its slots before the next is begun.
 
-    Each leaf is written before the next is begun. The walker alone would hold a second copy of all
-    the parameters and their state.
+    The step alone would hold a second copy of them all. The split parameters that are named
+    `in_one_piece` are gathered for their turn.
     """
-
-    def __init__(self, compiled: Any, in_one_piece: set[str]) -> None:
-        self._compiled, self._in_one_piece = compiled, in_one_piece
-        if hasattr(compiled, "apart"):
-            self.apart = compiled.apart
-
-    def __call__(self, jobs: dict[str, walker.Job]) -> Mapping[str, tuple[torch.Tensor, Slots]]:
-        done = self._compiled(jobs) if self._compiled else {}
-        if len(done) == len(jobs):
-            return done
-        done = dict(done)
-        for name, (plan, p, g, slots) in jobs.items():
-            if name in done:
-                continue
-            given = p, g, slots
-            if name in self._in_one_piece:
-                given = sharded.whole(p), sharded.whole(g), sharded.gathered(slots)
-            done[name] = p, write(p, slots, *walker.leaf(plan, *given))
-        return done
+    moved, leaves, shared = {}, {}, call.state["shared"]
+    for name, g in call.grads.items():
+        w = moved[name] = call.params[name]
+        slots = held = call.state["leaves"][name]
+        if name in in_one_piece:
+            w, g, slots = sharded.whole(w), sharded.whole(g), sharded.gathered(slots)
+        state = {"leaves": {name: slots}, "shared": shared}
+        new, state = inner(Call(call.plans, {name: w}, {name: g}, state))
+        leaves[name] = write(moved[name], held, new[name], state["leaves"][name])
+    return moved, counted(call.state, leaves)

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from optlab.core.errors import UnknownKeyword
 from optlab.core.rule import Slots
 from optlab.core.state import rule_slots
+from optlab.errors import UnknownKeyword
 from optlab.torch import averaging, foreign, rates, scheduled, sharded, slots
 from optlab.torch.gathering import TorchState
 from optlab.torch.naming import names_of

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from optlab.core.errors import UnknownKeyword
 from optlab.core.plan import Plan
 from optlab.dialects.library import Recipe
+from optlab.errors import UnknownKeyword
 from optlab.torch import rates
 from optlab.torch.spelling import Group, Spelling
 

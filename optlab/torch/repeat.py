@@ -1,4 +1,4 @@
-"""Take a compiled step again without the walker, once it is clear that nothing has been changed.
+"""Take a compiled step again without the layers, once it is clear that nothing has been changed.
 
 A step streams the whole model through the processor's caches, so the Python around it always runs
 cold. The general route then costs a millisecond, which is as much as a quarter of an SGD step.
@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
+from optlab.arrays.backend import is_transformed
 from optlab.codegen.fused.batches import Batch, Columns
 from optlab.codegen.fused.memory import TorchMemory
 from optlab.codegen.fused.tracing import tracer_of
-from optlab.core.backend import is_transformed
+from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
 from optlab.core.state import Leaves
-from optlab.core.walker import leaf
 from optlab.torch.spelling import Group
 
 
@@ -70,7 +70,7 @@ class _Part:
     def ready(self, plans: list[Plan], state: Any, memory: TorchMemory) -> Any:
         """The slots, columns and table for this step, or None if anything has been changed."""
         batch, held = self.batch, [*map(state.get, self._params)]
-        plan = plans[self._place].floored(self._params[0])
+        plan = plans[self._place].with_safe_divisors(self._params[0])
         tracer, given = tracer_of(leaf, plan, in_place=True)
         if tracer is not batch.tracer or tracer.edition != self._edition:
             return None

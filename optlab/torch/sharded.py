@@ -14,7 +14,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from optlab.core import walker
+from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
 
@@ -106,7 +106,7 @@ def works_on_pieces(plan: Plan, p: torch.Tensor, slots: Slots) -> bool:
         return False
     try:
         with _Trial() as trial:
-            walker.leaf(plan, *arguments)
+            leaf(plan, *arguments)
     except (RuntimeError, NotImplementedError):  # It reads the values, and so needs them all.
         return False
     return trial.is_entrywise

@@ -8,7 +8,7 @@ import torch
 
 from optlab.core.rule import Slots
 from optlab.torch import sharded
-from optlab.torch.convert_names import MORE_SLOTS, SLOTS
+from optlab.torch.convert.names import MORE_SLOTS, SLOTS
 
 _OURS: dict[str, list[str]] = {}
 """The slots that each of torch's names can stand for."""

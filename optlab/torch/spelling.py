@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from optlab.core.errors import UnknownKeyword
 from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
 from optlab.core.quirks import compose
@@ -13,6 +12,7 @@ from optlab.core.registry import RULES, inherited
 from optlab.core.setup import Setup
 from optlab.dialects import catalog, dialect
 from optlab.dialects.library import Recipe, unpack
+from optlab.errors import UnknownKeyword
 
 Group = dict[str, Any]
 
@@ -124,7 +124,7 @@ class Ours(Spelling):
             self.defaults["betas"] = tuple(self.defaults.pop(k) for k in self._betas)
         self.known = frozenset({*self.defaults, *self._betas, *KEYWORDS})
         # A library's arguments can give a group another rule, or other quirks.
-        members = {group.pattern: opt._member(group) for group in reversed(opt.groups)}
+        members = {group.pattern: opt.member(group) for group in reversed(opt.groups)}
         self._others = {
             (_PATTERN, pattern): Ours(member, {})
             for pattern, member in members.items()

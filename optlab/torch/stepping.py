@@ -1,16 +1,17 @@
-"""One step of the core's walker over torch's parameter groups and state, in place."""
+"""One step of the core over torch's parameter groups and state, in place."""
 
 import functools
 from typing import Any, NoReturn
 
 import torch
 
-from optlab.codegen.fused import accelerator
-from optlab.core import precision, walker
-from optlab.core.backend import working_precision
+from optlab.codegen.fused import Compiler
+from optlab.core import precision
+from optlab.core.layers.stack import needs_of, stack
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots, asks
 from optlab.core.state import Leaves
+from optlab.core.step import Call
 from optlab.torch import callers, in_place, sharded, slots
 from optlab.torch.closure import Closure, Evaluation, Modules, Objective, autocast, through_graph
 from optlab.torch.gathering import Gatherer, TorchState
@@ -78,35 +79,36 @@ class Stepper(Gatherer):
         if isinstance(objective, Objective):  # It works on whole copies of the weights.
             start, grads = objective.start, sharded.gathered(grads)
             given = {name: sharded.gathered(own) for name, own in ours.items()}
-        compiled = accelerator(self.fused, in_place=True)
-        fast = compiled if needs_loss else in_place.LeafByLeaf(compiled, self.in_one_piece)
-        with (
-            torch.no_grad(),
-            autocast(device.type, enabled=False),
-            working_precision(start.values()),
-        ):
-            moved, new = walker.step(
-                plans or {"": distinct[0]},  # With no gradient at all, the call still counts.
-                start,
-                grads,
-                {"leaves": given, "shared": self.shared},
-                mean(precision.detached(loss)) if needs_loss else None,
-                objective,
-                hvp,
-                fast,
+        call = Call(
+            plans or {"": distinct[0]},  # With no gradient at all, the call still counts.
+            start,
+            grads,
+            {"leaves": given, "shared": self.shared},
+            objective=objective,
+            hvp=hvp,
+        )
+        compiler = None if self.fused is False else Compiler(self.fused, in_place=True)
+        writing = (
+            None if needs_loss else functools.partial(in_place.leaf_by_leaf, self.in_one_piece)
+        )
+        step = stack(distinct, needs_of(call)._replace(backend="torch"), compiler, writing)
+        with torch.no_grad(), autocast(device.type, enabled=False):
+            moved, new = step(
+                call._replace(loss=mean(precision.detached(loss))) if needs_loss else call
             )
             for name, p in params.items():
-                own, w, after = held[name], moved[name], new["leaves"][name]
+                own, w, after = held[name], moved.get(name, p), new["leaves"][name]
                 if w is not p or (name not in grads and after is not ours[name]):
                     after = in_place.write(p, ours[name], w, after)
                 own.update(after)
                 own["step"] = own.pop("t")
         self.share(sharded.gathered(new["shared"]))
         self._modules = first.modules if first else self._modules
-        if compiled and compiled.batches:
+        is_by_leaf = not any(m.whole_tree for plan in distinct for m in plan.modifiers)
+        if compiler and compiler.batches and is_by_leaf:
             from optlab.torch.repeat import repeat_of  # It loads the compiler.
 
-            self._repeat = repeat_of(compiled.batches, groups, distinct, params, state)
+            self._repeat = repeat_of(compiler.batches, groups, distinct, params, state)
         return loss
 
     def _objective(

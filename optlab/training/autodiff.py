@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core import precision, tree
-from optlab.core.backend import Array, backend_of
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.tree import Tree
+from optlab.core import precision
 from optlab.core.state import Leaves
-from optlab.core.tree import Tree
 
 Outputs = tuple[Array, Any, Tree]
 """The loss, anything else that the caller wants back, and the state updates."""

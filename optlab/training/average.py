@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core import ops, precision, tree
-from optlab.core.arrays import dtype_name, like, scalar
-from optlab.core.backend import Array
+from optlab.arrays import ops, tree
+from optlab.arrays.backend import Array
+from optlab.arrays.conversion import dtype_name, like, scalar
+from optlab.arrays.tree import Tree, where_is
+from optlab.core import precision
 from optlab.core.hyper import hyper
-from optlab.core.leaves import where_is
 from optlab.core.schedules import Table, as_schedule
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
 from optlab.training.inputs import is_float
 
 _CONSTANT, _SCHEDULED = hyper(at_least=0, below=1), hyper(at_least=0, at_most=1)

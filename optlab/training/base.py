@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
+from optlab.arrays.tree import Tree
 from optlab.core import specs as parameter_specs
-from optlab.core import tree
-from optlab.core.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.specs import ParameterSpec
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
 from optlab.training import autodiff, devices, inputs, layout, routing
 from optlab.training import state as states
 from optlab.training.average import ParameterAverage

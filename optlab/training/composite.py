@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from optlab.core import tree
-from optlab.core.backend import Array
+from optlab.arrays import tree
+from optlab.arrays.backend import Array
+from optlab.arrays.tree import Tree
 from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
 from optlab.training.base import BaseLearner, Call, Specs, Summaries
 from optlab.training.learner import Learner
 from optlab.training.routing import Router, Routing

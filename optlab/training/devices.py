@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.conversion import to_numpy
+from optlab.arrays.tree import Tree, where_is
 from optlab.core import specs as parameter_specs
-from optlab.core import tree
-from optlab.core.arrays import to_numpy
-from optlab.core.backend import Array, backend_of, is_symbolic
-from optlab.core.errors import nearest, require
-from optlab.core.leaves import where_is
 from optlab.core.specs import ParameterSpec
 from optlab.core.state import Leaves
-from optlab.core.tree import Tree
+from optlab.errors import nearest, require
 
 
 def shardings(specs: Tree, mesh: Any) -> Tree:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core import precision, tree
-from optlab.core.arrays import dtype_name, like, to_numpy
-from optlab.core.backend import Array, backend_of, is_symbolic
-from optlab.core.errors import nearest
-from optlab.core.leaves import where_is
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.conversion import dtype_name, like, to_numpy
+from optlab.arrays.tree import Tree, where_is
+from optlab.core import precision
 from optlab.core.state import Leaves
-from optlab.core.tree import Tree
+from optlab.errors import nearest
 
 
 def is_float(x: Any) -> bool:

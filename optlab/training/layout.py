@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays import tree
+from optlab.arrays.backend import Proxy, call
+from optlab.arrays.tree import Tree, where_is
 from optlab.core import specs as parameter_specs
-from optlab.core import tree
-from optlab.core.backend import Proxy, call
-from optlab.core.leaves import where_is
 from optlab.core.specs import ParameterSpec
-from optlab.core.tree import Tree
 
 _REDUCTIONS = ("sum", "mean", "max", "amax", "min")
 _KEEP_LAYOUT = ("zeros_like", "ones_like", "full_like", "where", "clip", "triu", "copy")

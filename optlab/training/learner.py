@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from optlab.core import ops, precision, tree
-from optlab.core.backend import Array
+from optlab.arrays import ops, tree
+from optlab.arrays.backend import Array
+from optlab.arrays.tree import Tree
+from optlab.core import precision
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves, State
-from optlab.core.tree import Tree
 from optlab.dialects.catalog import create
 from optlab.training import inputs, summaries
 from optlab.training.base import BaseLearner, Call, Specs, Summaries
@@ -75,7 +76,7 @@ class Learner(BaseLearner):
             own = inputs.only(params, {k: spec for k, spec in specs.items() if k in trained})
             return {"optimizer": self.optimizer.init(inputs.only(params, trained), specs=own)}
         # With nothing to train there is still a count, and perhaps a schedule's memory.
-        shared = self.optimizer._initial(ops.zeros_like(ops.sum(beside)))["shared"]
+        shared = self.optimizer.fresh_state(ops.zeros_like(ops.sum(beside)))["shared"]
         return {"optimizer": {"leaves": {}, "shared": shared}}
 
     def _update(self, call: Call, mine: Leaves, state: State) -> tuple[Leaves, State, Summaries]:

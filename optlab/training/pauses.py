@@ -5,8 +5,8 @@ import operator
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from optlab.core import ops, tree
-from optlab.core.backend import Array, is_symbolic
+from optlab.arrays import ops, tree
+from optlab.arrays.backend import Array, is_symbolic
 from optlab.core.modifiers import Accumulate, SkipNonFinite
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
@@ -26,7 +26,7 @@ class Pauses(NamedTuple):
         if not before["leaves"]:
             return cls(None, False)
         kinds = (Accumulate, SkipNonFinite)
-        if not any(isinstance(m, kinds) for plan in opt._moving() for m in plan.modifiers):
+        if not any(isinstance(m, kinds) for plan in opt.moving_plans() for m in plan.modifiers):
             return cls(False, False)
         old, new = before["shared"], after["shared"]
         waited = old["step"] == new["step"]

@@ -5,8 +5,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from optlab.core import groups, tables, tree
-from optlab.core.errors import nearest, warn
+from optlab import tables
+from optlab.arrays import tree
+from optlab.core import groups
+from optlab.errors import nearest, warn
 
 UPDATE_TYPES = ("all_updates", "optimizers", "state_updates", "no_update")
 OPTIMIZED, OVERWRITTEN = ("all_updates", "optimizers"), ("all_updates", "state_updates")

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core import precision, specs, tree
+from optlab.arrays import tree
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.conversion import cast, dtype_name, like, to_numpy
+from optlab.arrays.tree import Tree
+from optlab.core import precision, specs
 from optlab.core import state as states
-from optlab.core.arrays import cast, dtype_name, like, to_numpy
-from optlab.core.backend import Array, backend_of
 from optlab.core.state import State
-from optlab.core.tree import Tree
 
 
 def _is_optimizers(state: State) -> bool:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from optlab.core import ops, precision, tree
-from optlab.core.arrays import cast
-from optlab.core.backend import Array, backend_of
-from optlab.core.bundle import Bundle
-from optlab.core.leaves import dense
+from optlab.arrays import ops, tree
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.bundle import Bundle
+from optlab.arrays.conversion import cast
+from optlab.core import precision
+from optlab.core.layers.checks import dense
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
 from optlab.rules.adafactor import Adafactor

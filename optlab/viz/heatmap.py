@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.patches import Patch
 
-from optlab.core.errors import nearest
-from optlab.lab.sweep_grid import SEEDS, Grid, label, labels
+from optlab.errors import nearest
+from optlab.lab.sweep.grid import SEEDS, Grid, label, labels
 from optlab.viz.style import as_text, style
 
 _DIVERGED = "#c9c9c9"

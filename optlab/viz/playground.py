@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays.random import key_of
 from optlab.core.hyper import Hyper
-from optlab.core.random import key_of
 from optlab.dialects.catalog import get_optimizer_info, list_optimizers
 from optlab.problems.catalog import list_problems, problem
 from optlab.problems.landscapes import Landscape
-from optlab.viz import page, programs, snippets, spec
-from optlab.viz.explore import for_exploring
-from optlab.viz.knobs import Knob, knobs
+from optlab.viz import page
+from optlab.viz.explorer import programs, snippets, spec
+from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.knobs import Knob, knobs
 from optlab.viz.style import CHARTS, style
 
 _MOST_OPTIMIZERS = 10

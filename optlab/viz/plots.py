@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.lines import Line2D
 
-from optlab.core.errors import nearest
-from optlab.lab.result import ModelRun, Run
+from optlab.errors import nearest
+from optlab.lab.run.result import ModelRun, Run
 from optlab.problems.landscapes import Landscape
 from optlab.viz.style import CHARTS, KINDS, as_text, distinct, style
 from optlab.viz.terrain import framed, heights

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from optlab.lab.run import Run
+from optlab.lab.run.run import Run
 from optlab.problems.landscapes import Custom, Landscape, Window
 
 

@@ -11,7 +11,8 @@ from optlab import ops
 from optlab.codegen import javascript
 from optlab.codegen.trace import argument, entries
 from optlab.codegen.vectors import Vector, on_grid
-from optlab.viz import page, programs
+from optlab.viz import page
+from optlab.viz.explorer import programs
 
 
 @pytest.fixture(scope="module")

@@ -11,11 +11,12 @@ from libraries import one_of_each_quirk
 
 import optlab
 from optlab import ops
+from optlab.arrays.random import key_of
 from optlab.codegen import javascript
 from optlab.codegen.trace import argument, entries
-from optlab.core.random import key_of
-from optlab.lab.run import walk
-from optlab.viz import page, programs
+from optlab.lab.run.run import walk
+from optlab.viz import page
+from optlab.viz.explorer import programs
 
 
 @pytest.fixture(scope="module")

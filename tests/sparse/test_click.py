@@ -7,7 +7,7 @@ from helpers import assert_close, assert_identical, on
 
 import optlab
 from optlab import sparse
-from optlab.core import tree
+from optlab.arrays import tree
 from optlab.problems.model import Model
 
 RNG = np.random.default_rng(0)

@@ -11,7 +11,7 @@ from flax import linen, nnx
 from flax.training.train_state import TrainState
 
 from optlab import groups
-from optlab.core import tree
+from optlab.arrays import tree
 
 ROWS, WIDTH, CLASSES = 6, 4, 3
 

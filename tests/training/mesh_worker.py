@@ -10,7 +10,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import optlab
 from optlab import ParameterSpec
-from optlab.core import tree
+from optlab.arrays import tree
 from optlab.training import shard, shardings
 from optlab.training.state import entries
 

@@ -14,7 +14,7 @@ from helpers import BACKENDS, OPTIMIZERS, assert_close, assert_identical, object
 
 import optlab
 from optlab import CompositeLearner, Learner, ParameterSpec
-from optlab.core import tree
+from optlab.arrays import tree
 from optlab.training.state import entries
 
 SGD = optlab.create("sgd", lr=0.5)

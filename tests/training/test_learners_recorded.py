@@ -12,7 +12,7 @@ from helpers import BACKENDS, assert_close, on
 
 import optlab
 from optlab import ops
-from optlab.core import tree
+from optlab.arrays import tree
 from optlab.training.state import entries
 
 DATA = pathlib.Path(__file__).parent / "data"

@@ -15,12 +15,12 @@ from optlab.core.hyper import Record
 from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
 from optlab.dialects.catalog import OptimizerInfo
-from optlab.lab.check import Report
-from optlab.lab.diff import Diff
-from optlab.lab.result import ModelRun, Run
-from optlab.lab.sweep_grid import Grid
+from optlab.lab.check.check import Report
+from optlab.lab.diff.diff import Diff
+from optlab.lab.run.result import ModelRun, Run
+from optlab.lab.sweep.grid import Grid
 from optlab.problems.base import Problem
-from optlab.viz.explorer import Explorer
+from optlab.viz.explorer.figure import Explorer
 from optlab.viz.live.figure import LiveFigure
 
 from .markup import Files, blocks, prose, settings, table
@@ -32,7 +32,10 @@ _RESULTS = (
     LiveFigure,
 )  # fmt: skip
 # These are for the faces and the learners to call.
-_INTERNAL = ("is_frozen", "plan", "plans")
+_INTERNAL = {
+    *("all_schedules", "changes", "fresh_state", "frozen", "is_frozen", "member", "moving_plans"),
+    *("check_names", "plan", "plans", "trainable"),
+}
 
 
 def _modules() -> list[ModuleType]:

@@ -9,13 +9,17 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from optlab.arrays.backend import Array
 from optlab.codegen.fused.memory import Form, Memory
 from optlab.codegen.fused.program import Program
 from optlab.codegen.fused.tracing import Tracer, Work, log, tracer_of
-from optlab.core.backend import Array
+from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
-from optlab.core.rule import Update
-from optlab.core.walker import Job, leaf
+from optlab.core.rule import Slots, Update
+from optlab.core.step import Call
+
+Job = tuple[Plan, Array, Array, Slots]
+"""One leaf's plan, parameter, gradient and slots."""
 
 Columns = dict[str, list[Array]]
 """For w, for g and for each slot that is an array: that of every leaf in a batch."""
@@ -58,6 +62,11 @@ class Batch:
             for i, x in enumerate(new[k]):
                 ctypes.memmove(address(x), start + i * length, length)
         return results | {k: self.numbers[i] for k, i in program.counts.items()}
+
+
+def jobs_of(call: Call) -> dict[str, Job]:
+    plans, params, held = call.plans, call.params, call.state["leaves"]
+    return {name: (plans[name], params[name], g, held[name]) for name, g in call.grads.items()}
 
 
 def step(

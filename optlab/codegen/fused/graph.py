@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from optlab.arrays.backend import Proxy, call
 from optlab.codegen.trace import Untranslatable, clip
-from optlab.core.backend import Proxy, call
 
 Shape = tuple[int, ...]
 
@@ -213,7 +213,7 @@ class Value(Proxy):
         return self._derived("fill", args=(number.place,), dtype=self.graph.dtype)
 
     def drawn(self, t: "Value", stream: int) -> "Value":
-        """Random numbers. This array is zeros plus the key, as `optlab.core.random` passes it."""
+        """Random numbers. This array is zeros plus the key, as `optlab.arrays.random` passes it."""
         if self.node.level != FULL:
             raise Untranslatable("it draws an array that is not of the parameter's shape")
         key = Value(self.graph, self.node.args[1])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 
 
 class Form(NamedTuple):

@@ -16,9 +16,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
+from optlab.arrays import random
 from optlab.codegen.fused import vector_math
 from optlab.codegen.trace import Untranslatable
-from optlab.core import random
 
 _I16, _I32, _I64 = (ir.IntType(bits) for bits in (16, 32, 64))
 

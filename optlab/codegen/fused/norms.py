@@ -8,18 +8,26 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from optlab.arrays import ops
+from optlab.arrays.backend import Array
 from optlab.codegen.fused import batches
+from optlab.codegen.fused.batches import Job
 from optlab.codegen.fused.memory import Memory
-from optlab.core import ops, precision
-from optlab.core.backend import Array
+from optlab.core import precision
+from optlab.core.builtin import builtin
 from optlab.core.hyper import hyper
 from optlab.core.modifiers import ClipNorm, SkipNonFinite
-from optlab.core.plan import Plan, Pool, stage
+from optlab.core.plan import Plan, pools, stage
 from optlab.core.rule import Rule, Slots
-from optlab.core.walker import Job
+from optlab.core.step import Call
 
 _LEAST_NORM = 2.0**-40
 """Below it squares may have underflowed. That is left to the plain path, as overflow is."""
+
+
+@builtin
+class _NoRule(Rule):
+    """The measure is the same for every rule, and so is its kernel."""
 
 
 class _Measured(ClipNorm):
@@ -30,13 +38,14 @@ class _Measured(ClipNorm):
         return g / ops.maximum(1.0, self.length / self.clip_norm)
 
 
-def apart(jobs: Mapping[str, Job], pools: Sequence[Pool], memory: Memory) -> list[Plan] | None:
-    """The jobs' plans with no modifier that needs other leaves, or None if that cannot be."""
-    pools = [pool for pool in pools if pool.modifier.whole_tree]
-    if any(type(pool.modifier) not in (ClipNorm, SkipNonFinite) for pool in pools):
-        return None
+def one_at_a_time(call: Call, memory: Memory) -> dict[str, Plan] | None:
+    """The call's plans with no modifier that needs other leaves, or None if that cannot be."""
+    jobs = batches.jobs_of(call)
     names, plans = list(jobs), [job[0] for job in jobs.values()]
-    for modifier, places in pools:
+    together = [pool for pool in pools(plans) if pool.modifier.whole_tree]
+    if any(type(pool.modifier) not in (ClipNorm, SkipNonFinite) for pool in together):
+        return None
+    for modifier, places in together:
         total = _total({names[i]: jobs[names[i]] for i in places}, stage(modifier), memory)
         if total is None or not math.isfinite(total):
             return None
@@ -50,11 +59,11 @@ def apart(jobs: Mapping[str, Job], pools: Sequence[Pool], memory: Memory) -> lis
         changed = {key: _replaced(plan, type(modifier), new) for key, plan in distinct.items()}
         for i in places:
             plans[i] = changed[id(plans[i])]
-    return plans
+    return dict(zip(names, plans, strict=True))
 
 
 def _replaced(plan: Plan, kind: type, new: Sequence[Any]) -> Plan:
-    return plan._replace(
+    return plan.replace(
         modifiers=[each for m in plan.modifiers for each in (new if type(m) is kind else [m])]
     )
 
@@ -62,7 +71,9 @@ def _replaced(plan: Plan, kind: type, new: Sequence[Any]) -> Plan:
 def _total(jobs: Mapping[str, Job], before: int, memory: Memory) -> float | None:
     """The sum of the squared gradients, as the modifiers that come `before` leave them."""
     earlier = {
-        key: Plan(Rule(), [m for m in plan.modifiers if stage(m) < before and not m.whole_tree])
+        key: plan.replace(
+            _NoRule(), [m for m in plan.on_gradient if stage(m) < before and not m.whole_tree]
+        )
         for key, plan in {id(job[0]): job[0] for job in jobs.values()}.items()
     }
     measures = {}
@@ -74,6 +85,6 @@ def _total(jobs: Mapping[str, Job], before: int, memory: Memory) -> float | None
 
 def _squares(plan: Plan, param: Array, grad: Array, slots: Slots) -> tuple[Array, Slots]:
     w, g = precision.read(param, slots), precision.widen(grad, param)
-    for modifier in plan.modifiers:
-        g = modifier.gradient(w, modifier.redefine(w, None, g)[1], None)
+    for modifier in plan.on_gradient:
+        g = modifier.gradient(w, g, None)
     return param, {"total": ops.dot(g, g)}

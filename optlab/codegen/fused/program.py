@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays.backend import call
 from optlab.codegen.fused import native, threads
 from optlab.codegen.fused.graph import FULL, NUMBER, REDUCTIONS, SMALL, Graph, Node
 from optlab.codegen.fused.source import Pass
-from optlab.core.backend import call
 
 _FOLDS = {"sum": (np.add, 0.0), "max": (np.maximum, -math.inf)}
 

@@ -1,4 +1,4 @@
-"""Trace the walker's own step of one leaf, and remember the programs that come of it."""
+"""Trace the core's own step of one leaf, and remember the programs that come of it."""
 
 import functools
 import logging
@@ -6,17 +6,18 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from optlab.arrays.conversion import dtype_name
 from optlab.codegen.fused.graph import HALVES, NUMBER, Graph
 from optlab.codegen.fused.memory import Form
 from optlab.codegen.fused.program import Program, outline
 from optlab.codegen.surroundings import Surroundings
 from optlab.codegen.trace import Untranslatable
-from optlab.core.arrays import dtype_name
+from optlab.core.builtin import is_builtin
 from optlab.core.plan import Plan
-from optlab.core.rule import Update, may_write
+from optlab.core.rule import Update
 
 Work = Callable[..., Update]
-"""What is traced: `walker.leaf`, or a function like it."""
+"""What is traced: `layers.stack.leaf`, or a function like it."""
 
 log = logging.getLogger("optlab.fused")
 
@@ -32,7 +33,7 @@ def tracer_of(work: Work, plan: Plan, in_place: bool) -> tuple["Tracer", list[fl
     records = plan.rule, *plan.modifiers
     values = [x for record in records for x in record.settings.values()]
     switches = tuple([float if type(x) is float else x for x in values])
-    tracer = _tracer(work, (*map(type, records), plan.begun, switches), in_place)
+    tracer = _tracer(work, (*map(type, records), switches), in_place)
     if tracer.is_readers and tracer.surroundings.have_changed():
         tracer.start_afresh()
     return tracer, [x for x in values if type(x) is float]
@@ -48,7 +49,7 @@ class Tracer:
 
     def __init__(self, work: Work, structure: tuple[Any, ...], in_place: bool) -> None:
         self.work, self.in_place = work, in_place
-        self.is_readers = may_write(structure[0])
+        self.is_readers = not is_builtin(structure[0])
         self._roots = structure if self.is_readers else ()
         self.edition = 0
         """Counts the times that a change in the rule's surroundings has voided its programs."""
@@ -126,7 +127,7 @@ def _record(
         real = [key for key, x in record.settings.items() if type(x) is float]
         return record.replace(**{key: number("setting") for key in real})
 
-    plan = plan._replace(rule=symbolic(plan.rule), modifiers=[*map(symbolic, plan.modifiers)])
+    plan = plan.replace(symbolic(plan.rule), [*map(symbolic, plan.modifiers)])
     slots = {
         name: graph.array(name, shapes[name], dtypes[name]) if form else number("count")
         for name, form in forms.items()

@@ -2,10 +2,11 @@
 
 from typing import Any, ClassVar
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.arrays.linalg import ones
 from optlab.core.hyper import hyper
-from optlab.core.linalg import ones
 from optlab.core.modifiers import WeightDecay
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.dialects.axlearn import axlearn
 from optlab.dialects.library import Recipe, recipe
@@ -20,6 +21,7 @@ from optlab.ops import ratio, rms, sum, zeros_like
 from optlab.rules.adafactor import Adafactor, Axes, Factored
 
 
+@quirk("Factored.LabelledAxes")
 class LabelledAxes(Factored):
     """Only an array whose spec labels a row axis and a column axis is factored."""
 
@@ -27,6 +29,7 @@ class LabelledAxes(Factored):
         return []
 
 
+@quirk("Factored.GivenMemory")
 class GivenMemory(Factored):
     """The averages decay at a given rate, from zero and with no correction for that."""
 
@@ -38,6 +41,7 @@ class GivenMemory(Factored):
         return self.beta2
 
 
+@quirk("Factored.DroppedAxes")
 class DroppedAxes(Factored):
     """Each array has the slots v, v_row and v_col, which are named for the axis that they lack.
 
@@ -72,6 +76,7 @@ def _theirs(slots: Slots, axes: Axes) -> Slots:
     }
 
 
+@quirk("Factored.ReportedNorm")
 class ReportedNorm(Factored):
     """The root mean square of u before clipping is kept, for a learner's summaries."""
 
@@ -85,6 +90,7 @@ class ReportedNorm(Factored):
         return u, new | {"norm": rms(ratio(g, self.root(new, self.factored(g)), 0.0))}
 
 
+@quirk("WeightDecay.DecayByRatePower")
 class DecayByRatePower(WeightDecay):
     """Weight decay is multiplied by a power of the rate."""
 

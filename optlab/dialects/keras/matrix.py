@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
+from optlab.core.quirks import quirk
 from optlab.dialects.keras import keras
 from optlab.dialects.library import Recipe, recipe
 from optlab.dialects.quirks import muon as quirks
 from optlab.rules.muon import Muon
 
 
+@quirk("Muon.NoEmbeddings")
 class NoEmbeddings(Muon):
     """Parameters named as embeddings are meant for Adam; optlab refuses them."""
 
-    def _check_names(self, names: Iterable[str]) -> None:
+    def check_names(self, names: Iterable[str]) -> None:
         for name in (name for name in names if "embedding" in name.lower()):
             raise ValueError(
                 f"optlab does not implement exclude_embeddings=True, which would give {name!r} to "

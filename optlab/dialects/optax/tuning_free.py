@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core.backend import backend_of
+from optlab.arrays.backend import backend_of
 from optlab.core.schedules import as_schedule
 from optlab.dialects.library import Recipe, recipe, unpack
 from optlab.dialects.optax import optax

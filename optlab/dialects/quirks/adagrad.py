@@ -1,13 +1,15 @@
 """Quirks of AdaGrad, RMSprop, FTRL and MADGRAD."""
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import ratio, sqrt, where, zeros_like
 from optlab.rules.adagrad import AdaGrad, RMSprop
 from optlab.rules.dual_averaging import FTRL, MADGRAD
 
 
+@quirk("AdaGrad.EpsInSum")
 class EpsInSum(AdaGrad):
     """ε is added under the root, not to it."""
 
@@ -16,6 +18,7 @@ class EpsInSum(AdaGrad):
         return where(v > 0, sqrt(v + self.eps), 1.0)
 
 
+@quirk("AdaGrad.FallingRate")
 class FallingRate(AdaGrad):
     """The rate is divided by 1 + (t − 1) · lr_decay."""
 
@@ -26,6 +29,7 @@ class FallingRate(AdaGrad):
         return step / (1 + (t - 1) * self.lr_decay), slots
 
 
+@quirk("RMSprop.EpsInAverage")
 class EpsInAverage(RMSprop):
     """ε is added under the root, not to it."""
 
@@ -33,6 +37,7 @@ class EpsInAverage(RMSprop):
         return sqrt(v + self.eps)
 
 
+@quirk("RMSprop.PrimedAverage")
 class PrimedAverage(RMSprop):
     """The average of squared gradients starts above zero, which shortens the first steps."""
 
@@ -42,6 +47,7 @@ class PrimedAverage(RMSprop):
         return super().init(w) | {"v": zeros_like(w) + self.initial_scale}
 
 
+@quirk("RMSprop.CorrectedAverages")
 class CorrectedAverages(RMSprop):
     """The averages are divided by 1 − αᵗ, which corrects them for starting at zero."""
 
@@ -49,6 +55,7 @@ class CorrectedAverages(RMSprop):
         return super().spread(t, {k: x / (1 - self.alpha**t) for k, x in slots.items()})
 
 
+@quirk("RMSprop.RateInsideRoll")
 class RateInsideRoll(RMSprop):
     """The rate is applied before the momentum, so a change of rate takes effect only gradually."""
 
@@ -57,6 +64,7 @@ class RateInsideRoll(RMSprop):
         return m, m
 
 
+@quirk("RMSprop.NesterovRoll")
 class NesterovRoll(RMSprop):
     """The momentum looks one step ahead, as Nesterov's does."""
 
@@ -65,6 +73,7 @@ class NesterovRoll(RMSprop):
         return self.momentum * step + self.lr * u, m
 
 
+@quirk("FTRL.ForgottenStart")
 class ForgottenStart(FTRL):
     """z starts at zero, so the first step discards part or all of the initial weights."""
 
@@ -72,6 +81,7 @@ class ForgottenStart(FTRL):
         return super().init(w) | {"z": zeros_like(w)}
 
 
+@quirk("FTRL.RateOutsideSum")
 class RateOutsideSum(FTRL):
     """z sums g, not ηg, so a change of rate rescales the weights themselves."""
 
@@ -80,6 +90,7 @@ class RateOutsideSum(FTRL):
         return step, slots | {"z": ratio(slots["z"], self.lr, z)}
 
 
+@quirk("FTRL.Shrinkage")
 class Shrinkage(FTRL):
     """A further L2 penalty's gradient is added to z, but not to the sum of squares."""
 
@@ -89,6 +100,7 @@ class Shrinkage(FTRL):
         return super().update(w, g, t, z + self.lr * self.shrinkage * w, n)
 
 
+@quirk("MADGRAD.EpsInRate")
 class EpsInRate(MADGRAD):
     """ε is added to every rate, even one of 0, as well as to the denominator."""
 
@@ -96,6 +108,7 @@ class EpsInRate(MADGRAD):
         return super().weight(t) + self.eps * t**0.5
 
 
+@quirk("MADGRAD.InferredStart")
 class InferredStart(MADGRAD):
     """The start is worked back from the current weights, so outside changes to them last."""
 

@@ -1,13 +1,15 @@
 """Quirks of Adam, which its subclasses can have too."""
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Update
 from optlab.ops import maximum, rms, sqrt, where
 from optlab.rules.adam import Adam
 from optlab.rules.adam_ahead import look_ahead
 
 
+@quirk("Adam.EpsilonUnderRoot")
 class EpsilonUnderRoot(Adam):
     """A second ε, eps_root, is added to v̂ under the root."""
 
@@ -17,6 +19,7 @@ class EpsilonUnderRoot(Adam):
         return super().direction(g, t, m_hat, v + self.eps_root * (1 - self.beta2**t))
 
 
+@quirk("Adam.EpsilonBeforeCorrection")
 class EpsilonBeforeCorrection(Adam):
     """ε is added to √v, not √v̂, so early on it counts for more: ε / √(1 − β₂ᵗ)."""
 
@@ -25,6 +28,7 @@ class EpsilonBeforeCorrection(Adam):
         return sqrt(correction) * super().direction(g, t, m_hat, v * correction)
 
 
+@quirk("Adam.UncorrectedM")
 class UncorrectedM(Adam):
     """m is not corrected for starting at zero."""
 
@@ -32,6 +36,7 @@ class UncorrectedM(Adam):
         return super().direction(g, t, m_hat * (1 - self.beta1**t), v)
 
 
+@quirk("Adam.UncorrectedV")
 class UncorrectedV(Adam):
     """v is not corrected for starting at zero."""
 
@@ -39,6 +44,7 @@ class UncorrectedV(Adam):
         return super().direction(g, t, m_hat, v * (1 - self.beta2**t))
 
 
+@quirk("Adam.Nesterov")
 class Nesterov(Adam):
     """The step uses the value that m is about to take, β₁m + (1 − β₁)g, divided by 1 − β₁ᵗ."""
 
@@ -48,6 +54,7 @@ class Nesterov(Adam):
         return super().direction(g, t, m_hat, v)
 
 
+@quirk("Adam.DozatNesterov")
 class DozatNesterov(Adam):
     """The step looks ahead as NAdam's does: m̂ is β₁m / (1 − β₁ᵗ⁺¹) + (1 − β₁)g / (1 − β₁ᵗ)."""
 
@@ -57,6 +64,7 @@ class DozatNesterov(Adam):
         return super().direction(g, t, m_hat, v)
 
 
+@quirk("Adam.ClipByStaleness")
 class ClipByStaleness(Adam):
     """An array's step shrinks when v lags behind its gradient, as the RMS of g / √v̂ shows."""
 
@@ -69,6 +77,7 @@ class ClipByStaleness(Adam):
         return super().direction(g, t, m_hat, v) / maximum(excess, 1.0)
 
 
+@quirk("Adam.SkipZeros")
 class SkipZeros(Adam):
     """An entry whose gradient is zero counts as absent: it stays put, and so do its m and v."""
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.modifiers import Cautious, WeightDecay
+from optlab.core.quirks import quirk
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import sign, where
 from optlab.rules.adam import Adam
@@ -14,6 +15,7 @@ from optlab.rules.common import decay, epsilon
 from optlab.rules.mars import MARSLion
 
 
+@quirk("Adan.ShortExtrapolation")
 class ShortExtrapolation(Adan):
     """The gradient difference is weighted by 1 − β₂, not by β₂."""
 
@@ -21,6 +23,7 @@ class ShortExtrapolation(Adan):
         return g + (1 - self.beta2) * change
 
 
+@quirk("Adan.AdanEpsilonUnderRoot")
 class AdanEpsilonUnderRoot(Adan):
     """A second ε, eps_root, is added to n̂ under the root."""
 
@@ -30,6 +33,7 @@ class AdanEpsilonUnderRoot(Adan):
         return super().direction(g, t, m_hat, v_hat, n + self.eps_root * (1 - self.beta3**t))
 
 
+@quirk("Adan.CautiousMomentum")
 class CautiousMomentum(Adan):
     """Caution masks only the average gradient, so the average difference can still go uphill."""
 
@@ -37,6 +41,7 @@ class CautiousMomentum(Adan):
         return super().direction(g, t, Cautious().before_rescale(self, None, g, m_hat), v_hat, n)
 
 
+@quirk("ADOPT.GivenBound")
 class GivenBound(ADOPT):
     """The clipping bound is a given function of the step, not a power of it."""
 
@@ -46,6 +51,7 @@ class GivenBound(ADOPT):
         return self.clip_bound
 
 
+@quirk("ADOPT.AdoptNesterov")
 class AdoptNesterov(ADOPT):
     """The step uses the value that m would take if the same gradient came again."""
 
@@ -54,6 +60,7 @@ class AdoptNesterov(ADOPT):
         return super().update(w, g, t, slots["m"], v)[0], slots
 
 
+@quirk("WeightDecay.NoFirstDecay")
 class NoFirstDecay(WeightDecay):
     """Decoupled decay is left out of the first step."""
 
@@ -62,6 +69,7 @@ class NoFirstDecay(WeightDecay):
         return where(t > 1, decayed, step), slots
 
 
+@quirk("WeightDecay.DecayAfterStep")
 class DecayAfterStep(WeightDecay):
     """Decoupled decay shrinks the weights after they have moved, not before."""
 
@@ -69,6 +77,7 @@ class DecayAfterStep(WeightDecay):
         return super().finish(rule, w - step, g, t, step, slots)
 
 
+@quirk("LaProp.RateWeightedMomentum")
 class RateWeightedMomentum(LaProp):
     """Each gradient counts in m in proportion to the learning rate of its own step."""
 
@@ -76,6 +85,7 @@ class RateWeightedMomentum(LaProp):
         return True
 
 
+@quirk("Rule.AdamForVectors")
 class AdamForVectors(Rule):
     """Vectors and scalars get plain Adam, with a rate and betas of their own."""
 
@@ -102,6 +112,7 @@ class AdamForVectors(Rule):
         return super().decay_scale(w, g) if w.ndim > 1 else self.lr_1d_factor
 
 
+@quirk("MARSLion.SignAfterCaution")
 class SignAfterCaution(MARSLion):
     """The sign is taken after caution, so the entries that are kept are not scaled up."""
 

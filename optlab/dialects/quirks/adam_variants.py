@@ -1,13 +1,15 @@
 """Quirks of the rules that build on Adam."""
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import abs, maximum, where
 from optlab.rules.adam_ahead import NAdam, OptimisticAdam, look_ahead
 from optlab.rules.adam_scales import AdaBelief, Adamax, AMSGrad, RAdam, Yogi
 
 
+@quirk("AMSGrad.MaximumOfCorrected")
 class MaximumOfCorrected(AMSGrad):
     """The running maximum is of v̂, not of v, so the large early corrections stay in it."""
 
@@ -17,6 +19,7 @@ class MaximumOfCorrected(AMSGrad):
         return step, slots | {"v_max": slots["v_max"] / correction}
 
 
+@quirk("Adamax.EpsilonOutsideMaximum")
 class EpsilonOutsideMaximum(Adamax):
     """ε is added after the maximum, not to |g| inside it, so it does not decay with u."""
 
@@ -24,6 +27,7 @@ class EpsilonOutsideMaximum(Adamax):
         return maximum(self.beta2 * (u - self.eps), abs(g)) + self.eps
 
 
+@quirk("RAdam.EpsilonAfterCorrection")
 class EpsilonAfterCorrection(RAdam):
     """ε is added to √v̂, not to √v."""
 
@@ -31,6 +35,7 @@ class EpsilonAfterCorrection(RAdam):
         return self.root(t, v) + self.eps
 
 
+@quirk("RAdam.WaitForVariance")
 class WaitForVariance(RAdam):
     """Until v is trusted there is no step at all, in place of one of plain momentum."""
 
@@ -38,6 +43,7 @@ class WaitForVariance(RAdam):
         return where(self.rho(t) > self.threshold, super().direction(g, t, m_hat, v), 0.0)
 
 
+@quirk("AdaBelief.SeparateFloor")
 class SeparateFloor(AdaBelief):
     """What each step adds to v is a second number, eps_root, not the ε of the denominator."""
 
@@ -47,6 +53,7 @@ class SeparateFloor(AdaBelief):
         return self.eps_root
 
 
+@quirk("Yogi.NonzeroStart")
 class NonzeroStart(Yogi):
     """v starts at 10⁻⁶, not at zero."""
 
@@ -55,6 +62,7 @@ class NonzeroStart(Yogi):
         return slots | {"v": slots["v"] + 1e-6}
 
 
+@quirk("NAdam.ConstantMomentum")
 class ConstantMomentum(NAdam):
     """The momentum μ is β₁ from the first step, and does not rise to it from β₁/2."""
 
@@ -66,6 +74,7 @@ class ConstantMomentum(NAdam):
         return super().ahead(g, t, m, self.beta1**t)
 
 
+@quirk("NAdam.PresentCorrection")
 class PresentCorrection(NAdam):
     """The look-ahead's m is corrected for this step, by 1 − β₁ᵗ, not for the next, by 1 − β₁ᵗ⁺¹."""
 
@@ -73,6 +82,7 @@ class PresentCorrection(NAdam):
         return look_ahead(m, g, self.mu(t), self.mu(t + 1), 1 - product, 1 - product)
 
 
+@quirk("OptimisticAdam.UnscaledOptimism")
 class UnscaledOptimism(OptimisticAdam):
     """The weight of the direction's change is a rate of its own, not multiplied by lr."""
 

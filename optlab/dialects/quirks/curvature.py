@@ -1,15 +1,17 @@
 """Quirks of L-BFGS, AdaHessian and Sophia."""
 
-from optlab.core.backend import Array
-from optlab.core.bundle import Bundle
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import Bundle
+from optlab.arrays.random import Random
 from optlab.core.hyper import hyper
-from optlab.core.random import Random
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import abs, clip, dot, max, mean, norm, where, zeros_like
 from optlab.rules.hutchinson import AdaHessian, Product, Sophia
 from optlab.rules.lbfgs import LBFGS
 
 
+@quirk("LBFGS.RestsOnSmallGradient")
 class RestsOnSmallGradient(LBFGS):
     """A step does nothing, and is not counted, if no entry of the gradient exceeds a tolerance."""
 
@@ -26,6 +28,7 @@ class RestsOnSmallGradient(LBFGS):
         return where(resting, 0.0, step), slots | {"started": where(resting, started, 1.0)}
 
 
+@quirk("LBFGS.RestsOnSmallSlope")
 class RestsOnSmallSlope(LBFGS):
     """A step whose slope g·d is below a tolerance is not taken, but is remembered as if it were."""
 
@@ -40,6 +43,7 @@ class RestsOnSmallSlope(LBFGS):
         return where(resting, 0.0, step), slots | {"w_prev": where(resting, w + self.lr * d, w)}
 
 
+@quirk("LBFGS.KeepsEveryPair")
 class KeepsEveryPair(LBFGS):
     """Every pair is remembered, even one that curves downwards and so can point the step uphill."""
 
@@ -47,6 +51,7 @@ class KeepsEveryPair(LBFGS):
         return True
 
 
+@quirk("LBFGS.EuclideanFirstStep")
 class EuclideanFirstStep(LBFGS):
     """The first step is limited by the gradient's length, not by the sum of its entries' sizes."""
 
@@ -54,6 +59,7 @@ class EuclideanFirstStep(LBFGS):
         return norm(g)
 
 
+@quirk("LBFGS.UnscaledStart")
 class UnscaledStart(LBFGS):
     """H starts as I, not as a multiple fitted to the latest pair."""
 
@@ -61,6 +67,7 @@ class UnscaledStart(LBFGS):
         return 1.0
 
 
+@quirk("AdaHessian.KernelAverage")
 class KernelAverage(AdaHessian):
     """In an array with four axes, the diagonal's size is averaged over the last two."""
 
@@ -71,6 +78,7 @@ class KernelAverage(AdaHessian):
         )
 
 
+@quirk("Sophia.CorrectedMomentum")
 class CorrectedMomentum(Sophia):
     """m is corrected for starting at zero, as in Adam."""
 
@@ -78,6 +86,7 @@ class CorrectedMomentum(Sophia):
         return super().direction(t, m / (1 - self.beta1**t), h)
 
 
+@quirk("Sophia.LateDiagonal")
 class LateDiagonal(Sophia):
     """An estimate of the diagonal is first used one step later, so the first step has none."""
 
@@ -86,6 +95,7 @@ class LateDiagonal(Sophia):
         return self.lr * self.direction(t, slots["m"], h), slots
 
 
+@quirk("Sophia.OtherClip")
 class OtherClip(Sophia):
     """The step is clipped at a level other than 1, or not at all."""
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core.arrays import dtype_name
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.arrays.conversion import dtype_name
 from optlab.core.hyper import hyper
 from optlab.core.modifiers import WeightDecay
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import abs, floor, log, maximum, minimum, ratio, sqrt, where, zeros_like
 from optlab.rules.adafactor import Adafactor, Axes, BigVisionAdafactor, Factored
@@ -30,6 +31,7 @@ def rounded(x: Array, dtype: str) -> Array:
     return spacing * where((rest > 0.5) | ((rest == 0.5) & (below % 2 == 1)), below + 1, below)
 
 
+@quirk("Factored.LargestAxes")
 class LargestAxes(Factored):
     """The two longest axes are factored, not the last two."""
 
@@ -38,6 +40,7 @@ class LargestAxes(Factored):
         return [(first, second)]
 
 
+@quirk("Factored.LeadingAxes")
 class LeadingAxes(Factored):
     """The first two axes are factored if they are long enough, and only otherwise the last two."""
 
@@ -45,6 +48,7 @@ class LeadingAxes(Factored):
         return [(0, 1), *super().matrices(w)]
 
 
+@quirk("Factored.Unfactored")
 class Unfactored(Factored):
     """Nothing is factored: every entry keeps its own average."""
 
@@ -52,6 +56,7 @@ class Unfactored(Factored):
         return None
 
 
+@quirk("Factored.Unclipped")
 class Unclipped(Factored):
     """The update's root mean square is not limited."""
 
@@ -59,6 +64,7 @@ class Unclipped(Factored):
         return u
 
 
+@quirk("Factored.OffsetMemory")
 class OffsetMemory(Factored):
     """The averages' memory grows with the step number less an offset."""
 
@@ -68,6 +74,7 @@ class OffsetMemory(Factored):
         return super().beta(maximum(t - self.decay_offset, 1.0))
 
 
+@quirk("Factored.FlooredRoot")
 class FlooredRoot(Factored):
     """ε is a floor under the mean of the rows and under the root that divides the gradient."""
 
@@ -83,6 +90,7 @@ class FlooredRoot(Factored):
         return maximum(root, least)
 
 
+@quirk("Factored.CompressedAverage")
 class CompressedAverage(Factored):
     """The average of an array that is not factored is rounded to float16 between steps."""
 
@@ -95,6 +103,7 @@ class CompressedAverage(Factored):
         return u, {"v": where(v < 65520, rounded(minimum(v, 65504.0), "float16"), math.inf)}
 
 
+@quirk("Adafactor.UncappedRate")
 class UncappedRate(Adafactor):
     """The rate is used as given, not capped at 1/√t."""
 
@@ -102,6 +111,7 @@ class UncappedRate(Adafactor):
         return lr
 
 
+@quirk("Adafactor.RisingRate")
 class RisingRate(Adafactor):
     """The rate is multiplied by the step number, as a warm-up."""
 
@@ -109,6 +119,7 @@ class RisingRate(Adafactor):
         return super().relative_step(lr * t, t)
 
 
+@quirk("Adafactor.AbsoluteStep")
 class AbsoluteStep(Adafactor):
     """The step is not multiplied by the root mean square of the weights."""
 
@@ -116,6 +127,7 @@ class AbsoluteStep(Adafactor):
         return 1.0
 
 
+@quirk("Adafactor.AveragedStep")
 class AveragedStep(Adafactor):
     """The step is a running average of Adafactor's steps, with the rate inside it."""
 
@@ -133,15 +145,17 @@ class AveragedStep(Adafactor):
         return m, slots | {"m": m}
 
 
+@quirk("WeightDecay.DecayByStepSize")
 class DecayByStepSize(WeightDecay):
     """Weight decay is multiplied by the whole step size, not by the rate alone."""
 
     def finish(self, rule: Any, w: Array, g: Array, t: Array, step: Array, slots: Slots) -> Update:
-        if self.acts("decoupled", "corrected"):
+        if self.decay_mode in ("decoupled", "corrected"):
             w = w * ratio(rule.relative_step(rule.lr, t) * rule.scale(w), rule.lr, 0.0)
         return super().finish(rule, w, g, t, step, slots)
 
 
+@quirk("BigVisionAdafactor.HalfPrecisionMomentum")
 class HalfPrecisionMomentum(BigVisionAdafactor):
     """The momentum, and each update that enters it, is rounded to 16 bits."""
 

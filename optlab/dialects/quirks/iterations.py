@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from optlab.core.backend import Array, is_symbolic
-from optlab.core.bundle import repeat
+from optlab.arrays.backend import Array, is_symbolic
+from optlab.arrays.bundle import repeat
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Objective, Update
 from optlab.dialects.quirks.line_search import Point, cubic_search
 from optlab.ops import abs, dot, max, where
@@ -16,6 +17,7 @@ def _is_known(condition: Array) -> bool:
     return not is_symbolic(condition) and bool(condition)
 
 
+@quirk("LBFGS.ManyIterations")
 class ManyIterations(LBFGS):
     """A step is up to max_iter iterations, and ends early once they make little progress.
 

@@ -4,12 +4,14 @@ import math
 from typing import Any
 
 from optlab import ops
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.rules.kronecker import Kron
 
 
+@quirk("Kron.EstimatedNorm")
 class EstimatedNorm(Kron):
     """A factor's step is divided by a cheap lower bound on the spectral norm, not by the norm."""
 
@@ -24,6 +26,7 @@ class EstimatedNorm(Kron):
         return size * ops.ratio(ops.norm(a @ x), ops.norm(x), 0.0)
 
 
+@quirk("Kron.SoftCap")
 class SoftCap(Kron):
     """In the cap on the step, 1e-8 is added to its RMS, and single entries have no cap."""
 
@@ -31,6 +34,7 @@ class SoftCap(Kron):
         return u / ops.maximum(1.0, (ops.rms(u) + 1e-8) / self.max_rms)
 
 
+@quirk("Kron.WhitenGradient")
 class WhitenGradient(Kron):
     """The factors learn to whiten the gradient, not the momentum."""
 
@@ -38,6 +42,7 @@ class WhitenGradient(Kron):
         return ops.reshape(g, m_hat.shape)
 
 
+@quirk("Kron.WaitBetweenFits")
 class WaitBetweenFits(Kron):
     """The factors are updated when they have waited for 1 / update_probability steps.
 
@@ -64,6 +69,7 @@ class WaitBetweenFits(Kron):
         return self.update_probability
 
 
+@quirk("Kron.DiagonalForFewAxes")
 class DiagonalForFewAxes(Kron):
     """An array with fewer than min_ndim axes, such as a vector, gets only diagonal factors."""
 
@@ -73,6 +79,7 @@ class DiagonalForFewAxes(Kron):
         return len(shape) >= self.min_ndim and super().is_full(shape, axis)
 
 
+@quirk("Kron.DiagonalToSaveMemory")
 class DiagonalToSaveMemory(Kron):
     """The longest axis, or every axis, gets a diagonal factor."""
 
@@ -92,6 +99,7 @@ class DiagonalToSaveMemory(Kron):
         return not diagonal and super().is_full(shape, axis)
 
 
+@quirk("Kron.MergeAxes")
 class MergeAxes(Kron):
     """A range of axes, such as a convolution's positions, shares one factor."""
 

@@ -2,8 +2,9 @@
 
 from typing import Any, ClassVar
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import maximum, minimum, norm, sum, where, zeros_like
 from optlab.rules.layerwise import LAMB, LARS, Fromage, NovoGrad
@@ -15,6 +16,7 @@ def _own_decay() -> Any:
     return hyper(0.0, "Strength of the pull to zero.", at_least=0, slider=(0, 1))
 
 
+@quirk("Rule.NoTrustRatio")
 class NoTrustRatio(Rule):
     """The trust ratio is skipped, so the step is not sized to the weights."""
 
@@ -22,6 +24,7 @@ class NoTrustRatio(Rule):
         return 1.0
 
 
+@quirk("LAMB.CappedTrustRatio")
 class CappedTrustRatio(LAMB):
     """The trust ratio is at most 1, so it can only shorten a step."""
 
@@ -29,6 +32,7 @@ class CappedTrustRatio(LAMB):
         return minimum(super().trust(w_norm, u_norm), 1.0)
 
 
+@quirk("LAMB.SummedGradients")
 class SummedGradients(LAMB):
     """m is a fading sum of gradients, not their average, and so 1 / (1 − β₁) times as large."""
 
@@ -36,6 +40,7 @@ class SummedGradients(LAMB):
         return super().direction(g, t, m_hat / (1 - self.beta1), v)
 
 
+@quirk("LARS.SummedNorms")
 class SummedNorms(LARS):
     """The trust ratio divides by ‖g‖ + λ‖w‖, not by ‖g + λw‖."""
 
@@ -47,6 +52,7 @@ class SummedNorms(LARS):
         return self.trust(w_norm, bound) * (g + self.weight_decay * w)
 
 
+@quirk("NovoGrad.DecayInsideMomentum")
 class DecayInsideMomentum(NovoGrad):
     """Weight decay is added to the normalised gradient, and so builds up in the momentum."""
 
@@ -57,6 +63,7 @@ class DecayInsideMomentum(NovoGrad):
         return super().moment(w, g, m, v) + self.weight_decay * w
 
 
+@quirk("NovoGrad.AveragedGradients")
 class AveragedGradients(NovoGrad):
     """What is added to m is first multiplied by 1 − β₁, which makes m an average."""
 
@@ -64,6 +71,7 @@ class AveragedGradients(NovoGrad):
         return self.beta1 * m + (1 - self.beta1) * super().moment(w, g, 0.0, v)
 
 
+@quirk("NovoGrad.EpsilonUnderNorm")
 class EpsilonUnderNorm(NovoGrad):
     """A second ε, eps_root, is added to v under the root."""
 
@@ -73,6 +81,7 @@ class EpsilonUnderNorm(NovoGrad):
         return super().moment(w, g, m, v + self.eps_root)
 
 
+@quirk("NovoGrad.RestartFromZero")
 class RestartFromZero(NovoGrad):
     """v starts at the first gradient that is not zero, rather than at the first gradient."""
 
@@ -80,6 +89,7 @@ class RestartFromZero(NovoGrad):
         return super().update(w, g, where(v == 0, 1, t), m, v, **slots)
 
 
+@quirk("NovoGrad.LargestNorm")
 class LargestNorm(NovoGrad):
     """The gradient is divided by the root of the largest v so far, as in AMSGrad."""
 
@@ -93,6 +103,7 @@ class LargestNorm(NovoGrad):
         return self.lr * m, {"m": m, "v": v, "v_max": v_max}
 
 
+@quirk("Fromage.FlooredNorms")
 class FlooredNorms(Fromage):
     """Both norms in the trust ratio are at least min_norm."""
 
@@ -102,6 +113,7 @@ class FlooredNorms(Fromage):
         return super().trust(maximum(w_norm, self.min_norm), maximum(g_norm, self.min_norm))
 
 
+@quirk("SGDP.DecayAtFullSpeed")
 class DecayAtFullSpeed(SGDP):
     """Weight decay is divided by 1 − μ, as if it had built up in the momentum."""
 

@@ -7,9 +7,10 @@ acceptable one, then narrow the bracket. They differ in which length they try ne
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from optlab.core.backend import Array
-from optlab.core.bundle import repeat
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import repeat
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Objective
 from optlab.ops import abs, clip, dot, isfinite, max, maximum, minimum, ratio, sqrt, where
 from optlab.rules.lbfgs import LBFGS
@@ -49,6 +50,7 @@ def _narrowed(
     return _pick(worse, low, new), _pick(worse, new, _pick(turned, low, high)), worse | turned
 
 
+@quirk("LBFGS.CubicSearch")
 class CubicSearch(LBFGS):
     """The line search follows cubics through the losses and slopes at two points."""
 
@@ -112,6 +114,7 @@ def _cubic(a: Point, b: Point, left: Array, right: Array) -> Array:
     return where((square >= 0) & isfinite(lowest), lowest, (left + right) / 2)
 
 
+@quirk("LBFGS.ZoomSearch")
 class ZoomSearch(LBFGS):
     """The line search doubles the step, and then follows cubics or parabolas through the losses."""
 

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from optlab.core.backend import Array
-from optlab.core.bundle import Bundle
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import Bundle
 from optlab.core.modifiers import ClipNorm, SlowWeights
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import where
 
 
+@quirk("ClipNorm.ClipEachArray")
 class ClipEachArray(ClipNorm):
     """Each array's gradient is clipped by its own norm, not by the norm of all of them."""
 
@@ -17,6 +19,7 @@ class ClipEachArray(ClipNorm):
         return Bundle(clip(w, part, objective) for part in g.parts)
 
 
+@quirk("SlowWeights.LateSlowWeights")
 class LateSlowWeights(SlowWeights):
     """Lookahead's slow weights are first copied at step k, so nothing changes until step 2k."""
 

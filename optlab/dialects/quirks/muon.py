@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from optlab import ops
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper, opaque
-from optlab.core.quirks import compose
+from optlab.core.quirks import compose, quirk
 from optlab.core.rule import Rule, Update
 from optlab.dialects.quirks import adam
 from optlab.rules.adam_ahead import look_ahead
@@ -45,6 +45,7 @@ def coefficient_settings(table: Table) -> dict[str, Any]:
     return dict(zip(("ns_a", "ns_b", "ns_c"), table[0], strict=True))
 
 
+@quirk("Muon.CoefficientTable")
 class CoefficientTable(Muon):
     """Each Newton-Schulz iteration has coefficients of its own."""
 
@@ -54,6 +55,7 @@ class CoefficientTable(Muon):
         return self.ns_table[min(i, len(self.ns_table) - 1)]
 
 
+@quirk("Muon.SummedMomentum")
 class SummedMomentum(Muon):
     """The momentum is a sum, μM + G, not an average. This shows only beside ε."""
 
@@ -61,6 +63,7 @@ class SummedMomentum(Muon):
         return super().average(g / (1 - self.momentum), t, m)
 
 
+@quirk("Muon.CorrectedMomentum")
 class CorrectedMomentum(Muon):
     """The momentum is corrected for starting at zero, as NAdam's is, so G counts for more in X."""
 
@@ -71,6 +74,7 @@ class CorrectedMomentum(Muon):
         return m / (1 - mu**t), m
 
 
+@quirk("Muon.EpsilonAddedToNorm")
 class EpsilonAddedToNorm(Muon):
     """Before Newton-Schulz, ε is added to the matrix's norm, not taken as its least value."""
 
@@ -80,6 +84,7 @@ class EpsilonAddedToNorm(Muon):
         return ops.ratio(x, self.length(x) + self.norm_eps, 0.0)
 
 
+@quirk("Muon.EpsilonScaledByShape")
 class EpsilonScaledByShape(Muon):
     """Before Newton-Schulz, ε √(columns / rows) is added to the matrix's norm."""
 
@@ -93,6 +98,7 @@ class EpsilonScaledByShape(Muon):
         return x
 
 
+@quirk("Muon.SafetyFactor")
 class SafetyFactor(Muon):
     """Before Newton-Schulz, the matrix's norm is multiplied by a safety factor."""
 
@@ -102,6 +108,7 @@ class SafetyFactor(Muon):
         return self.safety_factor * super().length(x)
 
 
+@quirk("Muon.SpectralNorm")
 class SpectralNorm(Muon):
     """Before Newton-Schulz, the matrix is divided by its largest singular value."""
 
@@ -109,6 +116,7 @@ class SpectralNorm(Muon):
         return ops.sqrt(ops.eigh(x @ ops.transpose(x))[0][-1])
 
 
+@quirk("Muon.SchattenNorm")
 class SchattenNorm(Muon):
     """Before Newton-Schulz, the matrix is divided by the 4-norm of its singular values."""
 
@@ -116,6 +124,7 @@ class SchattenNorm(Muon):
         return x / ops.sqrt(ops.maximum(ops.norm(x @ ops.transpose(x)), 1e-8))
 
 
+@quirk("Muon.RowRescaling")
 class RowRescaling(Muon):
     """Before Newton-Schulz, each row is divided by the root of its row's sum in |X Xᵀ|."""
 
@@ -123,6 +132,7 @@ class RowRescaling(Muon):
         return x / ops.sqrt(ops.maximum(ops.sum(ops.abs(x @ ops.transpose(x)), -1), 1e-8))
 
 
+@quirk("Muon.DualNormScale")
 class DualNormScale(Muon):
     """The orthogonal step is multiplied by its inner product with the momentum."""
 
@@ -131,6 +141,7 @@ class DualNormScale(Muon):
         return ops.dot(x, o) * o
 
 
+@quirk("Muon.TransposedScale")
 class TransposedScale(Muon):
     """A matrix's step is scaled by √max(1, columns / rows), not √max(1, rows / columns)."""
 
@@ -138,6 +149,7 @@ class TransposedScale(Muon):
         return super().scale(columns, rows)
 
 
+@quirk("Muon.AspectScale")
 class AspectScale(Muon):
     """A matrix's step is scaled by √(rows / columns), even where that is below 1."""
 
@@ -145,6 +157,7 @@ class AspectScale(Muon):
         return math.sqrt(rows / columns)
 
 
+@quirk("Muon.FanInScale")
 class FanInScale(Muon):
     """A matrix's step is scaled by 1 / √columns."""
 
@@ -152,6 +165,7 @@ class FanInScale(Muon):
         return 1 / math.sqrt(columns)
 
 
+@quirk("Muon.NoScale")
 class NoScale(Muon):
     """A matrix's step is not scaled for its shape."""
 
@@ -159,6 +173,7 @@ class NoScale(Muon):
         return 1.0
 
 
+@quirk("Muon.SliceKernels")
 class SliceKernels(Muon):
     """A convolution's kernel is orthogonalized one position at a time, not as one wide matrix."""
 
@@ -170,6 +185,7 @@ class SliceKernels(Muon):
         return w.shape[0], w.shape[1]
 
 
+@quirk("Muon.DivideByPositions")
 class DivideByPositions(Muon):
     """A convolution's step is divided by the root of the number of positions in its kernel."""
 
@@ -180,6 +196,7 @@ class DivideByPositions(Muon):
         return step / math.sqrt(math.prod(self.outputs_first(w).shape[2:])), slots
 
 
+@quirk("Muon.OnlyTwoAxes")
 class OnlyTwoAxes(Muon):
     """An array with more than two axes gets Adam, and is not flattened to a matrix."""
 
@@ -187,6 +204,7 @@ class OnlyTwoAxes(Muon):
         return w.ndim == 2 and super().is_matrix(w)
 
 
+@quirk("Muon.AdamForThinMatrices")
 class AdamForThinMatrices(Muon):
     """A matrix gets Adam if a side is below 4, or is over 128 times the other.
 
@@ -205,6 +223,7 @@ def _altered(rule: Rule, quirk: type[Rule], **settings: Any) -> Rule:
     return compose(type(rule), [quirk])(**rule.settings, **settings)
 
 
+@quirk("Muon.NesterovFallback")
 class NesterovFallback(Muon):
     """Where Adam is used, it steps with the value that m is about to take, divided by 1 − β₁ᵗ."""
 
@@ -212,6 +231,7 @@ class NesterovFallback(Muon):
         return _altered(super().adam(), adam.Nesterov)
 
 
+@quirk("Muon.DozatFallback")
 class DozatFallback(Muon):
     """Where Adam is used, it looks ahead as NAdam does."""
 
@@ -219,6 +239,7 @@ class DozatFallback(Muon):
         return _altered(super().adam(), adam.DozatNesterov)
 
 
+@quirk("Muon.FallbackEpsilonBeforeCorrection")
 class FallbackEpsilonBeforeCorrection(Muon):
     """Where Adam is used, ε is added to √v, not √v̂."""
 
@@ -226,6 +247,7 @@ class FallbackEpsilonBeforeCorrection(Muon):
         return _altered(super().adam(), adam.EpsilonBeforeCorrection)
 
 
+@quirk("Muon.FallbackEpsilonUnderRoot")
 class FallbackEpsilonUnderRoot(Muon):
     """Where Adam is used, a second ε is added to v̂ under the root."""
 
@@ -235,6 +257,7 @@ class FallbackEpsilonUnderRoot(Muon):
         return _altered(super().adam(), adam.EpsilonUnderRoot, eps_root=self.eps_root)
 
 
+@quirk("Muon.FallbackRate")
 class FallbackRate(Muon):
     """Where Adam is used, it has a rate of its own, which does not follow lr."""
 
@@ -244,6 +267,7 @@ class FallbackRate(Muon):
         return super().adam().replace(lr=self.adam_lr)
 
 
+@quirk("Muon.FallbackDecay")
 class FallbackDecay(Muon):
     """Where Adam is used, the weight decay is adam_weight_decay, not weight_decay."""
 
@@ -261,6 +285,7 @@ class FallbackDecay(Muon):
         return float(self.is_matrix(w))
 
 
+@quirk("AdaMuon.UnsignedMomentum")
 class UnsignedMomentum(AdaMuon):
     """The momentum itself is orthogonalized, not its signs."""
 
@@ -268,6 +293,7 @@ class UnsignedMomentum(AdaMuon):
         return x
 
 
+@quirk("AdaMuon.CorrectedInsteadOfNormalized")
 class CorrectedInsteadOfNormalized(AdaMuon):
     """V is corrected for starting at zero, and the step is scaled by its shape, not by its RMS."""
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.modifiers import WeightDecay
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 
 
+@quirk("WeightDecay.FallingDecay")
 class FallingDecay(WeightDecay):
     """The decay is divided by 1 + (t − 1) · lr_decay, as the rate is."""
 

@@ -5,8 +5,8 @@ Each has a name, so that it can be saved and printed, but `list_schedules` leave
 
 from typing import Any
 
-from optlab.core import ops
-from optlab.core.backend import Array, is_symbolic
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, is_symbolic
 from optlab.core.hyper import hyper, opaque
 from optlab.core.schedules import Memory, Schedule, Table, Wrapper, read
 from optlab.rules.schedules.base import SHAPES, either, register

@@ -6,14 +6,16 @@ subclass that reshapes the gradient before adding it to m.
 
 from typing import Any
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.modifiers import Maximize
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import where, zeros_like
 from optlab.rules.sgd import ASGD, Momentum
 
 
+@quirk("Momentum.Dampened")
 class Dampened(Momentum):
     """Only the share 1 − dampening of each gradient is added to the momentum."""
 
@@ -29,6 +31,7 @@ class Dampened(Momentum):
         return step, slots | {"m": slots["m"] - excess}
 
 
+@quirk("Momentum.RateInsideMomentum")
 class RateInsideMomentum(Momentum):
     """The momentum sums ηg, not g, so a change of rate takes effect only gradually."""
 
@@ -40,6 +43,7 @@ class RateInsideMomentum(Momentum):
         return step, slots | {"m": kept + self.lr * slots["m"]}
 
 
+@quirk("ASGD.BuiltInDecay")
 class BuiltInDecay(ASGD):
     """λ also decays the weights, on top of any weight decay."""
 
@@ -47,6 +51,7 @@ class BuiltInDecay(ASGD):
         return super().descend(w, g + self.lambd * w, t, average, eta)
 
 
+@quirk("ASGD.LateRate")
 class LateRate(ASGD):
     """Each step's rate is worked out during the step before, so a schedule acts one step late."""
 
@@ -58,11 +63,11 @@ class LateRate(ASGD):
         return step, slots | {"eta": self.eta(t + 1)}
 
 
+@quirk("Maximize.ReversedStep")
 class ReversedStep(Maximize):
     """Climbing reverses the finished step, not the gradient, so weight decay grows the weights."""
 
-    def redefine(self, w: Array, loss: Array, g: Array) -> tuple[Array, Array]:
-        return loss, g
+    acts_on = "step"
 
     def finish(self, rule: Any, w: Array, g: Array, t: Array, step: Array, slots: Slots) -> Update:
         return -step, slots

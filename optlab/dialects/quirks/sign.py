@@ -4,7 +4,8 @@ import math
 import numbers
 from typing import Any
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import where, zeros_like
 from optlab.rules.sign import Rprop
@@ -15,6 +16,7 @@ def is_within(lr: Any, low: float = 0.0, high: float = math.inf) -> bool:
     return isinstance(lr, numbers.Real) and low < float(lr) < high
 
 
+@quirk("Rprop.NeverPauses")
 class NeverPauses(Rprop):
     """The rate only starts the step sizes, so the weights move even when it is 0."""
 
@@ -22,6 +24,7 @@ class NeverPauses(Rprop):
         return True
 
 
+@quirk("Rprop.LateLimits")
 class LateLimits(Rprop):
     """A step size is brought within its limits only when it grows or shrinks, not at the start."""
 
@@ -29,6 +32,7 @@ class LateLimits(Rprop):
         return where(agreement == 0, delta, super().resize(delta, agreement))
 
 
+@quirk("Rprop.LateMove")
 class LateMove(Rprop):
     """Each move is made one step late, or not at all if the sign has flipped by then."""
 

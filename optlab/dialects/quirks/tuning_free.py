@@ -3,14 +3,16 @@
 import sys
 from typing import Any, ClassVar
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
+from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import dot, max, maximum, minimum, ratio, sqrt, where
 from optlab.rules.schedule_free import ScheduleFreeAdamW, ScheduleFreeSGD
 from optlab.rules.tuning_free import PolyakSGD, Prodigy
 
 
+@quirk("PolyakSGD.ScaledGradient")
 class ScaledGradient(PolyakSGD):
     """The gradient is scaled before the rate is worked out, so a smaller scale steps further."""
 
@@ -20,6 +22,7 @@ class ScaledGradient(PolyakSGD):
         return super().update(w, self.scaling * g, t, loss)
 
 
+@quirk("PolyakSGD.NegativeGap")
 class NegativeGap(PolyakSGD):
     """A loss below f* gives a negative rate, which steps uphill."""
 
@@ -27,6 +30,7 @@ class NegativeGap(PolyakSGD):
         return loss - self.f_min
 
 
+@quirk("PolyakSGD.RestsOnTinyGradient")
 class RestsOnTinyGradient(PolyakSGD):
     """There is no step once ‖g‖² + ε is down to 2.2e-16."""
 
@@ -35,6 +39,7 @@ class RestsOnTinyGradient(PolyakSGD):
         return where(dot(g, g) + self.eps <= sys.float_info.epsilon, 0.0, step), slots
 
 
+@quirk("Prodigy.CorrectedRate")
 class CorrectedRate(Prodigy):
     """The rate is multiplied by Adam's two corrections for starting at zero."""
 
@@ -47,6 +52,7 @@ class CorrectedRate(Prodigy):
         return super(CorrectedRate, corrected).update(w, g, t, **slots)
 
 
+@quirk("Prodigy.DecayByEstimate")
 class DecayByEstimate(Prodigy):
     """Weight decay is decoupled, and multiplied by the estimate d as well as by the rate."""
 
@@ -58,6 +64,7 @@ class DecayByEstimate(Prodigy):
         return step + self.lr * d * self.weight_decay * w, slots
 
 
+@quirk("Prodigy.NewEstimateInEpsilon")
 class NewEstimateInEpsilon(Prodigy):
     """ε is multiplied by the new estimate d, not by the one that the rest of the step uses."""
 
@@ -67,6 +74,7 @@ class NewEstimateInEpsilon(Prodigy):
         return step * ratio(root + d * self.eps, root + slots["d"] * self.eps, 1.0), slots
 
 
+@quirk("Prodigy.SafeguardedWarmup")
 class SafeguardedWarmup(Prodigy):
     """The sum s leaves out the rate, which holds the estimate d back during a warm-up."""
 
@@ -74,6 +82,7 @@ class SafeguardedWarmup(Prodigy):
         return 1.0
 
 
+@quirk("ScheduleFreeSGD.PeakRateShare")
 class PeakRateShare(ScheduleFreeSGD):
     """Each z counts in the average by the largest rate so far, the next step's included."""
 
@@ -91,6 +100,7 @@ class PeakRateShare(ScheduleFreeSGD):
         return super().share(self.next_lr)
 
 
+@quirk("ScheduleFreeSGD.OtherSharePower")
 class OtherSharePower(ScheduleFreeSGD):
     """Each z counts in the average by a power of its rate other than 2; at 0, all count alike."""
 
@@ -100,6 +110,7 @@ class OtherSharePower(ScheduleFreeSGD):
         return lr**self.share_power
 
 
+@quirk("ScheduleFreeAdamW.DecaySparesZ")
 class DecaySparesZ(ScheduleFreeAdamW):
     """Weight decay shrinks w before the step, and never reaches z."""
 
@@ -110,6 +121,7 @@ class DecaySparesZ(ScheduleFreeAdamW):
         return pull + step, slots
 
 
+@quirk("ScheduleFreeAdamW.BuiltInWarmup")
 class BuiltInWarmup(ScheduleFreeAdamW):
     """The gradient's share of the step grows in a line over the first steps."""
 

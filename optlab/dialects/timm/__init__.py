@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from optlab.core.errors import nearest
 from optlab.core.registry import RULES
 from optlab.dialects.library import Entry, Library, Recipe, warn_ignored
 from optlab.dialects.quirks.modifiers import LateSlowWeights
 from optlab.dialects.torch import EXECUTION_FLAGS
+from optlab.errors import nearest
 
 
 class Timm(Library):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from optlab.core.errors import nearest
 from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
 from optlab.dialects.quirks.adam_descendants import (
     AdamForVectors,
@@ -13,6 +12,7 @@ from optlab.dialects.quirks.adam_descendants import (
     SignAfterCaution,
 )
 from optlab.dialects.timm import timm
+from optlab.errors import nearest
 from optlab.rules.adan import Adan
 from optlab.rules.adopt import ADOPT, LaProp
 from optlab.rules.mars import MARS, MARSLion

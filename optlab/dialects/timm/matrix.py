@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from optlab.core.backend import Array
+from optlab.arrays.backend import Array
+from optlab.core.quirks import quirk
 from optlab.core.schedules import as_schedule, peak
 from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
 from optlab.dialects.quirks import kron as kron_quirks
@@ -113,6 +114,7 @@ def muon(
     return made
 
 
+@quirk("Muon.AdamForAll")
 class AdamForAll(Muon):
     """A group marked `use_fallback` gets Adam, whatever its shapes."""
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from optlab.core import ops
-from optlab.core.backend import Array
+from optlab.arrays import ops
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.schedules import Schedule, listed
 

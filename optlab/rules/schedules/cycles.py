@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from optlab.core import ops
-from optlab.core.backend import Array
+from optlab.arrays import ops
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper, opaque
 from optlab.core.schedules import Memory, Warmup, Wrapper, peak, read
 from optlab.rules.schedules.base import SHAPES, marks, register

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from optlab.core import ops
-from optlab.core.backend import Array
+from optlab.arrays import ops
+from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.schedules import Memory, Wrapper
 from optlab.rules.schedules.base import register

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from optlab.core.errors import nearest
 from optlab.core.hyper import Hyper, hyper
+from optlab.errors import nearest
 
 _SCALES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "linear": (np.positive, np.positive),

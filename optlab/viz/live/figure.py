@@ -7,9 +7,9 @@ from typing import Any
 import anywidget
 import traitlets
 
-from optlab.core.errors import nearest
+from optlab.errors import nearest
 from optlab.viz import page
-from optlab.viz.explorer import Checked
+from optlab.viz.explorer.figure import Checked
 from optlab.viz.live.controls import Control, controls_of
 from optlab.viz.live.scenes import Scenes, specification
 

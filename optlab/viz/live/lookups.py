@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays.backend import Array
 from optlab.codegen.trace import Node, Traced, Untranslatable
 from optlab.codegen.vectors import Vector, quote
-from optlab.core.backend import Array
 from optlab.viz.live.parts import numbers
 
 

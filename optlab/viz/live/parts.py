@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.conversion import to_numpy
 from optlab.codegen import javascript
 from optlab.codegen.trace import Traced
 from optlab.codegen.vectors import Vector, on_grid
-from optlab.core.arrays import to_numpy
-from optlab.core.backend import Array, backend_of
 from optlab.problems.catalog import ProblemLike, problem
 from optlab.problems.landscapes import Landscape
 from optlab.viz.terrain import heights

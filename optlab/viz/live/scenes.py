@@ -14,7 +14,7 @@ import numpy as np
 from optlab.codegen import javascript
 from optlab.codegen.trace import Node, Traced, Untranslatable, argument
 from optlab.codegen.vectors import QUOTE, Vector, depends_on_input, tracing
-from optlab.lab.run import Run
+from optlab.lab.run.run import Run
 from optlab.problems.landscapes import Custom, Landscape
 from optlab.viz.live import parts
 from optlab.viz.live.controls import Control

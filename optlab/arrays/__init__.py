@@ -1,0 +1,1 @@
+"""One way to write array code for numpy, torch and JAX, and for trees of their arrays."""

@@ -1,0 +1,91 @@
+"""Copies and conversions, which each framework spells differently."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from optlab.arrays.backend import Array, backend_of
+
+
+def dtype_name(x: Array) -> str:
+    """The dtype as numpy spells it."""
+    return _name(x.dtype)
+
+
+@functools.cache
+def _name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def cast(x: Array, dtype: str) -> Array:
+    if backend_of(x) == "torch":
+        return x.to(getattr(sys.modules["torch"], dtype))
+    return x.astype(dtype)
+
+
+def like(value: Any, model: Array, copy: bool = False) -> Array:
+    """`value`, a number or an array, with the backend, dtype and device of `model`."""
+    match backend_of(model):
+        case "numpy":
+            if not copy and type(value) is np.ndarray and value.dtype is model.dtype:
+                return value
+            if backend_of(value) == "proxy":  # Plain weights, stepped by a live figure's slider.
+                return value
+            return np.array(value, dtype=model.dtype, copy=copy or None)
+        case "torch":
+            torch = sys.modules["torch"]
+            value = torch.as_tensor(value, dtype=model.dtype, device=model.device)
+            return value.clone() if copy else value
+        case "jax":
+            jnp = sys.modules["jax"].numpy
+            return jnp.asarray(value, dtype=model.dtype, copy=copy or None)
+        case "proxy":
+            return model.adopt(value)
+    return value
+
+
+def scalar(value: float, beside: Array) -> Any:
+    """A counter or statistic to keep beside `beside`.
+
+    JAX needs an array, so that the state has one type on every turn of a `scan`. Elsewhere a
+    Python number is faster, is never rounded to the parameters' precision, and counts without end.
+    """
+    if backend_of(beside) == "jax":
+        return sys.modules["jax"].numpy.asarray(value, dtype=type(value))
+    return value
+
+
+def to_numpy(x: Any) -> np.ndarray:
+    """A copy that shares no memory with x."""
+    if backend_of(x) == "torch" and dtype_name(x) == "bfloat16":
+        import ml_dtypes  # numpy has no such dtype of its own.
+
+        return to_numpy(x.float()).astype(ml_dtypes.bfloat16)
+    return np.array(x.detach().cpu().numpy() if backend_of(x) == "torch" else x)
+
+
+def may_alias(x: Array, *others: Array) -> bool:
+    """Whether an in-place change to one of `others` could show in x."""
+    match backend_of(x):
+        case "numpy":
+            for other in others:
+                owners = x.base is None and getattr(other, "base", None) is None
+                if x is other if owners else np.may_share_memory(x, other):
+                    return True
+        case "torch":
+            return _storage(x) in map(_storage, others)
+    return False
+
+
+def _storage(x: Array) -> int:
+    # A sharded tensor has no memory of its own.
+    local: Any = getattr(x, "_local_tensor", x)
+    # Nor has autograd's stand-in for a gradient of zeros.
+    if local._is_zerotensor():
+        return id(local)
+    try:
+        return local.untyped_storage().data_ptr()
+    except NotImplementedError:  # Nor has a tensor under torch.func.
+        return id(local)

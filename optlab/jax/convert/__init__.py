@@ -1,0 +1,1 @@
+"""Carry a run out of optax, and back into it."""

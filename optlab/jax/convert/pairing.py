@@ -1,0 +1,242 @@
+"""Which array of an optax state is which of our slots, and what has no counterpart."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from optlab.arrays import tree
+from optlab.core import precision
+from optlab.core.optimizer import Optimizer
+from optlab.core.plan import Plan
+from optlab.core.state import Leaves, State
+from optlab.dialects import dialect
+from optlab.dialects.catalog import create
+from optlab.exchange import maths
+from optlab.jax.convert import names as spelling
+from optlab.jax.convert.names import CLOCKS, SLOTS, WRAPPERS
+
+# optax does these in stages of a chain that keep no state, so only a trial can tell their values.
+_STAGES = ("clip_norm", "clip_value", "maximize", "weight_decay")
+_STATELESS = (*_STAGES, "decay_mode", "peak_lr")
+_TRY = "If your transformation does match, pass it as tx=, and it will be tried. "
+
+
+def mapped(visit: Callable[[Any], Any], node: Any) -> Any:
+    """An optax state, with `visit` applied to each of its named tuples, innermost first."""
+    inner = functools.partial(mapped, visit)
+    if hasattr(node, "_fields"):
+        return visit(node if type(node).__name__ in SLOTS else type(node)(*map(inner, node)))
+    if isinstance(node, tuple | list):
+        return type(node)(map(inner, node))
+    return {k: inner(x) for k, x in node.items()} if isinstance(node, dict) else node
+
+
+def nodes_of(optax_state: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(lambda node: found.append(node) or node, optax_state)  # type: ignore[func-returns-value]
+    return found
+
+
+def counts_leaves(node: Any) -> bool:
+    return type(node).__name__ in SLOTS and "count" in node._fields
+
+
+def _transformation(name: str, given: dict[str, Any]) -> Any:
+    function = getattr(optax, name)
+    # An older optax lacks some arguments, which does not matter while they are off.
+    known = inspect.signature(function).parameters
+    return function(**{k: x for k, x in given.items() if k in known or x})
+
+
+class Pairing:
+    """An optimizer at some step, beside optax's function for the same rule.
+
+    `strict` is for making that function's state, where nothing else can be in the chain.
+    """
+
+    def __init__(
+        self, opt: Optimizer, state: State, weights: Leaves, tx: Any, strict: bool
+    ) -> None:
+        self.opt, self.leaves, self.weights = opt, state["leaves"], weights
+        self.plans = opt.plans(weights, state)
+        self.differences = maths.row_wise(opt, "optax")
+        self._calls: dict[int, tuple[str, dict[str, Any]]] = {}
+        self._twins: dict[int, Plan] = {}
+        self._nodes: dict[int, list[Any]] = {}
+        self._kinds: dict[int, set[str]] = {}
+        alone, is_inherent = strict and tx is None, False
+        for key, plan in {id(plan): plan for plan in self.plans.values()}.items():
+            name, given = spelling.alias(opt, plan), spelling.arguments(opt, plan, tx is not None)
+            self._calls[key] = name, given
+            self._twins[key] = twin = create(name, like="optax", **given).plan()
+            self.differences += maths.differences(plan, twin, "optax", () if alone else _STATELESS)
+            nearest = create(name, like="optax", **spelling.arguments(opt, plan, True)).plan()
+            is_inherent |= bool(maths.differences(plan, nearest, "optax", _STATELESS))
+            sample = jax.eval_shape(_transformation(name, given).init, np.zeros(1, np.float32))
+            self._nodes[key] = nodes_of(sample)
+            self._kinds[key] = {type(node).__name__ for node in self._nodes[key]} & SLOTS.keys()
+        calls = list(self._calls.values())
+        if not calls:
+            raise ValueError("Every parameter is frozen, so there is no state to convert.")
+        if alone and (len(self.plans) < len(weights) or any(call != calls[0] for call in calls)):
+            self.differences.append("Here groups have settings of their own, and in optax none.")
+        self.differences += [
+            f"{key} follows a schedule here, and optax's function takes a number."
+            for key in maths.scheduled(opt)
+            if alone and key != "lr"
+        ]
+        if any(np.iscomplexobj(weights[name]) for name in self.plans) and calls[0][0] != "sgd":
+            raise ValueError(
+                "optax takes the modulus of a complex gradient, where optlab treats its two parts "
+                "apart, so their states differ. Store complex parameters as pairs of reals."
+            )
+
+        self.mend = ""
+        if is_inherent and opt.like != "optax":
+            self.mend = "For optax's own maths, create the optimizer with like='optax'. "
+        elif self.differences and tx is None and not is_inherent:
+            self.mend = _TRY
+
+    def usual(self) -> Any:
+        """optax's function, for the sake of its state's layout."""
+        name, given = next(iter(self._calls.values()))
+        if "lr" in maths.scheduled(self.opt):
+            given = given | {"learning_rate": optax.constant_schedule(0.0)}
+        return _transformation(name, given)
+
+    def places(self, nodes: list[Any]) -> Iterator[tuple[Any, str, str, Any]]:
+        """Each array that the rule has in optax, after its node, its field and its parameter."""
+        for node in nodes:
+            for field in SLOTS.get(kind := type(node).__name__, ()):
+                for name, x in tree.flatten(getattr(node, field)).items():
+                    if name in self.plans and kind in self._kinds[id(self.plans[name])]:
+                        yield node, field, name, x
+
+    def match(self, nodes: list[Any]) -> list[str]:
+        """Refuse the state of another rule or tree. Returns what else only one side keeps."""
+        held: dict[str, list[str]] = {name: [] for name in self.plans}
+        found = []
+        for node in nodes:
+            kind = type(node).__name__
+            if kind in SLOTS:
+                leaves = tree.flatten(getattr(node, next(iter(SLOTS[kind]))))
+                for name in (name for name, x in leaves.items() if x is not None):
+                    if name not in self.weights:
+                        raise ValueError(
+                            f"The optax state has arrays for {tree.path(name)!r}, which is not in "
+                            "params. Pass the tree that it was made for; optlab.rearrange renames."
+                        )
+                    held.setdefault(name, []).append(kind)
+            elif node._fields and kind not in (*CLOCKS, *WRAPPERS):
+                found.append(f"optax keeps a {kind}, which is not converted.")
+        for name, plan in self.plans.items():
+            needed = self._kinds[id(plan)]
+            if any(held[name].count(kind) != 1 for kind in needed):
+                raise ValueError(
+                    f"For {tree.path(name)!r}, optax holds {', '.join(held[name]) or 'no state'}, "
+                    f"but {self.opt.label} needs one {' and one '.join(sorted(needed))}, as in "
+                    f"optax.{self._calls[id(plan)][0]}. Give both the same rule and switches."
+                )
+            found += [
+                f"optax keeps a {k}, which is not converted." for k in held[name] if k not in needed
+            ]
+            carried = {self._named(k, field, name) for k in needed for field in SLOTS[k]}
+            lost = self.leaves[name].keys() - carried - {"t", "product", precision.REMAINDER}
+            lost -= {"m"} if maths.values(plan).get("momentum") == 0 else set()
+            found += [f"optax has no place for the slot {slot!r}." for slot in sorted(lost)]
+        return found
+
+    def stages(self, nodes: list[Any]) -> list[str]:
+        """Differences that only the length of a chain shows, since many stages keep no state."""
+        if self.opt.groups:
+            return []
+        kinds = [type(node).__name__ for node in nodes]
+        plan, empty = next(iter(self.plans.values())), sum(not node._fields for node in nodes)
+        name = self._calls[id(plan)][0]
+        on = {key for key in _STAGES if maths.values(plan).get(key)}
+        fewest = (
+            len(on - {"maximize"}) + 1 + (name == "lamb")
+        )  # The rate has one, and a trust ratio.
+        usual, twin = self._nodes[id(plan)], maths.values(self._twins[id(plan)])
+        most = sum(not node._fields for node in usual) + sum(not twin.get(key) for key in on)
+        if any(kind in WRAPPERS for kind in kinds):
+            fault = "treats some parameters apart, and here there are no groups"
+        elif empty > most:
+            fault = f"has a stage that {self.opt.label} lacks, such as clipping or weight decay"
+        elif empty + sum(kind in CLOCKS for kind in kinds) < fewest:
+            fault = f"lacks a stage that {self.opt.label} has, such as clipping or weight decay"
+        else:
+            return []
+        self.mend = self.mend or _TRY
+        return [f"optax's chain {fault}."]
+
+    def defaults(self, nodes: list[Any]) -> list[str]:
+        """Defaults here that are not optax's, which would change the run unseen."""
+        opt = self.opt
+        if opt.like == "optax":
+            return []
+        name, given = spelling.alias(opt, opt.plan()), spelling.arguments(opt, opt.plan(), True)
+        usual = Optimizer(opt.name, opt.base, {})
+        ours = spelling.arguments(usual, usual.plan(), True)
+        theirs = dialect("optax").optimizers[name].parameters
+        shown = {key for node in nodes for key in getattr(node, "hyperparams", {})}
+        found = [
+            f"{key} is {x!r} by default here, and {theirs[key].default!r} in optax.{name}, whose "
+            "state does not show it."
+            for key, x in given.items()
+            if isinstance(x, float) and isinstance(theirs[key].default, float)
+            if key not in shown and x == ours.get(key) != theirs[key].default
+        ]
+        self.mend = self.mend or _TRY * bool(found)
+        return found
+
+    def injected(self, nodes: list[Any]) -> list[str]:
+        """Differences from the values that `optax.inject_hyperparams` has put in the state."""
+        calls, varying = list(self._calls.values()), maths.scheduled(self.opt)
+        return [
+            f"{key} is {calls[0][1][key]!r} here, and {float(x):.7g} in optax."
+            for node in nodes
+            if len(calls) == 1 and not varying and type(node).__name__ in CLOCKS
+            for key, x in getattr(node, "hyperparams", {}).items()
+            if isinstance(calls[0][1].get(key), float)
+            and not np.isclose(float(x), calls[0][1][key], rtol=1e-6, atol=0)
+        ]
+
+    def _named(self, kind: str, field: str, name: str) -> str:
+        is_adamax = self._calls[id(self.plans[name])][0].startswith("adamax")
+        return "u" if is_adamax and field == "nu" else SLOTS[kind][field]
+
+    def slot(self, node: Any, field: str, name: str, x: Any) -> str | None:
+        """Our slot for optax's array x, once their shapes agree; None if x is not in use."""
+        slots, w = self.leaves[name], self.weights[name]
+        slot, shape = self._named(type(node).__name__, field, name), w.shape
+        if slot not in slots:
+            return None
+        if slot in ("row", "column"):
+            # optax's v_row is the mean along the longest axis, whichever that is, and drops it.
+            axis = np.argsort(w.shape)[-1 if slot == "row" else -2]
+            kept = (*shape[:axis], 1, *shape[axis + 1 :])
+            shape = (*shape[:axis], *shape[axis + 1 :])
+            slot = next((k for k in (slot, "row", "column") if slots[k].shape == kept), "")
+        if not slot or tuple(np.shape(x)) != shape:
+            hint = "Pass the parameters that it was made for."
+            if type(node).__name__ == "FactoredState":
+                hint = "Factor both alike: use like='optax', with the same min_dim_size_to_factor."
+            raise ValueError(
+                f"optax's {field} of {tree.path(name)!r} has shape {tuple(np.shape(x))}, but "
+                f"{self.opt.label} needs {shape if slot else 'other axes'}. {hint}"
+            )
+        return slot
+
+    def factor(self, name: str, slot: str) -> float:
+        """optax's array over ours. Its RMSprop keeps the momentum of the update, sign included."""
+        if slot != "m":
+            return 1.0
+        plan = self.plans[name]
+        sign = -1.0 if self._calls[id(plan)][0] == "rmsprop" else 1.0
+        return sign * maths.momentum_ratio(plan, self._twins[id(plan)])

@@ -1,0 +1,1 @@
+"""`optlab.check`: one battery of tests for any rule."""

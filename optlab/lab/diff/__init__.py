@@ -1,0 +1,1 @@
+"""`optlab.diff`: where two optimizers part, and why."""

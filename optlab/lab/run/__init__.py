@@ -1,0 +1,1 @@
+"""`optlab.run`: one optimizer on one problem."""

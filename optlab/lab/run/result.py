@@ -1,0 +1,80 @@
+"""What `optlab.run` returns."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from optlab.arrays.backend import Array
+from optlab.core.optimizer import Optimizer
+from optlab.core.state import State
+from optlab.problems.base import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Run:
+    """The record of a run, in numpy float64.
+
+    `path` and `loss` have steps + 1 rows, the start first, and `lr` has the rate of each step. From
+    the step `diverged_at` on they hold NaN. `params` and `state` are the last sound ones.
+    """
+
+    optimizer: Optimizer
+    problem: Problem
+    path: np.ndarray
+    loss: np.ndarray
+    lr: np.ndarray
+    diverged_at: int | None
+    params: Array
+    state: State
+
+    @property
+    def diverged(self) -> bool:
+        return self.diverged_at is not None
+
+    @property
+    def label(self) -> str:
+        """The optimizer's name, for a legend."""
+        return getattr(self.optimizer, "label", type(self.optimizer).__name__)
+
+    def plot(self, ax: "Axes | None" = None, kind: str | None = None) -> "Axes":
+        """Draw the run: `optlab.plot` for this run alone."""
+        from optlab.viz.plots import plot
+
+        return plot(self, ax=ax, kind=kind)
+
+    def __repr__(self) -> str:
+        head = f"{self.label} on {self.problem.title}"
+        if self.diverged:
+            return f"{head}: diverged at step {self.diverged_at}"
+        end = self.path[-1]
+        place = f" at ({end[0]:.4g}, {end[1]:.4g})" if end.ndim == 1 else ""
+        return f"{head}: loss {self.loss[-1]:.4g}{place} after {len(self.lr)} steps"
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class ModelRun(Run):
+    """The record of training a model. `path` is None, and `optimizer` may be a learner.
+
+    `loss[t]` is the loss on batch t after t steps. `validation` has an array for "step", "loss" and
+    each other metric, and `summaries` has one row a step of what a learner reports. An
+    `interrupted` run is the record of the steps that were taken.
+    """
+
+    optimizer: Any
+    problem: Any
+    path: Any
+    validation: dict[str, np.ndarray]
+    summaries: dict[str, np.ndarray]
+    interrupted: bool
+
+    def __repr__(self) -> str:
+        if self.diverged:
+            return super().__repr__()
+        last = {k: x[-1] for k, x in self.validation.items() if k != "step"}
+        held = "".join(f", validation {name} {x:.4g}" for name, x in last.items())
+        tail = f"after {len(self.lr)} steps" + (" (interrupted)" if self.interrupted else "")
+        return f"{self.label} on {self.problem.title}: loss {self.loss[-1]:.4g}{held} {tail}"

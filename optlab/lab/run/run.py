@@ -1,0 +1,174 @@
+"""Run one optimizer on one problem."""
+
+import contextlib
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from optlab.arrays.backend import Array, check_backend
+from optlab.arrays.conversion import like, to_numpy
+from optlab.codegen.vectors import is_tracing
+from optlab.core.hyper import Hyper
+from optlab.core.optimizer import Optimizer
+from optlab.core.registry import OptimizerLike
+from optlab.dialects.catalog import create
+from optlab.errors import UnknownKeyword, require
+from optlab.lab.run.frames import Frame, advance, begin, is_sound
+from optlab.lab.run.live import traced_run
+from optlab.lab.run.quick import quick_run
+from optlab.lab.run.result import Run as Run
+from optlab.lab.run.train import is_learner, train
+from optlab.problems import catalog
+from optlab.problems.base import Problem
+from optlab.problems.catalog import ProblemLike
+from optlab.problems.model import Model
+
+STEPS = Hyper(500, int, bounds={"at_least": 0, "at_most": 10_000_000})
+
+
+def run(
+    optimizer: OptimizerLike | Any,
+    problem: ProblemLike = "rosenbrock",
+    steps: int = 500,
+    start: Any = None,
+    backend: str | None = None,
+    *,
+    progress: bool | None = None,
+    validate_every: int | None = None,
+    **hyperparameters: Any,
+) -> Run:
+    """Minimise `problem`, and record the run. Other keywords go to `create`.
+
+    On a landscape, the path follows `eval_params` in float64, and plateau schedules observe the
+    loss after every step. `backend` is by default numpy, or else the first that a model runs on.
+    On numpy the steps are traced and run as plain floats, unless `fused=False`.
+
+    A model also takes a learner for `optimizer`, and parameters for `start`. It is validated every
+    `validate_every` steps (by default 20 times), and plateau schedules observe that loss. The
+    `progress` bar by default appears after a second. An interrupt returns the steps so far.
+    """
+    if is_tracing():  # Inside the function of a live figure.
+        return traced_run(optimizer, problem, steps, start, hyperparameters)
+    built = catalog.problem(problem) if catalog.is_model(problem) else with_start(problem, start)
+    steps = STEPS.check("steps", steps)
+    with keywords_of(run, built):
+        opt = optimizer_for(built, optimizer, hyperparameters)
+    if isinstance(built, Model):
+        return train(opt, built, steps, start, backend, progress, validate_every)
+    if validate_every is not None:
+        raise TypeError(f"{built.title} has no validation data. Leave validate_every out.")
+    backend = backend or "numpy"
+    if backend == "numpy" and (result := quick_run(opt, built, steps)):
+        return result
+    return record(opt, built, steps, walk(opt, built, steps, backend))
+
+
+def optimizer_for(problem: Problem | Model, optimizer: Any, keywords: dict[str, Any]) -> Any:
+    """What `create` makes of these, or the learner itself."""
+    if not is_learner(optimizer):
+        return create(optimizer, **keywords)
+    if not isinstance(problem, Model):
+        raise TypeError('A learner trains a model, such as "mlp". Pass an optimizer here.')
+    for key in keywords:
+        mend = "Set it on the learner's optimizer."
+        raise UnknownKeyword(f"A learner takes no {key!r} here. {mend}", key)
+    return optimizer
+
+
+@contextlib.contextmanager
+def keywords_of(function: Callable[..., Any], landscape: Problem | Model) -> Iterator[None]:
+    """Explains an unknown hyperparameter that was meant for the problem, or for `function`."""
+    try:
+        yield
+    except UnknownKeyword as error:
+        if error.keyword in landscape.hypers:
+            mend = f"Pass optlab.problem(..., {error.keyword}=...) as the problem."
+            raise TypeError(f"{error.keyword!r} is the problem's option. {mend}") from None
+        own = inspect.signature(function).parameters
+        for close in difflib.get_close_matches(error.keyword, own, 1, 0.75):
+            head = f"{function.__name__} has no argument {error.keyword!r}."
+            raise TypeError(f"{head} Did you mean {close!r}?") from None
+        raise
+
+
+def with_start(problem: ProblemLike, start: Sequence[float] | None) -> Problem:
+    if catalog.is_model(problem):
+        raise ValueError(
+            "A model has too many parameters to draw as a landscape. Train it with optlab.run, "
+            "or pass a function of (x, y)."
+        )
+    return catalog.problem(problem, **({} if start is None else {"start": start}))
+
+
+def record(opt: Optimizer, landscape: Problem, steps: int, frames: Iterator[Frame]) -> Run:
+    """A `Run` from the frames of `walk`."""
+    path, loss, lr = (
+        np.full(shape, np.nan)
+        for shape in ((steps + 1, *np.shape(landscape.start)), steps + 1, steps + 1)
+    )
+    count = 0
+    for frame in frames:
+        path[count], loss[count], lr[count] = (to_numpy(frame[k]) for k in ("point", "loss", "lr"))
+        count += 1
+    if count == 0:
+        raise ValueError(
+            f"{landscape.title} is not finite at {landscape.start}. Choose another start."
+        )
+    diverged_at = count if count <= steps else None
+    return Run(opt, landscape, path, loss, lr[1:], diverged_at, frame["w"], frame["state"])
+
+
+def walk(
+    opt: Optimizer,
+    landscape: Problem,
+    steps: int,
+    backend: str = "numpy",
+    interrupt: Callable[[int, Frame], Frame] | None = None,
+) -> Iterator[Frame]:
+    """The start and the frame after each step, up to the last before the run diverges.
+
+    `interrupt(step, frame)` gives the frame to carry on from.
+    """
+    with np.errstate(all="ignore"), float64(backend) as vector:
+        turn = functools.partial(advance, opt, landscape)
+        frame = begin(opt, landscape, vector(landscape.start))
+        if backend == "jax":
+            turn = _jitted_if_possible(turn, frame)
+        for step in range(steps + 1):
+            if not is_sound(frame):
+                return
+            yield frame
+            if step < steps:
+                noise = landscape.noise_at(step)
+                frame = turn(
+                    interrupt(step, frame) if interrupt else frame, like(noise, frame["w"])
+                )
+
+
+@contextlib.contextmanager
+def float64(backend: str) -> Iterator[Callable[[Any], Array]]:
+    """Gives the function that makes a backend's float64 arrays."""
+    check_backend(backend)
+    if backend == "numpy":
+        yield np.array
+    elif backend == "torch":
+        torch = require("torch", "torch")
+        yield functools.partial(torch.tensor, dtype=torch.float64)
+    else:
+        jax = require("jax", "jax")
+        with jax.enable_x64(True):
+            yield jax.numpy.array
+
+
+def _jitted_if_possible(turn: Any, frame: Frame) -> Any:
+    jax = require("jax", "jax")
+    jitted = jax.jit(turn)
+    try:
+        jitted(frame, frame["g"])
+    except Exception:
+        return turn  # If it is a mistake, and not a branch on a value, the plain turn will say so.
+    return jitted

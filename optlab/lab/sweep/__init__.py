@@ -1,0 +1,1 @@
+"""`optlab.sweep`: a run at every combination of some settings."""

@@ -1,0 +1,118 @@
+"""Runs that differ only in real numbers, advanced together by one traced turn."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from optlab.codegen import lanes, python
+from optlab.codegen.trace import Traced, argument, entries, reachable
+from optlab.core.optimizer import Optimizer
+from optlab.lab.run import turn as turns
+from optlab.lab.run.frames import begin, is_sound
+from optlab.lab.settings import Path, turned
+from optlab.problems.base import Problem
+
+_STRIDE = 2048
+"""The most steps between two looks at the progress, the interrupt key and who is left."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Some cells of a grid. `numbers` has each run's own settings, and `starts` its start."""
+
+    optimizer: Optimizer
+    problem: Problem
+    cells: np.ndarray
+    numbers: Mapping[Path, np.ndarray]
+    starts: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, part: slice) -> "Batch":
+        numbers = {path: values[part] for path, values in self.numbers.items()}
+        starts = None if self.starts is None else self.starts[part]
+        return Batch(self.optimizer, self.problem, self.cells[part], numbers, starts)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """For each run: how many steps were sound, and where it ended.
+
+    A `doubtful` run began outside the landscape, or took a turn that was not `legal`. Only
+    `run` knows what comes of that.
+    """
+
+    age: np.ndarray
+    loss: np.ndarray
+    point: np.ndarray
+    doubtful: np.ndarray
+
+
+class Program:
+    """The traced turn of a batch, with a few more entries in its row that keep the score."""
+
+    def __init__(self, batch: Batch) -> None:
+        """Raises if the optimizer or the problem cannot be traced."""
+        symbols = {path: argument("h", (), i) for i, path in enumerate(batch.numbers)}
+        opt, problem = turned(batch.optimizer, symbols), batch.problem
+        shape = np.shape(problem.start)
+        turn = turns.trace(batch.optimizer, problem, symbols)
+        if turn is None:
+            raise TypeError("This runs only on the plain path.")
+        first = begin(opt, problem, argument("row", shape))
+        self.age = len(turn.after)
+        age, doubt, clock = (argument("row", (), self.age + i) for i in range(3))
+        sound, legal = (Traced(x) for x in (turn.sound, turn.legal))
+        alive = age == clock
+        score = turns.scalars(
+            age + (alive & sound),
+            doubt if turn.legal is True else np.where(legal, doubt, doubt + alive),
+            clock + 1,
+        )
+        self.after = [*turn.after, *score, turn.loss, *turn.point]
+        unsound = np.where(is_sound(first), 0.0, 1.0)
+        row = turns.carried(first) + turns.scalars(0.0, unsound, 0.0, first["loss"], first["point"])
+        self.noises, hs = turns.noise_of(problem, 0, 1).shape[1], len(symbols)
+        self.begin = python.on_arrays(row, entries(first["w"]).size, hs, 0)
+        self.hs = hs
+
+    @functools.cached_property
+    def on_arrays(self) -> Callable[..., Any]:
+        return python.on_arrays(self.after, len(self.after), self.hs, self.noises)
+
+    def width(self, steps: int, compiled: bool) -> int:
+        """How many runs advance at once: enough to be fast, yet soon done and light on memory."""
+        if compiled:
+            return min(max(200_000_000 // (steps + 1), 256), 65536, 4_000_000 // len(self.after))
+        arrays = len(reachable(self.after))
+        return min(max(10_000_000 // (steps + 1), 256), 4096, max(8_000_000 // arrays, 16))
+
+    def run(
+        self, batch: Batch, steps: int, compiled: bool, report: Callable[[int], Any]
+    ) -> Outcome:
+        """Take all the steps. `report` is told now and then how many have been taken."""
+        count, start = len(batch), np.ravel(batch.problem.start)
+        starts = np.tile(start, (count, 1)) if batch.starts is None else batch.starts
+        h = list(batch.numbers.values())
+        with np.errstate(all="ignore"):
+            row = self.begin(list(starts.reshape(count, -1).T), h, [()])
+            if compiled:
+                row = lanes.Lanes(self.after, row, h, self.noises, count)
+            stride = _STRIDE if compiled else _STRIDE // 16
+            for step in range(0, steps, stride):
+                noise = turns.noise_of(batch.problem, step, min(stride, steps - step))
+                if compiled:
+                    row.walk(noise)
+                else:
+                    row = self.on_arrays(row, h, noise)
+                report(step + len(noise))
+                if np.max(row[self.age]) < step + len(noise):
+                    break  # Every run has diverged.
+        age, doubt, _, loss, *point = (
+            np.broadcast_to(row[i], count) for i in range(self.age, len(self.after))
+        )
+        return Outcome(age, loss, np.stack(point, axis=-1), doubt > 0)

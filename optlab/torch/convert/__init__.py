@@ -1,0 +1,1 @@
+"""Carry a run out of torch.optim, and back into it."""

@@ -1,0 +1,1 @@
+"""`optlab.explore`: optimizers on a landscape, with sliders."""

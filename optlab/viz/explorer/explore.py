@@ -1,0 +1,71 @@
+"""`optlab.explore`: from what a reader writes to an explorer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from optlab.core.optimizer import Optimizer
+from optlab.core.registry import OptimizerLike
+from optlab.dialects.catalog import create
+from optlab.errors import nearest
+from optlab.lab.run.run import keywords_of, run, with_start
+from optlab.problems.catalog import ProblemLike
+from optlab.problems.landscapes import Custom
+from optlab.viz.explorer.figure import Explorer, default_panels
+from optlab.viz.style import KINDS, distinct
+from optlab.viz.terrain import framed
+
+
+def for_exploring(optimizer: OptimizerLike, hyperparameters: Mapping[str, Any]) -> Optimizer:
+    """A bare name or class starts at the values that its rule declares for exploring."""
+    opt = create(optimizer, **hyperparameters)
+    if opt.like or not isinstance(optimizer, str | type):
+        return opt
+    starts = {name: h.explore for name, h in opt.hypers.items() if h.explore is not None}
+    return opt.replace(**(opt.rule.explore_modifiers | starts | dict(hyperparameters)))
+
+
+def explore(
+    optimizers: OptimizerLike | Sequence[OptimizerLike] | Mapping[str, OptimizerLike] = (
+        "momentum",
+        "adam",
+    ),
+    problem: ProblemLike = "rosenbrock",
+    steps: int = 500,
+    start: Sequence[float] | None = None,
+    *,
+    panels: Sequence[str] | None = None,
+    sliders: Sequence[str] | None = None,
+    **hyperparameters: Any,
+) -> Explorer:
+    """A live figure of optimizers on a landscape. A dict's keys are the labels.
+
+    `panels` picks from "path", "lr", "loss" and "gap". `sliders` keeps only the optimizers' sliders
+    with these names (wildcards work). Other keywords go to `create`, for every optimizer.
+    """
+    if isinstance(optimizers, Mapping):
+        given: list[Any] = list(optimizers.values())
+    else:
+        given = list(optimizers) if isinstance(optimizers, list | tuple) else [optimizers]
+    if not given:
+        raise ValueError('There are no optimizers to explore. Pass some, such as ["adam"].')
+    landscape = with_start(problem, start)
+    with keywords_of(explore, landscape):
+        built = [for_exploring(each, hyperparameters) for each in given]
+    names = (
+        map(str, optimizers) if isinstance(optimizers, Mapping) else (opt.label for opt in built)
+    )
+    labelled = dict(zip(distinct(names), built, strict=True))
+    panels = (
+        default_panels(labelled, landscape)
+        if panels is None
+        else [panels]
+        if isinstance(panels, str)
+        else panels
+    )
+    for panel in panels or [""]:
+        if panel not in KINDS:
+            raise ValueError(f"There is no panel named {panel!r}. {nearest(panel, KINDS)}")
+    sliders = [sliders] if isinstance(sliders, str) else sliders
+    if isinstance(landscape, Custom):
+        landscape = landscape.replace(window=framed([run(opt, landscape, steps) for opt in built]))
+    return Explorer(labelled, landscape, steps, panels, sliders)

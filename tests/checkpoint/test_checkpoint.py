@@ -1,0 +1,357 @@
+"""Saving and loading: exact resumption, trees, dtypes and backends."""
+
+import collections
+import dataclasses
+import enum
+import pickle
+import re
+import sys
+import tracemalloc
+
+import jax
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from helpers import BACKENDS, OPTIMIZERS, assert_close, assert_identical, on, random_tree, train
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import optlab
+from optlab import cli, schedules
+from optlab.arrays import tree
+from optlab.arrays.backend import backend_of
+from optlab.checkpoint import optimizers
+from optlab.dialects import LIBRARIES
+from optlab.dialects.catalog import example
+from optlab.exchange.arrays import as_numpy, on_backend
+
+pytestmark = pytest.mark.filterwarnings("error")
+SHAPES = {"weight": (4, 3), "bias": (3,)}
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)  # Hundreds of flushes are slow.
+    return tmp_path / "run.safetensors"
+
+
+def through_file(path, opt, params, state, backend=None):
+    optlab.save(path, opt, params, state)
+    has_code = optimizers.code_in(optimizers.encode(opt))
+    return optlab.load(path, backend, opt=opt if has_code else None)
+
+
+def assert_same_bits(actual, expected):
+    def kinds(values):
+        return {k: backend_of(x) for k, x in tree.flatten(values).items()}
+
+    assert kinds(actual) == kinds(expected)
+    assert_identical(*(tree.map_named(lambda _, x: as_numpy(x), v) for v in (actual, expected)))
+
+
+@pytest.mark.parametrize("opt", OPTIMIZERS.values(), ids=OPTIMIZERS)
+def test_every_rule_resumes_bit_for_bit_when_cut_at_every_step(path, opt):
+    params = random_tree(0, SHAPES)
+    whole = by_file = by_pickle = (params, opt.init(params))
+    for _ in range(6):
+        whole = train(opt, *whole, 1)
+        by_file = train(*through_file(path, opt, *by_file), 1)
+        copy = opt if "weight_decay=Function" in repr(opt) else pickle.loads(pickle.dumps(opt))
+        by_pickle = train(copy, *pickle.loads(pickle.dumps(by_pickle)), 1)
+    assert_identical(by_file, whole)
+    assert_identical(by_pickle, whole)
+
+
+@pytest.mark.parametrize("opt", OPTIMIZERS.values(), ids=OPTIMIZERS)
+def test_every_rule_moves_between_backends(path, opt):
+    # A square matrix has statistics of full rank, on which eigenbasis rules agree.
+    params = random_tree(0, {"weight": (3, 3)})
+    run = opt, *train(opt, params, opt.init(params), 3)
+    expected = train(*run, 3)[0]
+    for backend in ("jax", "torch"):
+        run = through_file(path, *run, backend)
+        # Bit for bit what a state dict gives, types included, which is known to resume exactly.
+        assert_same_bits(run[2], opt.load_state_dict(opt.state_dict(run[2]), run[1]))
+        assert_same_bits(through_file(path, *run)[1:], run[1:])
+    assert_close(train(*run, 3)[0], expected, 1e-9)
+
+
+@pytest.mark.parametrize("backend", ["torch", "jax"])
+@pytest.mark.parametrize("name", ["plateau", "wrapped", "noisy_sgd"])
+def test_resuming_on_a_framework_is_bit_for_bit(path, backend, name):
+    opt, params = OPTIMIZERS[name], on(backend, random_tree(0, {"weight": (4, 3)}))
+    run = opt, *train(opt, params, opt.init(params), 4)
+    assert_same_bits(train(*through_file(path, *run), 3), train(*run, 3))
+
+
+@pytest.mark.parametrize("like", LIBRARIES)
+def test_every_dialects_optimizer_is_rebuilt(path, like):
+    params = random_tree(0, SHAPES)
+    for name in optlab.list_optimizers(like=like):
+        opt = example(name, like=like)
+        loaded = through_file(path, opt, params, opt.init(params))[0]
+        assert (loaded, loaded.label) == (opt, opt.label)
+
+
+def test_a_warm_up_resumes_where_it_stopped(path):
+    rate = schedules.create("linear", 0.25, steps=6, end=1.0)
+    opt, w, g = optlab.create("sgd", lr=rate), np.zeros(1), np.ones(1)
+    state = opt.step(w, g, opt.step(w, g, opt.init(w))[1])[1]
+    opt, _, state = through_file(path, opt, w, state)
+    for expected in (0.5, 0.625, 0.75):
+        moved, state = opt.step(w, g, state)
+        assert moved == pytest.approx(-expected)
+
+
+@pytest.mark.parametrize("source", BACKENDS)
+@pytest.mark.parametrize("target", BACKENDS)
+def test_every_dtype_and_shape_keeps_its_bits(path, source, target):
+    rng = np.random.default_rng(0)
+    values = {
+        f"{np.dtype(dtype)}{shape}": np.array(rng.normal(size=shape) * unit).astype(dtype)
+        for dtype, unit in [
+            (ml_dtypes.bfloat16, 1), ("float16", 1), ("float32", 1), ("float64", 1),
+            ("complex64", 1 + 2j), ("complex128", 1 + 2j),
+        ]
+        for shape in [(), (0, 2), (2, 3)]
+    }  # fmt: skip
+    opt = optlab.create("adam")
+    values, state = opt.step(values, values, opt.init(values))
+    saved = opt.state_dict(state)
+    run = through_file(path, *through_file(path, opt, values, state, source), target)
+    assert_same_bits(run[1], {k: on_backend(k, np.array(x), target) for k, x in values.items()})
+    assert_identical(opt.state_dict(run[2]), saved)
+    assert saved["bfloat16(2, 3)/m"].dtype == np.float32
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+def test_a_transposed_array_keeps_its_order_in_memory_and_so_its_rounding(path, backend):
+    opt, w = optlab.create("lamb", lr=0.1), on(backend, random_tree(0, {"w": (40, 50)}))["w"].T
+    run = opt, *train(opt, {"w": w}, opt.init({"w": w}), 1)
+    loaded = through_file(path, *run)
+    assert as_numpy(loaded[1]["w"]).strides == as_numpy(run[1]["w"]).strides == (8, 400)
+    assert_same_bits(train(*loaded, 5), train(*run, 5))
+
+
+keys = st.recursive(
+    st.text("a/%#@.0é名\0\"\\[{\udc80", max_size=3) | st.integers() | st.binary(max_size=2)
+    | st.sampled_from([None, True, 0.5, np.inf, "__metadata__", "code", "%uDC80"]),
+    lambda inner: st.tuples(inner, inner),
+    max_leaves=2,
+)  # fmt: skip
+trees = st.recursive(
+    st.floats(-9, 9).map(np.array) | st.none(),
+    lambda inner: (
+        st.dictionaries(keys, inner, max_size=4)
+        | st.dictionaries(keys, inner, max_size=2).map(collections.OrderedDict)
+        | st.lists(inner, max_size=2)
+        | st.tuples(inner)
+    ),
+    max_leaves=6,
+)
+
+
+@given(trees)
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+def test_any_keys_and_containers_come_back(tmp_path_factory, branch):
+    path, params = tmp_path_factory.getbasetemp() / "keys.safetensors", [branch, np.ones(1)]
+    opt = optlab.create("momentum")
+    params, state = opt.step(params, params, opt.init(params))
+    _, loaded, loaded_state = through_file(path, opt, params, state)
+    assert repr(loaded) == repr(params)
+    assert_identical(loaded_state, state)
+    assert safetensors.numpy.load_file(path)["params/1"] == params[1]
+
+
+def test_a_keys_name_does_not_depend_on_numpy_or_the_process(path):
+    opt, w, part = optlab.create("momentum"), np.ones(1), enum.Enum("Part", {"A": "a"}, type=str)
+    params = {np.int64(7): w, (np.str_("x"), np.float32(0.5)): w, "in": {part.A: w}}
+    state = opt.init(params)
+    assert list(state["leaves"]) == ["#('x', 0.5)", "#7", "in/a"]
+    assert list(through_file(path, opt, params, state)[1]) == [7, ("x", 0.5), "in"]
+    for key in (object(), frozenset("ab")):
+        with pytest.raises(TypeError, match="another name in the next process"):
+            optlab.save(path, opt, {key: w}, opt.init({key: w}))
+
+
+def test_a_part_of_a_sharded_tensor_is_not_saved_as_the_whole(path):
+    opt, w = optlab.create("sgd"), on("torch", np.ones(1))
+    w.full_tensor = w.clone  # What marks a DTensor, which needs a process group.
+    with pytest.raises(ValueError, match=r"DTensor.*full_tensor\(\)"):
+        optlab.save(path, opt, w, opt.init(w))
+
+
+def test_a_missing_backend_points_to_numpy(path, monkeypatch):
+    opt, w = optlab.create("sgd"), on("torch", np.ones(1))
+    optlab.save(path, opt, w, opt.init(w))
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ModuleNotFoundError, match=r"backend='numpy'.*pip install torch"):
+        optlab.load(path)
+    assert optlab.load(path, backend="numpy")[1] == 1
+
+
+@dataclasses.dataclass
+class Layer:
+    weight: object
+    bias: object
+    label: str = "dense"
+
+
+def test_own_containers_need_a_template_and_are_matched_by_name(path):
+    from flax.core import FrozenDict
+
+    Pair = collections.namedtuple("Pair", "a b")
+    opt = optlab.create("momentum")
+    params = [Layer(np.ones(2), np.zeros(2)), FrozenDict(p=Pair(np.ones(1), -3 * np.ones(1)))]
+    params, state = opt.step(params, params, opt.init(params))
+    optlab.save(path, opt, params, state)
+    with pytest.raises(ValueError, match=r"in a Layer.*template=params"):
+        optlab.load(path)
+    assert repr(optlab.load(path, template=params)[1]) == repr(params)
+    plain = [{"bias": 0, "weight": 0}, {"p": {"b": 0, "a": 0}}]
+    _, loaded, state = optlab.load(path, template=plain)
+    assert loaded[1]["p"]["b"] == params[1]["p"].b
+    assert [opt.state_dict(state)[f"1/p/{k}/m"] for k in "ab"] == [1, -3]
+    for template, message in [
+        (
+            [Layer(np.ones(3), 0.0), plain[1]],
+            r"shape \(2,\) at '0/weight', and the template \(3,\)",
+        ),
+        ([{"bias": 0, "wieght": 0}, plain[1]], "no parameter at '0/wieght'.*'0/weight'"),
+        ([plain[0]], "has the parameter '1/p/a'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            optlab.load(path, template=template)
+
+
+class Leaky(optlab.Rule):
+    lr = 0.1
+
+    def init(self, w):
+        return {"m": np.zeros(len(w)) + w[0].item()}  # No stand-in could do this.
+
+    def update(self, w, g, t, m):
+        return self.lr * m, {"m": m / 2 + g}
+
+
+@pytest.mark.parametrize(
+    ("opt", "code"),
+    [
+        (optlab.create(Leaky), "Leaky"),
+        (optlab.create("adam", lr=lambda s: 1 / (s + 1)), "<lambda>"),
+    ],
+)
+def test_a_readers_code_is_asked_for(path, opt, code):
+    params = {"w": np.ones(2)}
+    run = opt, *train(opt, params, opt.init(params), 2)
+    optlab.save(path, *run)
+    with pytest.raises(ValueError, match=rf"your own \({code}\).*opt=opt"):
+        optlab.load(path)
+    assert code in optlab.inspect(path).optimizer
+    assert_identical(train(*optlab.load(path, opt=opt), 2), train(*run, 2))
+
+
+def _tenth(step):
+    return 0.1
+
+
+def test_another_optimizer_does_not_pass_in_silence(path):
+    opt, w = optlab.create("momentum", lr=lambda step: 0.1), np.ones(2)
+    optlab.save(path, opt, w, opt.init(w))
+    with pytest.raises(ValueError, match=r"momentum was 0.9 and is 0.5.*replace\(momentum=0.9\)"):
+        optlab.load(path, opt=opt.replace(momentum=0.5))
+    with pytest.raises(ValueError, match=r"the next lr was 0.1 and is 0.2"):
+        optlab.load(path, opt=opt.replace(lr=lambda step: 0.2))
+    for other, message in [
+        ("lion", "rule was 'momentum' and is 'lion'.*force=True"),
+        ("adam", "the slot 'v' is missing"),
+        ("sgd", "the slot 'm' is extra"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            optlab.load(path, opt=optlab.create(other))
+    assert optlab.load(path, opt=opt.replace(lr=_tenth))
+    assert optlab.load(path, opt=opt.replace(momentum=0.5), force=True)[0].rule.momentum == 0.5
+    assert optlab.load(path, opt=optlab.create("lion"), force=True)[0].name == "lion"
+
+
+def test_groups_specs_and_the_choice_of_path_are_kept(path):
+    plateau = schedules.create("plateau", 0.1, patience=0, threshold=0.9)
+    groups = [("weight", {"lr": plateau, "lr_scale": 0.5}), ("kernel", {"frozen": True})]
+    opt, params = (
+        optlab.create("adafactor", weight_decay=0.1, groups=groups, fused=False),
+        random_tree(0),
+    )
+    spec = optlab.ParameterSpec(factorization=("col", "row"), weight_decay_scale=3)
+    run = opt, *train(opt, params, opt.init(params, {"weight": spec}), 3)
+    loaded = through_file(path, *run)
+    assert loaded[0] == opt and loaded[0].fused is False
+    assert_identical(train(*loaded, 3), train(*run, 3))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_learners_and_tables_resume(path, backend):
+    inner = optlab.Learner(OPTIMIZERS["plateau"], [(re.compile("BIAS", re.I), "no_update")])
+    learner = optlab.CompositeLearner(
+        {"rows": optlab.sparse.create("adagrad"), "rest": inner},
+        [("weight", "rows"), (".*", "rest")],
+        ema_decay=schedules.create("linear", 0.5, steps=9, end=0.9),
+    )
+    params = on(backend, random_tree(0, {"weight": (4, 3), "bias": (3,), "gain": (3,)}))
+    run = learner, *train(learner, params, learner.init(params), 2)
+    loaded = through_file(path, *run)
+    assert type(loaded[0].learners["rows"].optimizer) is optlab.sparse.RowWise
+    assert_same_bits(train(*loaded, 2), train(*run, 2))
+    assert_close(train(*through_file(path, *run, "numpy"), 2), train(*run, 2))
+
+
+def test_jax_never_narrows(path):
+    opt, w = OPTIMIZERS["plateau"], np.ones(2)
+    optlab.save(path, opt, w, opt.init(w))
+    with jax.enable_x64(False):
+        with pytest.raises(ValueError, match=r"float64.*jax_enable_x64"):
+            optlab.load(path, "jax")
+        w = w.astype("float32")
+        _, params, state = through_file(path, opt, w, opt.init(w), "jax")
+        assert_same_bits(state, opt.init(params))
+        state = opt.init(w) | {"shared": opt.init(w)["shared"] | {"step": 2**31}}
+        with pytest.raises(ValueError, match=r"@step.*jax_enable_x64"):
+            through_file(path, opt, w, state, "jax")
+
+
+def test_torch_parameters_still_want_gradients(path):
+    opt, params = optlab.create("sgd"), {"a": torch.nn.Parameter(torch.ones(2)), "b": torch.ones(2)}
+    loaded = through_file(path, opt, params, opt.init(params))[1]
+    assert [w.requires_grad for w in loaded.values()] == [True, False]
+
+
+def test_saving_makes_no_copy_and_loading_only_its_result(path):
+    opt, params = optlab.create("adamw"), [np.ones(2**18) for _ in range(4)]
+    state, size = opt.init(params), 3 * 4 * 8 * 2**18
+    through_file(path, opt, params, state)
+    tracemalloc.start()
+    try:
+        optlab.save(path, opt, params, state)
+        saving = tracemalloc.get_traced_memory()[1]
+        optlab.load(path)
+        loading = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert saving < 0.02 * size and size < loading < 1.02 * size
+
+
+def test_inspect_shows_slots_shapes_bytes_and_step(path, capsys):
+    opt = optlab.create("adam", lr=[0.3, 0.2, 0.1])
+    params = {"<b>\x1b[2J": np.ones((20, 30), "float32")}
+    optlab.save(path, opt, *train(opt, params, opt.init(params), 2))
+    cli.main(["inspect", str(path)])
+    text, summary = capsys.readouterr().out, optlab.inspect(path)
+    assert "step 2," in text and "lr = 0.1" in text and "\x1b" not in text
+    assert re.search(r"state +<b>\S+/v +\(20, 30\) +float32 +2,400", text)
+    assert (summary.step, summary.state["@step"].nbytes) == (2, 8)
+    assert "&lt;b&gt;" in summary._repr_html_() and "<b>" not in summary._repr_html_()
+    path.write_bytes(path.read_bytes()[:-1] + b"?")
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["inspect", str(path)])
+    assert "checksum" in capsys.readouterr().err

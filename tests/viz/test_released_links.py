@@ -1,0 +1,23 @@
+"""A playground link leaves out the sliders that were not moved, so where they start is fixed.
+
+data/released_controls.json has the controls of the playground of optlab 0.1.0. Never write it
+again. If a rule's default changes, give it an `explore` value, or `explore_modifiers`.
+"""
+
+import json
+import pathlib
+
+import pytest
+
+from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.knobs import knobs
+
+RELEASED = json.loads(
+    (pathlib.Path(__file__).parents[1] / "data/released_controls.json").read_text()
+)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_sliders_start_where_released_links_leave_them(name):
+    starts = {knob.label: knob.value for knob in knobs(for_exploring(name, {}))}
+    assert {label: starts[label] for label in RELEASED[name]} == RELEASED[name]
