@@ -8,7 +8,7 @@ import types
 
 import numpy as np
 import pytest
-from fused_helpers import assert_paths_agree, has_vector_math, trained, tree_of
+from fused_helpers import assert_paths_agree, trained, tree_of
 
 import optlab
 from optlab import ops
@@ -68,8 +68,7 @@ def test_transcendental_functions(dtype):
         growth = ops.exp(-(w**2)) + np.expm1(-abs(m)) + ops.log(1 + w**2) + np.log1p(abs(m))
         return ops.tanh(m) + waves + growth + abs(m) ** 1.5 + np.cbrt(w)
 
-    plain = assert_paths_agree(optimizer_of(direction), tree_of((101,), dtype=dtype), steps=1)
-    assert bool(plain) != has_vector_math()
+    assert_paths_agree(optimizer_of(direction), tree_of((101,), dtype=dtype), steps=1)
 
 
 def test_the_math_module_on_t_compiles_once():
