@@ -130,10 +130,6 @@ def _quirks() -> dict[str, type]:
     return {k: x for k, x in RULES.items() if is_builtin(x)} | QUIRKS
 
 
-def _schedules() -> dict[str, type[Schedule]]:
-    return SCHEDULES | {Table.name: Table}
-
-
 def encode(x: Any, on_code: OnCode = _refuse) -> Any:
     """A setting as strict JSON. What JSON lacks is a dict whose one key says what it is."""
     if is_symbolic(x):
@@ -147,9 +143,9 @@ def encode(x: Any, on_code: OnCode = _refuse) -> Any:
     if isinstance(x, list | tuple):
         entries = [encode(each, on_code) for each in x]
         return entries if isinstance(x, list) else {"tuple": entries}
-    name = next((k for k, cls in (_schedules()).items() if cls is type(x)), None)
-    if name and type(x).__module__.startswith("optlab."):
-        return {"schedule": {"name": name} | {k: encode(v, on_code) for k, v in x.settings.items()}}
+    if isinstance(x, Schedule) and is_builtin(type(x)):
+        settings = {k: encode(v, on_code) for k, v in x.settings.items()}
+        return {"schedule": {"name": x.name} | settings}
     code = x.function if isinstance(x, Function) else type(x) if isinstance(x, Schedule) else x
     return {"code": on_code(code)}
 
@@ -166,7 +162,7 @@ def decode(data: Any) -> Any:
         case {"tuple": list(entries)}:
             return tuple(map(decode, entries))
         case {"schedule": {"name": str(name), **settings}}:
-            schedule = _look_up("schedule", name, _schedules())
+            schedule = _look_up("schedule", name, SCHEDULES | {Table.name: Table})
             return schedule(**{str(key): decode(x) for key, x in settings.items()})
         case {"code": code}:
             raise ValueError(

@@ -6,9 +6,9 @@ from typing import Any
 from optlab.core import limits
 from optlab.core.schedules import Function, Schedule, Table, as_schedule
 from optlab.dialects import dialect
-from optlab.dialects.quirks import schedules as _quirks
+from optlab.dialects.quirks import schedules as _quirks  # noqa: F401  A config may name these.
 from optlab.errors import nearest
-from optlab.rules.schedules.base import SCHEDULES
+from optlab.rules.schedules.base import LISTED, SCHEDULES
 
 __all__ = ["create", "from_config", "list_schedules", "to_config"]
 
@@ -58,7 +58,7 @@ def list_schedules(like: str | None = None) -> list[str]:
     """The names that `create` takes, sorted and in lower case."""
     if like is not None:
         return sorted(dialect(like).schedules)
-    return sorted(name for name, cls in SCHEDULES.items() if cls.__module__ != _quirks.__name__)
+    return sorted(LISTED)
 
 
 def to_config(schedule: Schedule) -> dict[str, Any]:

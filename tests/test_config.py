@@ -3,6 +3,7 @@
 import json
 import pathlib
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ from libraries import one_of_each_quirk
 
 import optlab
 from optlab import config, schedules
+from optlab.core.builtin import is_builtin
+from optlab.core.modifiers import Modifier
+from optlab.core.quirks import QUIRKS
 from optlab.dialects import LIBRARIES
 from optlab.dialects.catalog import example
 
@@ -51,6 +55,39 @@ def test_a_list_that_runs_out_still_does():
 def test_no_quirk_loses_the_name_that_checkpoints_know_it_by():
     saved = (pathlib.Path(__file__).parent / "data" / "quirk_names.txt").read_text().split()
     assert set(saved) <= config._quirks().keys()
+
+
+def test_a_quirk_that_is_moved_and_renamed_keeps_its_key(monkeypatch):
+    opt = create("adam", like="keras")
+    saved = config.to_config(opt)
+    assert saved["quirks"]
+    for cls in opt.quirks:
+        monkeypatch.setattr(cls, "__module__", "elsewhere")
+        monkeypatch.setattr(cls, "__name__", "Renamed")
+        monkeypatch.setattr(cls, "__qualname__", "Renamed")
+    config._quirks.cache_clear()
+    assert config.to_config(opt) == saved
+    assert config.from_config(saved) == opt
+
+
+def test_every_quirk_in_the_dialects_is_declared():
+    config._quirks()  # It imports them all.
+    modules = [x for name, x in sys.modules.items() if name.startswith("optlab.dialects.")]
+    classes = {x for module in modules for x in vars(module).values() if isinstance(x, type)}
+    ours = {x for x in classes if x.__module__.startswith("optlab.dialects.")}
+    assert {x for x in ours if issubclass(x, optlab.Rule | Modifier)} == set(QUIRKS.values())
+
+
+def test_only_our_own_schedules_count_as_data():
+    cosine = schedules.create("cosine", 0.1, steps=5)
+
+    class Mine(type(cosine)):
+        __module__ = "optlab.rules.schedules.decays"
+
+    assert all(map(is_builtin, [*schedules.SCHEDULES.values(), schedules.Table]))
+    for theirs in (Mine(**cosine.settings), schedules.Function(function=abs)):
+        assert not is_builtin(type(theirs))
+        assert config.encode(theirs, lambda code: "theirs") == {"code": "theirs"}
 
 
 def test_code_is_refused_or_replaced():

@@ -158,9 +158,10 @@ class Record:
             value = values.get(name, declared.default)
             if value is ...:
                 raise TypeError(f"{owner} needs a value for {name!r}.")
-            vars(self)[name] = self._accept(name, value)
+            vars(self)[name] = self.check_setting(name, value)
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
+        """The value to keep for a setting. A subclass overrides this for its opaque ones."""
         return self.hypers[name].check(f"{type(self).__name__}'s {name}", value)
 
     @classmethod

@@ -11,6 +11,7 @@ import numpy as np
 
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, backend_of, call, is_symbolic
+from optlab.core.builtin import builtin
 from optlab.core.hyper import Record, hyper, opaque
 
 Memory: TypeAlias = Mapping[str, Array]
@@ -73,7 +74,7 @@ class Wrapper(Schedule):
         if len(self._watchers()) > 1:
             raise ValueError("A schedule can hold only one plateau schedule. Keep one of them.")
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name in self.lists:
             label = f"{type(self).__name__}'s {name}"
             parts = listed(label, value)
@@ -81,7 +82,7 @@ class Wrapper(Schedule):
                 raise ValueError(f"{label} is empty. Give at least one number or schedule.")
             return tuple(as_schedule(x) or hyper().check(f"Each of {label}", x) for x in parts)
         schedule = as_schedule(value) if name in self.nested else None
-        return schedule or super()._accept(name, value)
+        return schedule or super().check_setting(name, value)
 
     def _watchers(self) -> list[Schedule]:
         """The parts that have a memory."""
@@ -132,13 +133,14 @@ class Function(Schedule):
         return self.function(step)
 
 
+@builtin
 class Table(Schedule):
     """One value for each step. The last holds from then on."""
 
     name = "table"
     values: tuple[float, ...] = opaque()
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         values, check = listed("A per-step list", value), hyper().check
         if not values:
             raise ValueError("A per-step list is empty. Give at least one value.")

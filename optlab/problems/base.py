@@ -21,8 +21,8 @@ class Problem(Record):
     seed: int = hyper(0, "Which noise is drawn.")
     start: Any = opaque()
 
-    def _accept(self, name: str, value: Any) -> Any:
-        return resolve_seed(value) if name == "seed" else super()._accept(name, value)
+    def check_setting(self, name: str, value: Any) -> Any:
+        return resolve_seed(value) if name == "seed" else super().check_setting(name, value)
 
     @property
     def title(self) -> str:

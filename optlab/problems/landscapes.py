@@ -49,10 +49,10 @@ class Landscape(Problem):
     start: Point = opaque((-2.0, 2.0))
     window: Window = opaque(((-3.0, 3.0), (-3.0, 3.0)))
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name == "start":
             return as_point(name, value)
-        return _as_window(value) if name == "window" else super()._accept(name, value)
+        return _as_window(value) if name == "window" else super().check_setting(name, value)
 
     def f(self, x: Array, y: Array) -> Array:
         raise NotImplementedError

@@ -33,9 +33,9 @@ class Matrix(Problem):
         100.0, "Steepest curvature over flattest.", at_least=1, slider=(1, 1e4, "log")
     )
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name != "start":
-            return super()._accept(name, value)
+            return super().check_setting(name, value)
         array = np.asarray(value)
         if array.shape != (4, 4) or array.dtype.kind not in "fi" or not np.isfinite(array).all():
             raise ValueError(f"start must be a 4×4 matrix of finite numbers, not {value!r}.")

@@ -39,10 +39,10 @@ class Model(Record):
     dtype: str = hyper("float64", "Of parameters and data.", choices=("float64", "float32"))
     init_value: float = hyper(None, "A constant for every parameter, in place of random values.")
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name == "dtype" and not isinstance(value, str | None):
             value = as_dtype(value).name
-        return random.resolve_seed(value) if name == "seed" else super()._accept(name, value)
+        return random.resolve_seed(value) if name == "seed" else super().check_setting(name, value)
 
     @property
     def title(self) -> str:

@@ -47,11 +47,11 @@ class Supervised(Model):
         if self.data is not None:
             self._split  # noqa: B018  Bad data is refused here, not at the first step.
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name == "batch_size" and value is None:
             return None
         if name not in ("data", "validation"):
-            return super()._accept(name, value)
+            return super().check_setting(name, value)
         if value is None or isinstance(value, data.Examples):
             return value
         if name == "data" or not isinstance(value, numbers.Real):
@@ -237,9 +237,9 @@ class MLP(Supervised):
     activation: str = hyper("relu", "Of the hidden layers.", choices=("relu", "tanh"))
     dropout: float = hyper(0.0, "The chance that a hidden unit is dropped.", at_least=0, below=1)
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name != "hidden":
-            return super()._accept(name, value)
+            return super().check_setting(name, value)
         widths = tuple(value) if isinstance(value, list | tuple) else (value,)
         if not all(isinstance(n, numbers.Integral) and int(n) > 0 for n in widths):
             raise ValueError(f"hidden must be a width, or a list of widths, not {value!r}.")

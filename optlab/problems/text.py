@@ -208,9 +208,9 @@ class Transformer(TextModel):
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name != "fill_value":
-            return super()._accept(name, value)
+            return super().check_setting(name, value)
         if not (isinstance(value, numbers.Real) and float(value) < math.inf):
             raise ValueError(f"fill_value must be a finite number or -inf, not {value!r}.")
         return float(value)

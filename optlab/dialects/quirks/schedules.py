@@ -16,7 +16,7 @@ from optlab.rules.schedules.decays import Cosine, Curve, Polynomial
 from optlab.rules.schedules.plateau import Plateau
 
 
-@register("endless_cosine")
+@register("endless_cosine", is_listed=False)
 class EndlessCosine(Cosine):
     """The wave goes on after `steps`, so the value climbs back."""
 
@@ -24,7 +24,7 @@ class EndlessCosine(Cosine):
         return self.between(self.inner(step, memory), step / self.steps)
 
 
-@register("powered_cosine")
+@register("powered_cosine", is_listed=False)
 class PoweredCosine(Cosine):
     """The wave is raised to a power."""
 
@@ -34,7 +34,7 @@ class PoweredCosine(Cosine):
         return super().left(done) ** self.power
 
 
-@register("lengthening_polynomial")
+@register("lengthening_polynomial", is_listed=False)
 class LengtheningPolynomial(Polynomial):
     """Each time the decay ends it is made `steps` longer, so the value jumps part of the way up."""
 
@@ -44,7 +44,7 @@ class LengtheningPolynomial(Polynomial):
         return self.between(self.inner(step, memory), done)
 
 
-@register("power_curve")
+@register("power_curve", is_listed=False)
 class PowerCurve(Curve):
     """The share of the way that has been gone is a power of the time."""
 
@@ -54,7 +54,7 @@ class PowerCurve(Curve):
         return 1 - done**self.power
 
 
-@register("exponential_curve")
+@register("exponential_curve", is_listed=False)
 class ExponentialCurve(Curve):
     """An exponential decay by `factor`, rescaled so that it arrives at `end`."""
 
@@ -64,7 +64,7 @@ class ExponentialCurve(Curve):
         return (self.factor**done - self.factor) / (1 - self.factor)
 
 
-@register("given_curve")
+@register("given_curve", is_listed=False)
 class GivenCurve(Curve):
     """The share of the way that is left is `curve` of the share of the time that has passed."""
 
@@ -79,7 +79,7 @@ class GivenCurve(Curve):
         return self.between(self.inner(step, memory), done)
 
 
-@register("anneal")
+@register("anneal", is_listed=False)
 class Anneal(Curve):
     """A decay that, in a sequence, starts from wherever the previous schedule stopped."""
 
@@ -89,7 +89,7 @@ class Anneal(Curve):
         return SHAPES[self.shape](done)
 
 
-@register("warped_restarts")
+@register("warped_restarts", is_listed=False)
 class WarpedRestarts(Restarts):
     """The share of each cycle that has passed is raised to the power `k`."""
 
@@ -99,7 +99,7 @@ class WarpedRestarts(Restarts):
         return super().within(top, i, done**self.k)
 
 
-@register("fading_restarts")
+@register("fading_restarts", is_listed=False)
 class FadingRestarts(Restarts):
     """`factor` shrinks each peak's height above `end`, not above zero."""
 
@@ -108,7 +108,7 @@ class FadingRestarts(Restarts):
         return self.value.between(end + (top - end) * self.factor**i, done)
 
 
-@register("with_momentum")
+@register("with_momentum", is_listed=False)
 class WithMomentum(Wrapper):
     """The rate `value`. An optimizer that takes it as `lr` also takes `momentum` from it."""
 
@@ -122,7 +122,7 @@ class WithMomentum(Wrapper):
         return self.value, self.momentum
 
 
-@register("phased_cycle")
+@register("phased_cycle", is_listed=False)
 class PhasedCycle(Wrapper):
     """One cycle that ends a step early, at `steps` - 1, and overshoots by one step."""
 
@@ -149,7 +149,7 @@ class PhasedCycle(Wrapper):
         return ops.where(step > self.steps, self.end, value)
 
 
-@register("overwriting_product")
+@register("overwriting_product", is_listed=False)
 class OverwritingProduct(Product):
     """A product that, in a chain, discards what the schedules before it did."""
 
@@ -185,7 +185,7 @@ class Recurrence(Wrapper):
         return value
 
 
-@register("compound")
+@register("compound", is_listed=False)
 class Compound(Recurrence):
     """At each step after the first, the value is multiplied by `factor` at that step."""
 
@@ -199,7 +199,7 @@ class Compound(Recurrence):
         return value * read(self.factor, step, memory)
 
 
-@register("chain")
+@register("chain", is_listed=False)
 class Chain(Recurrence):
     """At each step, every one of `links` in turn edits the value that the last one left."""
 
@@ -231,7 +231,7 @@ class Chain(Recurrence):
         return value
 
 
-@register("signed_plateau")
+@register("signed_plateau", is_listed=False)
 class SignedPlateau(Plateau):
     """The margin takes the metric's sign, so a flat negative metric always counts as improving."""
 
@@ -249,7 +249,7 @@ class SignedPlateau(Plateau):
         return ops.where(value * scale - new > self.eps, ops.ratio(new, value, 1.0), scale)
 
 
-@register("warm_plateau")
+@register("warm_plateau", is_listed=False)
 class WarmPlateau(SignedPlateau):
     """The first `warmup` observations only move the value along a line from `start`."""
 
@@ -269,7 +269,7 @@ class WarmPlateau(SignedPlateau):
         return kept | {"seen": memory["seen"] + 1}
 
 
-@register("averaging_plateau")
+@register("averaging_plateau", is_listed=False)
 class AveragingPlateau(Plateau):
     """Metrics are judged in averages of `batch`, and a cut comes at `patience` failures exactly."""
 
@@ -293,7 +293,7 @@ class AveragingPlateau(Plateau):
         return {k: ops.where(seen >= self.batch, x, waiting[k]) for k, x in judged.items()}
 
 
-@register("finite_table")
+@register("finite_table", is_listed=False)
 class FiniteTable(Table):
     """One rate for each step, and an error after the last, except in traced code."""
 

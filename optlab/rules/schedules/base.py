@@ -7,12 +7,16 @@ from typing import Any, TypeVar
 
 from optlab.arrays import ops
 from optlab.arrays.backend import Array
+from optlab.core.builtin import builtin
 from optlab.core.hyper import hyper
 from optlab.core.schedules import Schedule, listed
 
 _S = TypeVar("_S", bound=type[Schedule])
 
 SCHEDULES: dict[str, type[Schedule]] = {}
+
+LISTED: set[str] = set()
+"""The names that are offered to readers. The others serve a dialect."""
 
 SHAPES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda done: 1 - done,
@@ -22,12 +26,14 @@ SHAPES: dict[str, Callable[[Array], Array]] = {
 """The share of a change that is left, given the share of its time that has passed."""
 
 
-def register(name: str) -> Callable[[_S], _S]:
-    """A class decorator that lets a schedule be created, saved and printed as `name`."""
+def register(name: str, is_listed: bool = True) -> Callable[[_S], _S]:
+    """A class decorator that lets one of our schedules be created, saved and printed as `name`."""
 
     def add(schedule: _S) -> _S:
         schedule.name = name
-        SCHEDULES[name] = schedule
+        SCHEDULES[name] = builtin(schedule)
+        if is_listed:
+            LISTED.add(name)
         return schedule
 
     return add

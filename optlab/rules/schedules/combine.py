@@ -18,9 +18,9 @@ class Join(Wrapper):
     lists = ("value",)
     boundaries: tuple[float, ...] = opaque()
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name != "boundaries":
-            return super()._accept(name, value)
+            return super().check_setting(name, value)
         owner = type(self).__name__
         boundaries = marks(f"{owner}'s boundaries", value)
         if len(boundaries) != len(self.value) - 1:

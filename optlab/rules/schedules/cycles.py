@@ -74,9 +74,9 @@ class Interpolate(Wrapper):
     knots: tuple[float, ...] = opaque()
     shape: str = hyper("linear", "The curve between two knots.", choices=tuple(SHAPES))
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name != "knots":
-            return super()._accept(name, value)
+            return super().check_setting(name, value)
         knots = marks("Interpolate's knots", value)
         if len(knots) != len(self.value):
             raise ValueError(
@@ -118,13 +118,13 @@ class Restarts(Wrapper):
     factor: float = hyper(1.0, "Each cycle's peak over the last's.", at_least=0, slider=(0.1, 1))
     cycles: int = hyper(None, "How many there are before the decay's `end` holds.", at_least=1)
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name == "value" and not isinstance(value, Curve):
             raise ValueError(
                 f"Restarts takes a linear, polynomial, cosine or tanh schedule, not {value!r}. "
                 "To repeat anything else, use 'repeat'."
             )
-        return super()._accept(name, value)
+        return super().check_setting(name, value)
 
     def position(self, step: Array) -> tuple[Array, Array]:
         """The number of cycles that have finished, and the share of this one that has."""

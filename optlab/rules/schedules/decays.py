@@ -35,10 +35,10 @@ class Multistep(Wrapper):
     milestones: tuple[float, ...] = opaque()
     factor: float = hyper(0.1, "What each drop multiplies by.", at_least=0, slider=(0.01, 1))
 
-    def _accept(self, name: str, value: Any) -> Any:
+    def check_setting(self, name: str, value: Any) -> Any:
         if name == "milestones":
             return marks("Multistep's milestones", value, rising=False)
-        return super()._accept(name, value)
+        return super().check_setting(name, value)
 
     def at(self, step: Array, memory: Memory) -> Array:
         drops = sum(ops.where(step >= milestone, 1.0, 0.0) for milestone in self.milestones)
