@@ -26,6 +26,8 @@ from optlab.schedules import SCHEDULES
 
 OnCode = Callable[[Any], Any]
 
+_SCHEDULES = SCHEDULES | {Table.name: Table}
+
 
 def _refuse(code: Any) -> Any:
     raise ValueError(
@@ -162,7 +164,7 @@ def decode(data: Any) -> Any:
         case {"tuple": list(entries)}:
             return tuple(map(decode, entries))
         case {"schedule": {"name": str(name), **settings}}:
-            schedule = _look_up("schedule", name, SCHEDULES | {Table.name: Table})
+            schedule = _look_up("schedule", name, _SCHEDULES)
             return schedule(**{str(key): decode(x) for key, x in settings.items()})
         case {"code": code}:
             raise ValueError(

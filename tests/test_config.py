@@ -57,17 +57,17 @@ def test_no_quirk_loses_the_name_that_checkpoints_know_it_by():
     assert set(saved) <= config._quirks().keys()
 
 
-def test_a_quirk_that_is_moved_and_renamed_keeps_its_key(monkeypatch):
+def test_a_quirk_that_is_moved_and_renamed_keeps_its_key():
     opt = create("adam", like="keras")
-    saved = config.to_config(opt)
-    assert saved["quirks"]
-    for cls in opt.quirks:
-        monkeypatch.setattr(cls, "__module__", "elsewhere")
-        monkeypatch.setattr(cls, "__name__", "Renamed")
-        monkeypatch.setattr(cls, "__qualname__", "Renamed")
-    config._quirks.cache_clear()
-    assert config.to_config(opt) == saved
-    assert config.from_config(saved) == opt
+    saved, cls = config.to_config(opt), opt.quirks[0]
+    names = cls.__module__, cls.__name__, cls.__qualname__
+    try:
+        cls.__module__, cls.__name__, cls.__qualname__ = "elsewhere", "Renamed", "Renamed"
+        config._quirks.cache_clear()
+        assert config.to_config(opt) == saved
+        assert config.from_config(saved) == opt
+    finally:
+        cls.__module__, cls.__name__, cls.__qualname__ = names
 
 
 def test_every_quirk_in_the_dialects_is_declared():

@@ -44,7 +44,7 @@ def names(saved):
     return {
         "slots": {name: slots(name) for name in RULES},
         "rules and quirks": {name: sorted(cls.hypers) for name, cls in config._quirks().items()},
-        "schedules": {name: sorted(cls.hypers) for name, cls in config._schedules().items()},
+        "schedules": {name: sorted(cls.hypers) for name, cls in config._SCHEDULES.items()},
         "modifiers": {"": sorted(KEYWORDS)},
     }
 
