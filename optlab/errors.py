@@ -40,6 +40,13 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
+def log(topic: str, message: str, *values: object) -> None:
+    """Say why a slower or rougher way was taken, to the logger "optlab.<topic>", at level INFO."""
+    import logging  # It would add a tenth to `import optlab`.
+
+    logging.getLogger(f"optlab.{topic}").info(message, *values, stacklevel=2)
+
+
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Refuse a read-only file. A rename would replace it, and so would any write by root."""
     if os.path.isfile(path) and not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):

@@ -103,12 +103,11 @@ def _asks(rule: type[Rule]) -> frozenset[str]:
     if not updates:
         raise TypeError(f"{rule.__name__} has no update. Add: def update(self, w, g, t): ...")
     named = EXTRAS & {name for update in updates for name in inspect.signature(update).parameters}
-    for name in sorted(named & {"objective", "hvp"}):
-        if not rule.whole_tree:
-            raise TypeError(
-                f"{rule.__name__}.update asks for {name}, which is a function of all the "
-                "parameters. Set whole_tree = True in the class."
-            )
+    if (whole := named & {"objective", "hvp"}) and not rule.whole_tree:
+        raise TypeError(
+            f"{rule.__name__}.update asks for {min(whole)}, which is a function of all the "
+            "parameters. Set whole_tree = True in the class."
+        )
     if "random" in named and "seed" not in rule.hypers:
         raise TypeError(f"{rule.__name__}.update asks for random. Add: seed: int = hyper(0)")
     return named

@@ -1,6 +1,5 @@
 """Products of the Hessian with a vector, from an objective that gives only gradients."""
 
-import contextlib
 import math
 import sys
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from optlab.arrays.backend import Array, backend_of, is_symbolic
 from optlab.arrays.bundle import Bundle
 from optlab.arrays.conversion import dtype_name
 from optlab.core.state import Leaves
+from optlab.errors import log
 
 Gradient = Callable[[Bundle], Bundle]
 
@@ -30,9 +30,12 @@ def product(gradient: Gradient, w: Bundle, v: Bundle, resolution: float) -> Bund
     if backend_of(w.parts[0]) == "jax":
         tangents = [x.astype(y.dtype) for x, y in zip(v.parts, w.parts, strict=True)]
         jax = sys.modules["jax"]
-        # An objective that leaves JAX, through float() or numpy, cannot be differentiated.
-        with contextlib.suppress(jax.errors.JAXTypeError):
+        try:
             return Bundle(jax.jvp(lambda xs: gradient(Bundle(xs)).parts, [w.parts], [tangents])[1])
+        except jax.errors.JAXTypeError as error:  # It leaves JAX, through float() or numpy.
+            log(
+                "hessian", "The objective cannot be differentiated, so differences serve: %s", error
+            )
     return _by_differences(gradient, w, v, resolution)
 
 

@@ -10,6 +10,7 @@ def working_precision(inner: Step, call: Call) -> Result:
     params, held = call.params, call.state["leaves"]
     working = {name: read(params[name], held[name]) for name in (*call.grads, *call.idle)}
     grads = {name: widen(g, params[name]) for name, g in call.grads.items()}
+    # What half precision rounds away is now in the weights, so its slot waits outside.
     rests = {name: held[name][REMAINDER] for name in working if REMAINDER in held[name]}
     bare = {name: {k: x for k, x in held[name].items() if k != REMAINDER} for name in rests}
     state = call.state | {"leaves": held | bare} if bare else call.state

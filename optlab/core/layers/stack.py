@@ -19,9 +19,13 @@ class Needs(NamedTuple):
 
     backend: str = "numpy"
     conversion: bool = False
+    """They may be half-precision, complex, or in autograd's graph."""
     own_settings: bool = False
+    """One has a spec, or an ε that its precision may round to zero."""
     idle: bool = False
+    """One has no gradient, or no entries."""
     changes: bool = False
+    """The caller wants what to add to each, and not its new value."""
 
 
 class Compiler(Protocol):
@@ -32,6 +36,7 @@ class Compiler(Protocol):
 
 
 def needs_of(call: Call) -> Needs:
+    """The needs of a call that is not ordinary."""
     slots = call.state["leaves"].values()
     return Needs(
         backend=backend_of(next(iter(call.params.values()), None)),
