@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from optlab.lab.describe import describe
     from optlab.lab.diff.diff import diff
     from optlab.lab.exercise import check_answer
+    from optlab.lab.run.result import plot
     from optlab.lab.run.run import run
     from optlab.lab.sweep.sweep import sweep
     from optlab.problems.catalog import list_problems, problem
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from optlab.viz.explorer.explore import explore
     from optlab.viz.explorer.resume import explore_resume
     from optlab.viz.live.figure import live
-    from optlab.viz.plots import plot
 
 # The compiler is built on the core, so the core does not import it.
 _Optimizer.compiler = _Compiler
@@ -80,7 +80,7 @@ _HOMES = {
     "list_problems": "problems.catalog",
     "live": "viz.live.figure",
     "load": "checkpoint",
-    "plot": "viz.plots",
+    "plot": "lab.run.result",
     "problem": "problems.catalog",
     "rearrange": "checkpoint",
     "run": "lab.run.run",

@@ -1,1 +1,1 @@
-"""Figures: matplotlib plots, and widgets whose maths runs in the browser."""
+"""Widgets whose maths runs in the browser."""

@@ -11,13 +11,13 @@ import numpy as np
 from optlab.arrays.random import key_of
 from optlab.core.hyper import Hyper
 from optlab.dialects.catalog import get_optimizer_info, list_optimizers
+from optlab.plots.style import CHARTS, style
 from optlab.problems.catalog import list_problems, problem
 from optlab.problems.landscapes import Landscape
 from optlab.viz import page
 from optlab.viz.explorer import programs, snippets, spec
 from optlab.viz.explorer.explore import for_exploring
 from optlab.viz.explorer.knobs import Knob, knobs
-from optlab.viz.style import CHARTS, style
 
 _MOST_OPTIMIZERS = 10
 

@@ -10,7 +10,7 @@ from readers_functions import COMPUTED, DATA, FAR_OUT, POINTS, SATURATED, TRANSL
 import optlab
 from optlab.codegen.trace import Untranslatable, argument
 from optlab.lab.run.quick import quick_run
-from optlab.viz import terrain
+from optlab.plots import terrain
 
 
 def differences(function, point, h=1e-6):

@@ -56,7 +56,7 @@ class Diff:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the gap against the step."""
-        from optlab.viz.plots import plot_gaps
+        from optlab.plots.runs import plot_gaps
 
         return plot_gaps(self.gaps, " against ".join(self.labels), self.first_step, ax)
 

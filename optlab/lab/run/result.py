@@ -1,6 +1,7 @@
-"""What `optlab.run` returns."""
+"""What `optlab.run` returns, and `optlab.plot`, which draws it."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,8 +43,6 @@ class Run:
 
     def plot(self, ax: "Axes | None" = None, kind: str | None = None) -> "Axes":
         """Draw the run: `optlab.plot` for this run alone."""
-        from optlab.viz.plots import plot
-
         return plot(self, ax=ax, kind=kind)
 
     def __repr__(self) -> str:
@@ -78,3 +77,29 @@ class ModelRun(Run):
         held = "".join(f", validation {name} {x:.4g}" for name, x in last.items())
         tail = f"after {len(self.lr)} steps" + (" (interrupted)" if self.interrupted else "")
         return f"{self.label} on {self.problem.title}: loss {self.loss[-1]:.4g}{held} {tail}"
+
+
+def plot(
+    runs: Run | Sequence[Run] | Mapping[str, Run], ax: "Axes | None" = None, kind: str | None = None
+) -> "Axes":
+    """Draw runs on `ax`, or on a new figure, and return the axes. A dict's keys are the labels.
+
+    `kind` is "path" (over the contours), "loss", "lr", or "gap" (the distance from the first run),
+    and for models "validation" (that loss alone) or the name of a metric, such as "accuracy". By
+    default it is the path where there is one, and otherwise the loss. A model's training loss is
+    drawn faintly, behind its validation loss.
+    """
+    from optlab.plots.runs import Curves, plot_runs
+
+    given = list(runs.values()) if isinstance(runs, Mapping) else runs
+    listed = given if isinstance(given, Sequence) else [given]
+    if not listed or not all(isinstance(run, Run) for run in listed):
+        raise TypeError(
+            f"Expected what optlab.run returns, or a list or dict of those, not {runs!r}."
+        )
+    names = list(map(str, runs)) if isinstance(runs, Mapping) else [run.label for run in listed]
+    curves = [
+        Curves(x.problem, x.path, x.loss, x.lr, x.diverged_at, getattr(x, "validation", {}))
+        for x in listed
+    ]
+    return plot_runs(curves, names, ax, kind)

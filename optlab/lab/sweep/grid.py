@@ -1,15 +1,14 @@
 """The result of a sweep."""
 
-import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optlab.core.hyper import Record
-from optlab.core.optimizer import Optimizer
-from optlab.core.plan import same
+from optlab.errors import nearest
+from optlab.plots.labels import label, label_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,9 +74,38 @@ class Grid:
         seeds. A keyword fixes an axis at one of its values. Of any axes beyond the first two, each
         cell shows the best.
         """
-        from optlab.viz.heatmap import plot_grid
+        from optlab.plots.sweeps import plot_sweep
 
-        return plot_grid(self, ax, kind, fixed)
+        kinds = {"loss": self.final_loss, "validation": self.final_validation_loss}
+        kinds = {name: values for name, values in kinds.items() if values is not None}
+        kind = kind or list(kinds)[-1]
+        if kind not in kinds:
+            raise ValueError(
+                f"This sweep has no kind of plot named {kind!r}. {nearest(kind, kinds)}"
+            )
+        cut = _cut(self, fixed)
+        loss, diverged = np.asarray(kinds[kind])[cut], self.diverged[cut]
+        names = [name for name in self.axes if name not in fixed]
+        if not names:
+            raise ValueError("There is no axis left to draw. Sweep over a list of values.")
+        # A lone value makes a poor side of a map, and seeds are shown only as a last resort.
+        shown = [n for n in names if n not in SEEDS and len(self.axes[n]) > 1][:2] or names[:1]
+        seeds = tuple(i for i, name in enumerate(names) if name in SEEDS and name not in shown)
+        rest = tuple(i for i, name in enumerate(names) if name not in shown)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            loss = np.nanmin(loss.mean(seeds, keepdims=True), rest)
+        diverged = diverged.any(rest) & np.isnan(loss)
+
+        notes = [f"{name} = {label(value)}" for name, value in fixed.items()]
+        notes += [
+            f"best {names[i]}" for i in rest if i not in seeds and len(self.axes[names[i]]) > 1
+        ]
+        notes += [f"mean of {len(self.axes[names[i]])} seeds" for i in seeds]
+        quantity = (
+            f"{'validation loss' if kind == 'validation' else 'loss'} after {self.steps:,} steps"
+        )
+        axes, title = {name: self.axes[name] for name in shown}, ", ".join([self.title, *notes])
+        return plot_sweep(axes, loss, diverged, quantity, title, ax)
 
     def __repr__(self) -> str:
         sizes = " × ".join(f"{len(values)} {name}" for name, values in self.axes.items())
@@ -85,7 +113,7 @@ class Grid:
         loss = self._score()
         if not np.isnan(loss).all():
             place = ", ".join(
-                f"{k}={_label_at(self.axes[k], i)}" for k, i in self._best_place().items()
+                f"{k}={label_at(self.axes[k], i)}" for k, i in self._best_place().items()
             )
             kind = "loss" if self.final_validation_loss is None else "validation loss"
             parts.append(f"best {kind} {np.nanmin(loss):.4g}{place and ' at ' + place}")
@@ -93,53 +121,21 @@ class Grid:
         return "; ".join(parts + [f"{count} {what}" for what, count in counts.items() if count])
 
 
-def label(value: Any) -> str:
-    """A value on an axis, in a few characters."""
-    if isinstance(value, float | np.floating):
-        return f"{value:.12g}" if 0.9999 < value < 1 else f"{value:.4g}"
-    if isinstance(value, tuple | list | np.ndarray):
-        return f"({', '.join(map(label, value))})"
-    text = getattr(value, "label", None) or getattr(value, "__name__", None) or str(value)
-    return _short(text)
+def _cut(grid: Grid, fixed: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The index that takes the fixed axes at their values."""
+    cut: dict[str, Any] = dict.fromkeys(grid.axes, slice(None))
+    for name, value in fixed.items():
+        if name not in grid.axes:
+            raise TypeError(f"This sweep has no axis {name!r}. {nearest(name, grid.axes)}")
+        found = [i for i, x in enumerate(grid.axes[name]) if _is_same(x, value)]
+        if not found:
+            values = ", ".join(map(label, grid.axes[name][:12]))
+            raise ValueError(f"{name} never was {value!r} in this sweep. Choose from: {values}.")
+        cut[name] = found[0]
+    return tuple(cut.values())
 
 
-def labels(axis: Sequence[Any], places: Sequence[int]) -> list[str]:
-    """Labels that tell these values apart: a schedule or a problem by what differs in it."""
-    values = [axis[i] for i in places]
-    kinds = collections.defaultdict(list)
-    for x in values:
-        kinds[_kind(x)].append(x)
-    differing = {kind: _differing(alike) for kind, alike in kinds.items() if kind}
-
-    def name(x: Any) -> str:
-        if not (kind := _kind(x)):
-            return label(x)
-        own = ", ".join(f"{k}={label(x.settings.get(k))}" for k in differing[kind])
-        return _short(own if own and len(kinds) == 1 else f"{kind} {own}".strip())
-
-    texts = list(map(name, values))
-    if len(set(texts)) < len(texts) and all(isinstance(x, float) for x in values):
-        return [f"{x:.9g}" for x in values]
-    counts = collections.Counter(texts)
-    return [f"{x} [{i}]" if counts[x] > 1 else x for i, x in zip(places, texts, strict=True)]
-
-
-def _label_at(values: Any, i: int) -> str:
-    if not _kind(values[i]):
-        return label(values[i])
-    return f"({labels(values, range(len(values)))[i]})"
-
-
-def _kind(value: Any) -> str | None:
-    if not isinstance(value, Optimizer | Record):
-        return None
-    return getattr(value, "label", None) or getattr(value, "title", type(value).__name__)
-
-
-def _differing(alike: list[Any]) -> list[str]:
-    settings = [x.settings for x in alike]
-    return [k for k, x in settings[0].items() if not all(same(x, own.get(k)) for own in settings)]
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 40 else text[:39] + "…"
+def _is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, float) and isinstance(b, int | float):
+        return bool(np.isclose(a, b, rtol=1e-9, atol=0))
+    return np.array_equal(a, b)

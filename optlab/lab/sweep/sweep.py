@@ -16,7 +16,8 @@ from optlab.lab.run.frames import begin, is_sound
 from optlab.lab.run.run import STEPS, run
 from optlab.lab.sweep.batch import Batch, Program
 from optlab.lab.sweep.cells import Plan
-from optlab.lab.sweep.grid import Grid, label
+from optlab.lab.sweep.grid import Grid
+from optlab.plots.labels import label
 from optlab.problems.catalog import ProblemLike
 
 COMPILE_FROM = 4_000_000

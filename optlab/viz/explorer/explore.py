@@ -8,11 +8,11 @@ from optlab.core.registry import OptimizerLike
 from optlab.dialects.catalog import create
 from optlab.errors import nearest
 from optlab.lab.run.run import keywords_of, run, with_start
+from optlab.plots.style import KINDS, distinct
+from optlab.plots.terrain import window_for
 from optlab.problems.catalog import ProblemLike
 from optlab.problems.landscapes import Custom
 from optlab.viz.explorer.figure import Explorer, default_panels
-from optlab.viz.style import KINDS, distinct
-from optlab.viz.terrain import framed
 
 
 def for_exploring(optimizer: OptimizerLike, hyperparameters: Mapping[str, Any]) -> Optimizer:
@@ -67,5 +67,6 @@ def explore(
             raise ValueError(f"There is no panel named {panel!r}. {nearest(panel, KINDS)}")
     sliders = [sliders] if isinstance(sliders, str) else sliders
     if isinstance(landscape, Custom):
-        landscape = landscape.replace(window=framed([run(opt, landscape, steps) for opt in built]))
+        paths = [run(opt, landscape, steps).path for opt in built]
+        landscape = landscape.replace(window=window_for(landscape, paths))
     return Explorer(labelled, landscape, steps, panels, sliders)

@@ -18,14 +18,15 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
 from optlab.errors import nearest
 from optlab.lab.run.frames import Frame
-from optlab.lab.run.run import Run, run, walk
+from optlab.lab.run.result import Run, plot
+from optlab.lab.run.run import run, walk
+from optlab.plots.style import CHARTS, distinct
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import LANDSCAPES, Custom, Landscape
 from optlab.viz import page
 from optlab.viz.explorer import programs, snippets, spec
 from optlab.viz.explorer.knobs import Knob, knobs, turned
 from optlab.viz.explorer.snippets import Template, hole
-from optlab.viz.style import CHARTS, distinct
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -134,8 +135,6 @@ class Explorer(anywidget.AnyWidget):
 
     def plot(self, ax: "Axes | None" = None, kind: str | None = None) -> "Axes":
         """One panel in matplotlib: `optlab.plot` for the current runs."""
-        from optlab.viz.plots import plot
-
         return plot(self.runs, ax=ax, kind=kind)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:

@@ -11,6 +11,7 @@ from optlab.core.registry import OptimizerLike
 from optlab.lab.run.frames import Frame
 from optlab.lab.run.resume import check_keys, walk_resumed
 from optlab.lab.run.run import Run, keywords_of, record, with_start
+from optlab.plots.style import style
 from optlab.problems.base import Problem
 from optlab.problems.catalog import ProblemLike
 from optlab.problems.landscapes import Landscape
@@ -19,7 +20,6 @@ from optlab.viz.explorer.explore import for_exploring
 from optlab.viz.explorer.figure import STEPS, Explorer
 from optlab.viz.explorer.knobs import Knob
 from optlab.viz.explorer.snippets import Template, hole
-from optlab.viz.style import style
 
 _WHOLE, _RESUMED = "uninterrupted", "resumed"
 

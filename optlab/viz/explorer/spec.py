@@ -10,13 +10,13 @@ import numpy as np
 from optlab.codegen.trace import Untranslatable
 from optlab.core.optimizer import Optimizer
 from optlab.lab.run.frames import Frame
+from optlab.plots.style import style
+from optlab.plots.terrain import heights, widened
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape
 from optlab.viz.explorer import programs, snippets
 from optlab.viz.explorer.arrows import slot_roles
 from optlab.viz.explorer.knobs import Knob, turned
-from optlab.viz.style import style
-from optlab.viz.terrain import heights, widened
 
 
 def _program_or_reason(name: str, translate: Callable[[], Any]) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from optlab.arrays.conversion import to_numpy
 from optlab.codegen import javascript
 from optlab.codegen.trace import Traced
 from optlab.codegen.vectors import Vector, on_grid
+from optlab.plots.terrain import heights
 from optlab.problems.catalog import ProblemLike, problem
 from optlab.problems.landscapes import Landscape
-from optlab.viz.terrain import heights
 
 Color: TypeAlias = int | str | None
 Limits: TypeAlias = tuple[Any, Any] | None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from optlab.lab.run.run import Run
+from optlab.problems.base import Problem
 from optlab.problems.landscapes import Custom, Landscape, Window
 
 
@@ -19,20 +19,18 @@ def widened(window: Window, points: np.ndarray) -> Window:
     return (float(left), float(right)), (float(bottom), float(top))
 
 
-def framed(runs: Sequence[Run]) -> Window:
-    """The window for some runs. For a reader's function that has none, one that fits them."""
-    landscape, starts = runs[0].problem, np.array([run.path[0] for run in runs])
+def window_for(landscape: Problem, paths: Sequence[np.ndarray]) -> Window:
+    """The window for some paths. For a reader's function that has none, one that fits them."""
+    starts = np.array([path[0] for path in paths])
     assert isinstance(landscape, Landscape)
     window = widened(landscape.window, starts)
     if not isinstance(landscape, Custom) or landscape.window != Custom.hypers["window"].default:
         return window
-    points = np.vstack([starts, *(run.path for run in runs if not run.diverged)])
+    points = np.vstack([starts, *(path for path in paths if np.isfinite(path).all())])
     if widened(window, points) == window:
         return window
-    centre, half = (
-        (points.min(axis=0) + points.max(axis=0)) / 2,
-        0.65 * np.ptp(points, axis=0).max(),
-    )
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    half = 0.65 * np.ptp(points, axis=0).max()
     (left, bottom), (right, top) = np.floor(centre - half), np.ceil(centre + half)
     side = max(right - left, top - bottom)
     return (float(left), float(left + side)), (float(bottom), float(bottom + side))

@@ -1,7 +1,7 @@
-"""The figures in matplotlib, for papers and slides."""
+"""The figures of runs: their paths, and their curves against the step."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,49 +10,53 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.lines import Line2D
 
 from optlab.errors import nearest
-from optlab.lab.run.result import ModelRun, Run
+from optlab.plots.style import CHARTS, KINDS, as_text, distinct, style
+from optlab.plots.terrain import heights, window_for
+from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape
-from optlab.viz.style import CHARTS, KINDS, as_text, distinct, style
-from optlab.viz.terrain import framed, heights
 
 
-def plot(
-    runs: Run | Sequence[Run] | Mapping[str, Run], ax: Axes | None = None, kind: str | None = None
+class Curves(NamedTuple):
+    """What is drawn of one run. The fields are those of `Run` and `ModelRun`."""
+
+    problem: Problem
+    path: np.ndarray
+    loss: np.ndarray
+    lr: np.ndarray
+    diverged_at: int | None
+    validation: Mapping[str, np.ndarray]
+
+
+def plot_runs(
+    runs: Sequence[Curves], names: Sequence[str], ax: Axes | None, kind: str | None
 ) -> Axes:
-    """Draw runs on `ax`, or on a new figure, and return the axes. A dict's keys are the labels.
-
-    `kind` is "path" (over the contours), "loss", "lr", or "gap" (the distance from the first run),
-    and for models "validation" (that loss alone) or the name of a metric, such as "accuracy". By
-    default it is the path where there is one, and otherwise the loss. A model's training loss is
-    drawn faintly, behind its validation loss.
-    """
-    labelled = _labelled(runs)
-    curves = [_validation(run) for run in labelled.values()]
-    metrics = [name for name in curves[0] if all(name in each for each in curves)]
+    """The figure of `optlab.plot`."""
+    shared = [k for k in runs[0].validation if all(k in run.validation for run in runs)]
+    metrics = ["validation" if name == "loss" else name for name in shared if name != "step"]
     if kind == "validation" and kind not in metrics:
         raise ValueError('Only a model with held-out data has a validation loss. Use kind="loss".')
     if kind is not None and kind not in (kinds := (*KINDS, *metrics)):
         raise ValueError(f"There is no kind of plot named {kind!r}. {nearest(kind, kinds)}")
-    if kind == "gap" and any(run.path is None for run in labelled.values()):
+    if kind == "gap" and any(run.path is None for run in runs):
         raise ValueError('A model\'s run keeps no path to compare. Use kind="loss".')
-    first = next(iter(labelled.values()))
-    has_map = all(isinstance(run.problem, Landscape) for run in labelled.values())
+    has_map = all(isinstance(run.problem, Landscape) for run in runs)
     kind = kind or ("path" if has_map else "loss")
     if kind == "path" and not has_map:
         raise ValueError('Only a function of (x, y) has a path to draw. Use kind="loss".')
-    if kind == "path" and len({_surface(run.problem) for run in labelled.values()}) > 1:
+    if kind == "path" and len({_surface(run.problem) for run in runs}) > 1:
         raise ValueError("These runs are on different landscapes. Plot their paths separately.")
     if ax is None:
         _, ax = plt.subplots(figsize=(5.4, 5) if kind == "path" else (6, 3.6), layout="constrained")
     if kind == "path":
-        lines = _draw_paths(ax, list(labelled.values()))
+        lines = _draw_paths(ax, runs)
     elif kind in metrics or (kind == "loss" and metrics):
-        lines = _draw_training(ax, list(labelled.values()), kind)
+        lines = _draw_training(ax, runs, kind)
     else:
-        lines = _draw_chart(ax, [_series(run, kind, first) for run in labelled.values()], kind)
+        lines = _draw_chart(ax, [_series(run, kind, runs[0]) for run in runs], kind)
     labels = [
-        as_text(label) + (f" (diverged at step {run.diverged_at})" if run.diverged else "")
-        for label, run in labelled.items()
+        as_text(label)
+        + (f" (diverged at step {run.diverged_at})" if run.diverged_at is not None else "")
+        for label, run in zip(distinct(names), runs, strict=True)
     ]
     shown = slice(1 if kind == "gap" and len(lines) > 1 else 0, None)
     ax.legend(lines[shown], labels[shown], loc="best", fontsize="small")
@@ -76,22 +80,6 @@ def plot_gaps(gaps: np.ndarray, title: str, first_step: int | None, ax: Axes | N
     return ax
 
 
-def _labelled(runs: Any) -> dict[str, Run]:
-    listed = (
-        list(runs.values())
-        if isinstance(runs, Mapping)
-        else runs
-        if isinstance(runs, Sequence)
-        else [runs]
-    )
-    if not listed or not all(isinstance(run, Run) for run in listed):
-        raise TypeError(
-            f"Expected what optlab.run returns, or a list or dict of those, not {runs!r}."
-        )
-    labels = map(str, runs) if isinstance(runs, Mapping) else (run.label for run in listed)
-    return dict(zip(distinct(labels), listed, strict=True))
-
-
 def _surface(landscape: Any) -> Landscape:
     """The landscape without the options that leave its heights alone."""
     return landscape.replace(**{k: Landscape.hypers[k].default for k in Landscape.hypers})
@@ -99,14 +87,13 @@ def _surface(landscape: Any) -> Landscape:
 
 def _line(ax: Axes, index: int, x: np.ndarray, y: np.ndarray, marked: list[int]) -> Line2D:
     colour, marker, dash = style(index)
-    return ax.plot(x, y, color=colour, marker=marker, markevery=marked, markersize=6, dashes=dash)[
-        0
-    ]
+    (line,) = ax.plot(x, y, color=colour, marker=marker, markevery=marked, ms=6, dashes=dash)
+    return line
 
 
-def _draw_paths(ax: Axes, runs: list[Run]) -> list[Line2D]:
+def _draw_paths(ax: Axes, runs: Sequence[Curves]) -> list[Line2D]:
     landscape, starts = _surface(runs[0].problem), np.array([run.path[0] for run in runs])
-    window = framed(runs)
+    window = window_for(runs[0].problem, [run.path for run in runs])
     _draw_contours(ax, heights(landscape, window, 200), (*window[0], *window[1]))
     ink = plt.rcParams["text.color"]
     lines = [
@@ -141,19 +128,11 @@ def _draw_contours(ax: Axes, grid: np.ndarray, extent: tuple[float, ...]) -> Non
     )
 
 
-def _validation(run: Run) -> dict[str, np.ndarray]:
-    """A run's validation curves, by the kind of plot that draws each."""
-    held = run.validation if isinstance(run, ModelRun) else {}
-    return {"validation" if k == "loss" else k: x for k, x in held.items() if k != "step"}
-
-
-def _draw_training(ax: Axes, runs: list[Any], kind: str) -> list[Line2D]:
+def _draw_training(ax: Axes, runs: Sequence[Curves], kind: str) -> list[Line2D]:
     lines, drawn = [], []
     for i, run in enumerate(runs):
-        steps, values = (
-            run.validation["step"],
-            _validation(run)["validation" if kind == "loss" else kind],
-        )
+        steps = run.validation["step"]
+        values = run.validation["loss" if kind == "validation" else kind]
         lines.append(_line(ax, i, steps, values, list(range(0, len(steps), 1 + len(steps) // 25))))
         lines[-1].set_markersize(4)
         drawn.append(values)
@@ -183,7 +162,7 @@ def _scale_losses(ax: Axes, series: list[np.ndarray]) -> None:
             ax.set_yscale("linear")
 
 
-def _series(run: Run, kind: str, first: Run) -> np.ndarray:
+def _series(run: Curves, kind: str, first: Curves) -> np.ndarray:
     if kind != "gap":
         return run.loss if kind == "loss" else run.lr
     count = min(len(run.path), len(first.path))

@@ -1,7 +1,6 @@
 """The figure of a sweep."""
 
 import dataclasses
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.patches import Patch
 
-from optlab.errors import nearest
-from optlab.lab.sweep.grid import SEEDS, Grid, label, labels
-from optlab.viz.style import as_text, style
+from optlab.plots.labels import labels
+from optlab.plots.style import as_text, style
 
 _DIVERGED = "#c9c9c9"
 _DECADES = 16
@@ -62,63 +60,28 @@ def _is_even(x: np.ndarray) -> bool:
     return bool(gaps[0] > 0 and np.allclose(gaps, gaps[0], rtol=1e-3, atol=0))
 
 
-def plot_grid(grid: Grid, ax: Axes | None, kind: str | None, fixed: Mapping[str, Any]) -> Axes:
-    kinds = {"loss": grid.final_loss, "validation": grid.final_validation_loss}
-    kinds = {name: values for name, values in kinds.items() if values is not None}
-    kind = kind or list(kinds)[-1]
-    if kind not in kinds:
-        raise ValueError(f"This sweep has no kind of plot named {kind!r}. {nearest(kind, kinds)}")
-    cut = _cut(grid, fixed)
-    loss, diverged = np.asarray(kinds[kind])[cut], grid.diverged[cut]
-    names = [name for name in grid.axes if name not in fixed]
-    if not names:
-        raise ValueError("There is no axis left to draw. Sweep over a list of values.")
-    # A lone value makes a poor side of a map, and seeds are shown only if there is nothing else.
-    shown = [n for n in names if n not in SEEDS and len(grid.axes[n]) > 1][:2] or names[:1]
-    seeds = tuple(i for i, name in enumerate(names) if name in SEEDS and name not in shown)
-    rest = tuple(i for i, name in enumerate(names) if name not in shown)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        loss = np.nanmin(loss.mean(seeds, keepdims=True), rest)
-    diverged = diverged.any(rest) & np.isnan(loss)
-
-    notes = [f"{name} = {label(value)}" for name, value in fixed.items()]
-    notes += [f"best {names[i]}" for i in rest if i not in seeds and len(grid.axes[names[i]]) > 1]
-    notes += [f"mean of {len(grid.axes[names[i]])} seeds" for i in seeds]
+def plot_sweep(
+    shown: Mapping[str, Any],
+    loss: np.ndarray,
+    diverged: np.ndarray,
+    quantity: str,
+    title: str,
+    ax: Axes | None,
+) -> Axes:
+    """A curve or a heat map of `loss`, which has a dimension for each axis in `shown`."""
     if ax is None:
         _, ax = plt.subplots(figsize=(6, 4.6 if len(shown) == 2 else 3.6), layout="constrained")
-    quantity = f"{'validation loss' if kind == 'validation' else 'loss'} after {grid.steps:,} steps"
-    axes = [_Axis(name, grid.axes[name]) for name in shown]
+    axes = [_Axis(name, values) for name, values in shown.items()]
     draw = _draw_map if len(axes) == 2 else _draw_curve
     places = np.ix_(*(axis.order for axis in axes))
     key = draw(ax, axes, loss[places], diverged[places], quantity)
     if key:
         # Above the frame, where it hides no cell.
-        ax.legend(
-            handles=key, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(key), frameon=False,
-            fontsize="small", borderaxespad=0, handletextpad=0.4, columnspacing=1,
-        )  # fmt: skip
-    ax.set_title(as_text(", ".join([grid.title, *notes])), pad=20, wrap=True)
+        place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        row: Any = {"ncols": len(key), "handletextpad": 0.4, "columnspacing": 1}
+        ax.legend(handles=key, frameon=False, fontsize="small", **place, **row)
+    ax.set_title(as_text(title), pad=20, wrap=True)
     return ax
-
-
-def _cut(grid: Grid, fixed: Mapping[str, Any]) -> tuple[Any, ...]:
-    """The index that takes the fixed axes at their values."""
-    cut: dict[str, Any] = dict.fromkeys(grid.axes, slice(None))
-    for name, value in fixed.items():
-        if name not in grid.axes:
-            raise TypeError(f"This sweep has no axis {name!r}. {nearest(name, grid.axes)}")
-        found = [i for i, x in enumerate(grid.axes[name]) if _is_same(x, value)]
-        if not found:
-            values = ", ".join(map(label, grid.axes[name][:12]))
-            raise ValueError(f"{name} never was {value!r} in this sweep. Choose from: {values}.")
-        cut[name] = found[0]
-    return tuple(cut.values())
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    if isinstance(a, float) and isinstance(b, int | float):
-        return bool(np.isclose(a, b, rtol=1e-9, atol=0))
-    return np.array_equal(a, b)
 
 
 def _is_logarithmic(known: np.ndarray) -> bool:
