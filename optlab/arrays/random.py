@@ -23,7 +23,7 @@ def key_of(seed: int, name: str = "") -> int:
     return int.from_bytes(hashlib.sha256(f"{int(seed)}/{name}".encode()).digest()[:4], "big") >> 1
 
 
-def _scramble(x: Any, word: Any) -> Any:
+def scramble(x: Any, word: Any) -> Any:
     """A bijection of 32-bit integers in which each input bit moves about half the output's."""
     x = (x ^ x >> 16) * word(0x7FEB352D) & word(0xFFFFFFFF)
     x = (x ^ x >> 15) * word(0x846CA68B) & word(0xFFFFFFFF)
@@ -36,7 +36,7 @@ def uniform(key: Any, t: Any, stream: Any, index: Any, word: Any = int) -> Any:
     The arguments are Python integers, or uint32 arrays with `word` their dtype.
     """
     for counter in (t, stream, index):
-        key = _scramble(key ^ _scramble(counter + word(0x9E3779B9) & word(0xFFFFFFFF), word), word)
+        key = scramble(key ^ scramble(counter + word(0x9E3779B9) & word(0xFFFFFFFF), word), word)
     return ((key >> 9) * 2 + 1) * 2.0**-24
 
 

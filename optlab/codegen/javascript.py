@@ -2,59 +2,15 @@
 
 import itertools
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
+from optlab.codegen.operators import JAVASCRIPT
 from optlab.codegen.trace import Node, Untranslatable, outermost
-
-_INFIX = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "less_equal": "<=",
-    "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=", "bitwise_and": "&",
-    "bitwise_or": "|",
-}  # fmt: skip
-_MATH = {
-    "absolute": "abs", "fabs": "abs", "maximum": "max", "minimum": "min", "power": "pow",
-    "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
-    "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh",
-}  # fmt: skip
-_SAME = "sign floor ceil sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh hypot"
-# JavaScript's % takes the sign of the left side, and Python's that of the right.
-_REMAINDER = "({0} % {1} != 0 && {0} < 0 != {1} < 0 ? {0} % {1} + {1} : {0} % {1})"
-_FORMS = {
-    **{op: f"{{0}} {symbol} {{1}}" for op, symbol in _INFIX.items()},
-    **{op: f"Math.{_MATH.get(op, op)}({{all}})" for op in [*_MATH, *_SAME.split()]},
-    "positive": "{0}",
-    "negative": "-{0}",
-    "square": "{0} * {0}",
-    "invert": "!{0}",
-    "logical_not": "{0} == 0",
-    "logical_and": "{0} != 0 && {1} != 0",
-    "logical_or": "{0} != 0 || {1} != 0",
-    "isfinite": "isFinite({0})",
-    "isnan": "isNaN({0})",
-    "exp2": "Math.pow(2, {0})",
-    "deg2rad": "{0} * (Math.PI / 180)",
-    "radians": "{0} * (Math.PI / 180)",
-    "rint": "Math.round({0}) - (Math.abs({0} % 1) == 0.5 && Math.round({0}) % 2 != 0)",
-    "uniform": "runtime.uniform({all})",
-    "where": "{0} ? {1} : {2}",
-    "remainder": _REMAINDER,
-    # 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
-    "floor_divide": f"Math.round(({{0}} - {_REMAINDER}) / {{1}})",
-    "logaddexp": "Math.max({0}, {1}) + Math.log1p(Math.exp(-Math.abs({0} - {1})))",
-}
 
 
 def _literal(number: Any) -> str:
-    x = float(number)
-    text = (
-        repr(x)
-        if math.isfinite(x)
-        else "NaN"
-        if math.isnan(x)
-        else repr(x).replace("inf", "Infinity")
-    )
+    text = json.dumps(float(number))  # It writes NaN and Infinity as JavaScript does.
     return f"({text})" if text.startswith("-") else text
 
 
@@ -112,9 +68,11 @@ class _Block:
 def _formula(op: str, args: Sequence[str]) -> str:
     if op == "power" and args[1] == _literal(2):
         op = "square"
-    if op not in _FORMS:
+    if op == "uniform":
+        return f"runtime.uniform({', '.join(args)})"
+    if op not in JAVASCRIPT:
         raise Untranslatable(f"it calls {op}")
-    return _FORMS[op].format(*args, all=", ".join(args))
+    return JAVASCRIPT[op].format(*args)
 
 
 def function(parameters: Sequence[str], outputs: Sequence[Any]) -> str:

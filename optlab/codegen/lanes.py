@@ -5,16 +5,14 @@ common, such as the step count and beta1**t, is computed once for the block.
 """
 
 import functools
-import importlib
-import math
-import os
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from optlab.codegen import python
+from optlab.codegen import interrupts, python
+from optlab.codegen.fused import loads_numba, threads
+from optlab.codegen.operators import NUMBA
 from optlab.codegen.python import Printer, dependents, indented, listed
 from optlab.codegen.trace import Node, Untranslatable, outermost, reachable
 
@@ -25,25 +23,12 @@ _MOST_NODES = 1500
 """A larger graph would take longer to compile than the compiled code saves."""
 
 _COSTLY = {"power", "exp", "log", "sin", "cos", "tanh"}
-_FUNCTIONS = python.MATH | {"floor": np.floor, "ceil": np.ceil}
-# Without short circuits, which would be branches in the loop.
-_FORMS = python.FLOATS | {
-    "maximum": "{0} if ({0} >= {1}) | ({0} != {0}) else {1}",
-    "minimum": "{0} if ({0} <= {1}) | ({0} != {0}) else {1}",
-    "isfinite": "abs({0}) < inf",
-}
 
 
 def covers(after: Sequence[Any]) -> bool:
     """Whether numba is installed, and the graph is one to give it."""
-    nodes, known = reachable(after), {*_FORMS, *_FUNCTIONS, "input", "repeat", "carry", "item"}
-    if len(nodes) > _MOST_NODES or any(node.op not in known for node in nodes):
-        return False
-    try:
-        importlib.import_module("numba")
-    except ImportError:
-        return False
-    return True
+    nodes, known = reachable(after), {*NUMBA, "input", "repeat", "carry", "item"}
+    return len(nodes) <= _MOST_NODES and all(node.op in known for node in nodes) and loads_numba()
 
 
 def _spread(after: Sequence[Any], row: set[int], h: set[int]) -> tuple[set[int], set[Node]]:
@@ -102,7 +87,6 @@ class Lanes:
 
     def walk(self, noise: np.ndarray) -> None:
         """Take a turn for each row of noise, on all cores."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         # Each thread takes the next few blocks, so that a busy core holds nothing up.
         waiting = iter(range(0, len(self.lanes), _AT_ONCE))
 
@@ -110,13 +94,7 @@ class Lanes:
             for part in (slice(first, first + _AT_ONCE) for first in waiting):
                 self.kernel(self.lanes[part], self.shared[part], self.constants, noise)
 
-        threads = min(cores or 1, len(self.lanes) // _AT_ONCE)
-        helpers = [threading.Thread(target=work) for _ in range(threads - 1)]
-        for helper in helpers:
-            helper.start()
-        work()
-        for helper in helpers:
-            helper.join()
+        threads.together(work, min(threads.cores(), len(self.lanes) // _AT_ONCE))
 
     def __getitem__(self, index: int) -> np.ndarray:
         """An entry of the row, for each run."""
@@ -144,7 +122,7 @@ def _source(
             return text
         return f"c{constants.setdefault(text.strip('()'), len(constants))}"
 
-    printer, nodes = Printer(_FORMS, number), outermost(after)
+    printer, nodes = Printer(NUMBA, number), outermost(after)
     for_all = printer.statements(node for node in nodes if node not in varying)
     for_each = printer.statements(nodes)
     new = {f"row{i}": printer.name(x) for i, x in enumerate(after)}
@@ -167,13 +145,15 @@ def _source(
 
 
 @functools.lru_cache(maxsize=64)
+@interrupts.deferred()
 def _kernel(source: str) -> Callable[..., None]:
     import numba
 
-    scope: dict[str, Any] = _FUNCTIONS | {"inf": math.inf}
-    exec(source, scope)
+    from optlab.codegen.fused import native
+
+    walk = native.defined(source, "float64")["walk"]
     signature = "void(f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1])"
     try:
-        return numba.njit(signature, nogil=True, error_model="numpy")(scope["walk"])
+        return numba.njit(signature, nogil=True, error_model="numpy")(walk)
     except numba.TypingError as error:
         raise Untranslatable("it needs an integer, as t & 1 does") from error

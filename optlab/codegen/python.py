@@ -5,6 +5,7 @@ as it is, and `noise`, which is given anew for each turn.
 """
 
 import functools
+import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -12,36 +13,10 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import random
+from optlab.codegen.operators import ARRAYS, FLOATS
 from optlab.codegen.trace import Node, Untranslatable, is_truth, outermost, reachable
 
-_INFIX = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "remainder": "%",
-    "floor_divide": "//", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
-    "equal": "==", "not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|",
-}  # fmt: skip
-_OPERATORS = {op: f"{{0}} {symbol} {{1}}" for op, symbol in _INFIX.items()} | {
-    "positive": "{0}",
-    "negative": "-{0}",
-    "square": "{0} * {0}",
-    "absolute": "abs({0})",
-}
-FLOATS = _OPERATORS | {
-    "where": "{1} if {0} else {2}",
-    "invert": "not {0}",
-    # Python's own max and min can drop a NaN.
-    "maximum": "{0} if {0} >= {1} or {0} != {0} else {1}",
-    "minimum": "{0} if {0} <= {1} or {0} != {0} else {1}",
-    "sign": "1.0 if {0} > 0 else -1.0 if {0} < 0 else abs({0})",
-}
-"""How operations are spelled for floats. Any other is a call, by its numpy name."""
-
-ARRAYS = _OPERATORS | {"invert": "logical_not({0})"}
-
-MATH = {
-    name: getattr(math, "pow" if name == "power" else name)
-    for name in ("power", "sqrt", "exp", "log", "sin", "cos", "tanh", "isfinite")
-}
-"""Functions of floats that are quicker than numpy's. They raise where numpy gives inf or NaN."""
+_log = logging.getLogger("optlab.fused")
 
 
 def _matrices(n: int, values: Sequence[Any]) -> np.ndarray:
@@ -74,11 +49,10 @@ def _uniform_floats(key: float, t: float, stream: float, index: float) -> float:
     return random.uniform(int(key), int(t), int(stream), int(index))
 
 
-_COMMON = {"inf": math.inf, "nan": math.nan, "eigh": _eigh, "solve": _solve}
-_FOR_FLOATS = MATH | {"uniform": _uniform_floats, "take": lambda table, i: table[int(i)]}
+# On floats, math's functions are quicker than numpy's. They raise where numpy gives inf or NaN.
+_COMMON = vars(math) | {"np": np, "eigh": _eigh, "solve": _solve, "logger": _log}
+_FOR_FLOATS = {"uniform": _uniform_floats, "take": lambda table, i: table[int(i)]}
 _FOR_ARRAYS = {
-    # numpy's `power` is vectorised at the cost of its last bit, which floats would not match.
-    "power": np.float_power,
     "uniform": _uniform_arrays,
     "take": lambda table, i: table[np.asarray(i).astype(int)],
 }
@@ -115,7 +89,6 @@ class Printer:
         self.forms, self.number = forms, number
         self.names: dict[Node, str] = {}
         self.known: dict[str, str] = {}
-        self.called: set[str] = set()
         self.tables: dict[tuple[float, ...], str] = {}
 
     def name(self, x: Any) -> str:
@@ -162,9 +135,10 @@ class Printer:
             names.insert(0, self.tables.setdefault(node.detail, f"table{len(self.tables)}"))
         elif op in ("eigh", "solve"):
             names.insert(0, str(node.detail))
-        elif op not in ("uniform", "where") and not isinstance(getattr(np, op, None), np.ufunc):
+        elif op == "where" or isinstance(getattr(np, op, None), np.ufunc):
+            op = f"np.{op}"
+        elif op != "uniform":
             raise Untranslatable(f"it calls {op}")
-        self.called.add(op)
         return f"{op}({', '.join(names)})"
 
     def _loop(self, node: Node) -> list[str]:
@@ -176,9 +150,8 @@ class Printer:
         self.known = outside
         results, done = list(map(self.name, node.detail.results)), carry[0]
         if self.forms is ARRAYS:  # Runs that are done wait for the others.
-            self.called |= {"where", "all"}
-            results = [f"where({done}, {a}, {b})" for a, b in zip(carry, results, strict=True)]
-            done = f"all({done})"
+            results = [f"np.where({done}, {a}, {b})" for a, b in zip(carry, results, strict=True)]
+            done = f"np.all({done})"
         turn = [f"if {done}: break", *body, f"{listed(carry)} = {listed(results)}"]
         start = f"{listed(carry)} = {listed(map(self.name, node.args))}"
         return [start, f"for _ in range({node.detail.limit}):", *indented(turn)]
@@ -187,9 +160,7 @@ class Printer:
         """The function `walk` that these lines define."""
         on_arrays = self.forms is ARRAYS
         scope = _COMMON | (_FOR_ARRAYS if on_arrays else _FOR_FLOATS)
-        scope |= {op: getattr(np, op) for op in self.called - scope.keys()}
         scope |= {name: np.array(t) if on_arrays else t for t, name in self.tables.items()}
-        scope["logical_not"] = np.logical_not
         exec(_compiled("\n".join(lines)), scope)
         return scope["walk"]  # type: ignore[return-value]
 
@@ -226,7 +197,8 @@ def on_floats(
         f"{row} = {listed(map(printer.name, after))}",
     ]
     loop = [*once, f"for {variables('noise', noises)} in noise:", *indented(each)]
-    guarded = ["try:", *indented(loop), "except (ArithmeticError, TypeError, ValueError): pass"]
+    guarded = ["try:", *indented(loop), "except (ArithmeticError, TypeError, ValueError) as error:"]
+    guarded += indented(['logger.debug("A walk on floats ends early: %r", error)'])
     body = [f"{row} = row", *guarded, f"return {row}"]
     return printer.define(["def walk(row, noise, record):", *indented(body)])
 
@@ -239,8 +211,9 @@ def on_arrays(after: Sequence[Any], rows: int, hs: int, noises: int) -> Callable
     """
     printer, row = Printer(ARRAYS), variables("row", rows)
     once, each = _staged(printer, after)
-    results = (printer.name(x) if isinstance(x, Node) else f"float64({literal(x)})" for x in after)
-    printer.called.add("float64")
+    results = (
+        printer.name(x) if isinstance(x, Node) else f"np.float64({literal(x)})" for x in after
+    )
     each = [f"{row} = row", *each, f"row = {listed(results)}"]
     loop = [f"for {variables('noise', noises)} in noise:", *indented(each)]
     body = [f"{variables('h', hs)} = h", *once, *loop, "return row"]

@@ -12,7 +12,7 @@ from libraries import one_of_each_quirk
 import optlab
 from optlab import ops
 from optlab.arrays.random import key_of
-from optlab.codegen import javascript
+from optlab.codegen import javascript, operators
 from optlab.codegen.trace import argument, entries
 from optlab.lab.run.run import walk
 from optlab.viz import page
@@ -138,7 +138,7 @@ def test_a_readers_rule_in_plain_numpy(js):
     assert_steps_agree(js, optlab.explore(Mine, steps=20))
 
 
-@pytest.mark.parametrize("name", sorted(javascript._FORMS.keys() - {"where", "uniform"}))
+@pytest.mark.parametrize("name", sorted(operators.OPERATORS.keys() - {"where"}))
 def test_every_operation(js, name):
     function, logical = getattr(np, name), name.startswith(("bitwise", "logical", "invert"))
 

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from optlab.arrays.backend import backend_of, is_transformed
+from optlab.codegen import interrupts
 from optlab.core.state import counted, updated
 from optlab.core.step import Call, Result, Step
 
@@ -82,10 +83,13 @@ def _is_large(call: Call) -> bool:
     return False
 
 
-@functools.cache
-def _has_numba() -> bool:
+@interrupts.deferred()
+def loads_numba() -> bool:
+    """Import numba, and what optlab adds to it. Returns whether it is installed."""
     try:
         import numba  # noqa: F401
+
+        from optlab.codegen.fused import native  # noqa: F401
     except ImportError as error:
         import logging
 
@@ -93,3 +97,6 @@ def _has_numba() -> bool:
         logging.getLogger("optlab.fused").info(message, error)
         return False
     return True
+
+
+_has_numba = functools.cache(loads_numba)

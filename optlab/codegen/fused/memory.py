@@ -1,5 +1,6 @@
 """The raw memory of numpy and torch arrays, which is all that a kernel sees of them."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -83,7 +84,8 @@ class TorchMemory(Memory):
             # The imaginary part of a conjugate is a view whose memory has the opposite sign.
             is_plain = x.is_cpu and x.data_ptr() and not x.is_neg()
             return (x.shape, x.dtype, x.stride()) if is_plain else None
-        except RuntimeError:  # It has no memory of its own: it is sparse, or autograd's zeros.
+        except RuntimeError as error:  # It is sparse, or autograd's zeros.
+            logging.getLogger("optlab.fused").debug("A tensor has no memory of its own: %s", error)
             return None
 
     def empty_like(self, x: Array) -> Array:

@@ -7,17 +7,16 @@ arrays, take any number of parameters in one call, and can run on another librar
 import functools
 import math
 import platform
-import re
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
 from optlab.arrays import random
-from optlab.codegen.fused import vector_math
+from optlab.codegen import interrupts
 from optlab.codegen.trace import Untranslatable
 
 _I16, _I32, _I64 = (ir.IntType(bits) for bits in (16, 32, 64))
@@ -58,7 +57,9 @@ def prefer_256_bits(typing: Any) -> Any:
 
 @intrinsic
 def select(typing: Any, condition: Any, a: Any, b: Any) -> Any:
-    return a(types.boolean, a, a), lambda context, builder, signature, args: builder.select(*args)
+    """`a if condition else b`, without a branch, so that the loop can use vector registers."""
+    both = typing.unify_types(a, b)
+    return both(types.boolean, both, both), lambda context, builder, _, args: builder.select(*args)
 
 
 @intrinsic
@@ -132,31 +133,45 @@ def third_power(x: Any) -> Any:
     return select((a > 0) & (a < math.inf), np.float32(y), math.sqrt(x))
 
 
-register_jitable(random._scramble)
+@register_jitable(error_model="numpy", inline="always")
+def _tanh32(x: Any) -> Any:
+    """tanh of a float32, by Lambert's continued fraction. The C library's is slower than numpy."""
+    half = select(abs(x) > 10, math.copysign(10.0, x), np.float64(x)) / 2  # Past 10 it rounds to 1.
+    above, below = 1.0, 17.0
+    for level in range(8):
+        above, below = below, (15 - 2 * level) * below + half * half * above
+    above *= half  # Now tanh(x / 2) is above / below.
+    return np.float32(2 * above * below / (above * above + below * below))
+
+
+register_jitable(random.scramble)
 uniform = register_jitable(random.uniform)
 
-_NAMES = {
-    name: globals()[name]
-    for name in (
-        *("math", "np", "pointer", "claim", "select", "add_in_any_order", "uniform", "third_power"),
-        *("from_float16", "to_float16", "from_bfloat16", "to_bfloat16", "prefer_256_bits"),
-    )
-} | {name: getattr(types, name) for name in ("int64", "uint16", "float32", "float64")}
+
+def defined(source: str, dtype: str) -> dict[str, Any]:
+    """What this source defines, with this module's names and math's in scope."""
+    scope = vars(math) | globals() | {"real": getattr(types, dtype)}
+    scope |= {name: getattr(types, name) for name in ("int64", "uint16", "float32", "float64")}
+    if dtype == "float32":
+        scope["tanh"] = _tanh32
+    exec(source, scope)
+    return scope
 
 
 @functools.cache
+@interrupts.deferred()
 def compiled(source: str, dtype: str) -> Any:
     """The kernel, with its `address` and a `ctypes` function that releases the interpreter."""
     if "_float16" in source and not _has_float16():
         raise Untranslatable("this processor cannot convert float16")
-    called = set(re.findall(r"(\w+)\(", source)).intersection(vector_math.FUNCTIONS)
-    names = _NAMES | {name: vector_math.function(name, dtype) for name in called}
-    exec(source, names)
-    return numba.cfunc(types.void(types.CPointer(types.int64)), error_model="numpy")(
-        names["kernel"]
-    )
+    signature = types.void(types.CPointer(types.int64))
+    return numba.cfunc(signature, error_model="numpy")(defined(source, dtype)["kernel"])
 
 
 def _has_float16() -> bool:
     """Without the instructions, LLVM would call a function that numba does not link."""
-    return platform.machine().lower() in ("arm64", "aarch64") or vector_math.has_feature("f16c")
+    if platform.machine().lower() in ("arm64", "aarch64"):
+        return True
+    config: Any = numba.config
+    is_host = config.ENABLE_AVX and not (config.CPU_NAME or config.CPU_FEATURES)
+    return bool(is_host and binding.get_host_cpu_features().get("f16c"))

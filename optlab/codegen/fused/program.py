@@ -9,6 +9,7 @@ import array
 import collections
 import ctypes
 import functools
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -110,7 +111,8 @@ class Program:
                     values[i] = call(node.op, *[values[k] for k in node.args])
                 else:
                     values[i] = node.detail[0] if node.op == "constant" else given[node.detail]
-        except (ArithmeticError, TypeError):
+        except (ArithmeticError, TypeError) as error:
+            logging.getLogger("optlab.fused").info("A trace does not hold at this step: %r", error)
             return None
         if complex in map(type, values.values()):  # Python's fractional power of a negative number.
             return None

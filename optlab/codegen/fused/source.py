@@ -6,43 +6,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from optlab.codegen.fused.graph import FULL, HALVES, NUMBER, Node, Shape
+from optlab.codegen.operators import NUMBA
 
-_INFIX = {
-    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/"},
-    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
-    **{"equal": "==", "not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
-}
-# As in numpy, a NaN passes through sign, maximum and minimum.
-_FORMS = {op: f"{{0}} {symbol} {{1}}" for op, symbol in _INFIX.items()} | {
-    "fill": "{0}",
-    "negative": "-{0}",
-    "invert": "not {0}",
-    "where": "select({0}, {1}, {2})",
-    "maximum": "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
-    "minimum": "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
-    "sign": "select({0} > 0, real(1), select({0} < 0, real(-1), abs({0})))",
-    "absolute": "abs({0})",
-    "sqrt": "math.sqrt({0})",
-    "floor": "np.floor({0})",
-    "ceil": "np.ceil({0})",
-    "remainder": "{0} % {1}",
-    "power": "pow({0}, {1})",
-    "arctan": "atan({0})",
-    "arctan2": "atan2({0}, {1})",
-    "isfinite": "abs({0}) < real(math.inf)",
-}
 _POWERS = {
     2: "{0} * {0}",
     3: "{0} * {0} * {0}",
     4: "({0} * {0}) * ({0} * {0})",
     -1: "real(1) / {0}",
     -2: "real(1) / ({0} * {0})",
-    0.5: "math.sqrt({0})",
-    -0.5: "real(1) / math.sqrt({0})",
+    0.5: "sqrt({0})",
+    -0.5: "real(1) / sqrt({0})",
     1 / 3: "third_power({0})",
 }
-_COMBINE = {"sum": "add_in_any_order({0}, {1})", "max": _FORMS["maximum"]}
-_START = {"sum": "0.0", "max": "-math.inf"}
+_COMBINE = {"sum": "add_in_any_order({0}, {1})", "max": NUMBA["maximum"]}
+_START = {"sum": "0.0", "max": "-inf"}
 _LIGHT = {"load", "add", "subtract", "multiply", "negative"}
 """A pass that does no more than these waits on memory alone."""
 
@@ -144,7 +121,7 @@ class Pass:
             lines.append(self._fold(i, total, f"float64({self._names[self.nodes[i].args[0]]})"))
         lines += ["end", *(self._fold(i, self._entry(i), f"total{self._slot(i)}") for i in inner)]
         lines += [*["end"] * (depth - 1), "task = claim(job)"]
-        return _indented(lines).replace("real(", f"{self.dtype}(")
+        return _indented(lines)
 
     def _buffers(self) -> list[str]:
         """Lines that find this task's part of each small value and of each reduction."""
@@ -181,15 +158,14 @@ class Pass:
         if node.op == "cast":
             x = f"real(from_{dtypes[0]}({args[0]}))" if dtypes[0] in HALVES else f"real({args[0]})"
             return f"to_{node.dtype}({x})" if node.dtype in HALVES else x
-        if node.op == "where":
-            condition = args[0] if dtypes[0] == "bool" else f"{args[0]} != 0"
-        if any(dtype != "bool" for dtype in dtypes[node.op == "where" :]) or node.op == "fill":
-            args = [f"real({x})" if d == "bool" else x for x, d in zip(args, dtypes, strict=True)]
-        if node.op == "where":
-            args[0] = condition
+        # Beside a number, a boolean is one too. The condition of `where` stays as it is.
+        first = int(node.op == "where")
+        if set(dtypes[first:]) != {"bool"} or node.op == "fill":
+            for k in range(first, len(args)):
+                args[k] = f"real({args[k]})" if dtypes[k] == "bool" else args[k]
         if node.op == "power" and node.detail:
             return _POWERS[node.detail].format(*args)
-        return _FORMS.get(node.op, f"{node.op}({', '.join(args)})").format(*args)
+        return args[0] if node.op == "fill" else NUMBA[node.op].format(*args)
 
 
 def _index(loops: Sequence[int]) -> str:

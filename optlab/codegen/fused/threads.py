@@ -1,12 +1,12 @@
 """Run a kernel on all cores. Each thread claims tasks until none is left."""
 
 import concurrent.futures
-import contextlib
 import ctypes
 import functools
+import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ depend on the number of threads, so neither does a sum.
 """
 
 _is_forked = False
+_log = logging.getLogger("optlab.fused")
 
 
 class Tasks:
@@ -45,15 +46,13 @@ tasks = functools.lru_cache(1024)(Tasks)
 def launch(kernel: Any, work: Tasks, rest: Sequence[int], for_torch: bool) -> None:
     """Call the kernel with [next task, task count, address of the tasks, *rest], and wait."""
     job = (ctypes.c_int64 * (3 + len(rest)))(0, work.count, work.address, *rest)
-    count = min(
-        sys.modules["torch"].get_num_threads() if for_torch else _cores(), work.most_threads
-    )
+    count = min(sys.modules["torch"].get_num_threads() if for_torch else cores(), work.most_threads)
     if count <= 1:
         kernel.ctypes(job)
     elif for_torch and not _is_forked and (team := _torch_team()):
         team(kernel.address, job, count, 0)
     else:
-        _on_own_threads(kernel, job, count)
+        together(functools.partial(kernel.ctypes, job), count)
 
 
 @functools.cache
@@ -62,20 +61,24 @@ def _torch_team() -> Any:
     torch = sys.modules["torch"]
     try:
         team = ctypes.CDLL(torch._C.__file__).GOMP_parallel
-    except (OSError, AttributeError):
+    except (OSError, AttributeError) as error:
+        _log.info("Kernels run on their own threads, and not on torch's: %s", error)
         return None
     team.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
     team.restype = None
     return team
 
 
-def _on_own_threads(kernel: Any, job: Any, count: int) -> None:
+def together(work: Callable[[], None], count: int) -> None:
+    """Call `work` on up to `count` threads, this one among them. It must claim its own tasks."""
     helpers = []
     try:
-        with contextlib.suppress(RuntimeError):  # No thread starts while Python shuts down.
+        try:
             for _ in range(count - 1):
-                helpers.append(_pool().submit(kernel.ctypes, job))
-        kernel.ctypes(job)
+                helpers.append(_pool().submit(work))
+        except RuntimeError as error:  # No thread starts while Python shuts down.
+            _log.info("A kernel runs on fewer threads: %s", error)
+        work()
     finally:
         # Even after an interrupt, the arrays must outlive every thread that writes to them.
         running = [helper for helper in helpers if not helper.cancel()]
@@ -91,7 +94,7 @@ def _pool() -> concurrent.futures.ThreadPoolExecutor:
 
 
 @functools.cache
-def _cores() -> int:
+def cores() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     cores = sys.modules["numba"].config.NUMBA_NUM_THREADS
     return min(cores, int(limit)) if limit.isdigit() else cores

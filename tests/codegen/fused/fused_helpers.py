@@ -5,8 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from optlab.codegen.fused import batches, vector_math
-from optlab.codegen.trace import Untranslatable
+from optlab.codegen.fused import batches
 
 
 def tree_of(*shapes, dtype=np.float32, seed=0):
@@ -17,13 +16,6 @@ def tree_of(*shapes, dtype=np.float32, seed=0):
 def gradients(params, seed):
     shapes, dtype = [w.shape for w in params.values()], next(iter(params.values())).dtype
     return tree_of(*shapes, dtype=dtype, seed=seed + 1)
-
-
-def has_vector_math():
-    try:
-        return bool(vector_math.function("tanh", "float32"))
-    except Untranslatable:
-        return False
 
 
 @contextlib.contextmanager

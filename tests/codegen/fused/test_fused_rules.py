@@ -6,7 +6,7 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
-from fused_helpers import assert_paths_agree, gradients, has_vector_math, trained, tree_of, watched
+from fused_helpers import assert_paths_agree, gradients, trained, tree_of, watched
 
 import optlab
 from optlab.codegen import fused
@@ -24,8 +24,7 @@ PER_LEAF = [
 @pytest.mark.parametrize("name", PER_LEAF)
 def test_every_rule(name):
     plain = assert_paths_agree(optlab.create(name), tree_of((37, 19), (21,)), steps=7)
-    is_left = name in MATRIX or (name == "noisy_sgd" and not has_vector_math())
-    assert "0" in plain if is_left else not plain
+    assert "0" in plain if name in MATRIX else not plain
 
 
 def test_an_elementwise_rule_rounds_just_as_numpy_does():

@@ -34,7 +34,7 @@ def train(params, name="adamw", steps=3, **keywords):
 def two_threads(monkeypatch):
     before = torch.get_num_threads()
     torch.set_num_threads(2)
-    monkeypatch.setattr(threads, "_cores", lambda: 2)
+    monkeypatch.setattr(threads, "cores", lambda: 2)
     yield
     torch.set_num_threads(before)
 
