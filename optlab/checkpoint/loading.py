@@ -121,8 +121,7 @@ def _state(
         raise malformed("it has arrays that are neither parameters nor state")
     ghosts = {k: _ghost(file, k, places[k]) for k in weights}
     try:
-        shapes = {key: file.entries[name].shape for key, name in names.items()}
-        fresh = slots.outline(opt, params, ghosts, shapes, lambda: params)
+        fresh = slots.outline(opt, params, ghosts, {k: file.entries[x] for k, x in names.items()})
     except slots.Misfit as faults:
         advice = comparison.advice(file.contents["optimizer"], opt)
         raise Damaged(f"does not hold the state of {opt.label}: {faults}. {advice}") from None

@@ -1,6 +1,5 @@
 """Write a run to a file."""
 
-import functools
 import os
 import sys
 from typing import Any
@@ -15,6 +14,7 @@ from optlab.checkpoint import container, optimizers, slots, trees
 from optlab.checkpoint.container import Entry, Path
 from optlab.checkpoint.metadata import Damaged
 from optlab.checkpoint.optimizers import Stepper
+from optlab.core import fit
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
@@ -31,7 +31,7 @@ def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"The path comes first: save(path, opt, params, state), not {path!r:.60}.")
     optimizers.check(opt, "save(path, opt, params, state)")
-    (states.check_type if isinstance(opt, Optimizer) else opt._check)(state)
+    (fit.check_type if isinstance(opt, Optimizer) else opt._check)(state)
     weights, state = _arrays(tree.present(params)), states.unboxed(state)
     held = _arrays(entries(state))
     arrays = {trees.array_name("params", name): w for name, w in weights.items()}
@@ -41,8 +41,7 @@ def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
     described = {name: _described(x) for name, x in arrays.items()}
     ghosts = {name: Ghost(w.shape, _dtype(w)) for name, w in weights.items()}
     try:
-        shapes = {key: tuple(x.shape) for key, x in held.items()}
-        slots.outline(opt, params, ghosts, shapes, functools.partial(tree.rebuild, params, weights))
+        slots.outline(opt, tree.rebuild(params, weights), ghosts, held)
     except slots.Misfit as faults:
         raise ValueError(
             f"The state is not that of {opt.label} for these parameters: {faults}. Nothing was "

@@ -9,18 +9,21 @@ from optlab.arrays import tree
 from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.conversion import like, scalar, to_numpy
 from optlab.arrays.tree import Tree
+from optlab.core import fit, precision, state_dict
 from optlab.core import groups as grouping
-from optlab.core import precision
 from optlab.core import specs as marking
 from optlab.core import state as states
+from optlab.core.first_state import first_state
 from optlab.core.layers import checks
 from optlab.core.layers.objective import Extras, by_name
 from optlab.core.layers.stack import Compiler, Needs, needs_of, stack
+from optlab.core.rule import Rule, Slots
 from optlab.core.setup import Setup
 from optlab.core.state import Leaves, State
 from optlab.core.step import Call, Result, Step
 
 _Objective = Callable[[Tree], tuple[Array, Tree]]
+_AVERAGE = "ema.average"
 
 
 class Optimizer(Setup):
@@ -40,14 +43,8 @@ class Optimizer(Setup):
         self._stack(Needs())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Optimizer, (
-            self.name,
-            self.base,
-            self.keywords,
-            self.quirks,
-            self.like,
-            self.arguments,
-        )
+        given = self.name, self.base, self.keywords, self.quirks, self.like, self.arguments
+        return Optimizer, given
 
     def replace(self, **changes: Any) -> "Optimizer":
         """A copy with some keywords changed or added."""
@@ -69,7 +66,7 @@ class Optimizer(Setup):
         plans = self.plans(arrays)
         rules = {name: plan.rule for name, plan in plans.items()}
         marks = marking.marks(specs, params, rules, infers_roles=self.like is None)
-        state = states.initial(plans, arrays or tree.present(params), marks)
+        state = first_state(plans, arrays or tree.present(params), marks)
         for home, schedule in self.all_schedules().items():
             memory = {k: scalar(x, state["shared"]["step"]) for k, x in schedule.init().items()}
             state["shared"] |= states.prefixed(memory, home)
@@ -111,7 +108,7 @@ class Optimizer(Setup):
         if not is_ordinary:
             arrays = checks.parameters(arrays, self.frozen)
             gradients = checks.gradients(gradients, arrays, self.frozen)
-            states.check(state, arrays)
+            fit.check_leaves(state, arrays)
         try:
             call = Call(self.plans(arrays, state), arrays, gradients, state)
             if self._evaluates:
@@ -135,11 +132,13 @@ class Optimizer(Setup):
     def _explain(self, params: Tree, state: State) -> None:
         """Comparing every slot is too slow to do on each step, but explains most failures."""
         specs = marking.recovered(states.entries(state), params)
-        states.check_slots(state, self.fresh_state(params, specs))
+        mend = "It was made by another optimizer or for other parameters. Use opt.init(params)."
+        fresh = self.fresh_state(params, specs)
+        fit.check_slots(states.entries(state), states.entries(fresh), "The state", mend)
 
     def observe(self, state: State, metric: Array) -> State:
         """The state after showing `metric`, such as a validation loss, to any plateau schedule."""
-        states.check_type(state)
+        fit.check_type(state)
         if np.shape(metric) != () or isinstance(metric, str | None):
             raise ValueError(f"The metric must be one number, not {metric!r}.")
         shared = dict(state["shared"])
@@ -156,28 +155,33 @@ class Optimizer(Setup):
         if not any(plan.averages for plan in self.moving_plans()):
             return params
         arrays, state = self.trainable(params), states.found_in(state)
-        states.check(state, arrays)
-        shared = states.rule_slots(state["shared"])
+        fit.check_leaves(state, arrays)
         for name, plan in self.plans(arrays, state).items():
-            w, slots = arrays[name], state["leaves"][name]
-            if plan.has_ema:
-                x = like(slots["ema.average"], slots["ema.average"], copy=True)
-            else:
-                x = plan.rule.evaluate(precision.read(w, slots), states.rule_slots(slots) | shared)
-            arrays[name] = precision.narrow(x, w)
+            slots = state["leaves"][name]
+            if plan.has_ema != (_AVERAGE in slots):
+                self._explain(params, state)
+            arrays[name] = weights_to_evaluate(plan.rule, arrays[name], slots, state["shared"])
         return tree.rebuild(params, arrays)
 
     def state_dict(self, state: State) -> dict[str, np.ndarray]:
         """The state as a flat dict of numpy copies: {"encoder/weight/m": ..., "@step": ...}."""
-        states.check_type(state)
+        fit.check_type(state)
         return {key: to_numpy(x) for key, x in states.entries(states.unboxed(state)).items()}
 
     def load_state_dict(self, flat: Mapping[str, Any], params: Tree) -> State:
         """The state that `flat` holds, matched by name, as copies on the backend of `params`."""
-        return states.load(flat, self.fresh_state(params, marking.recovered(flat, params)))
+        return state_dict.load(flat, self.fresh_state(params, marking.recovered(flat, params)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Optimizer) and self.identity() == other.identity()
 
     def __hash__(self) -> int:
         return hash(self.identity())
+
+
+def weights_to_evaluate(rule: Rule, w: Array, slots: Slots, shared: Slots) -> Array:
+    """One array's moving average if it has one, and otherwise whatever its rule offers."""
+    if _AVERAGE in slots:
+        return precision.narrow(like(slots[_AVERAGE], slots[_AVERAGE], copy=True), w)
+    kept = states.rule_slots(slots) | states.rule_slots(shared)
+    return precision.narrow(rule.evaluate(precision.read(w, slots), kept), w)

@@ -1,7 +1,7 @@
 """Optimizers by name."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from optlab.core import groups as grouping
@@ -87,12 +87,27 @@ def _with_rule(group: Group, optimizer: OptimizerLike, given: Mapping[str, Any])
     usual = create(optimizer, **{k: x for k, x in given.items() if k != "groups"})
     taken = inherited(rule, chosen(optimizer, usual, given))
     own = create(rule, **taken | settings)
-    switched_off = dict.fromkeys(usual.keywords.keys() & KEYWORDS.keys() - own.keywords.keys())
     # What it inherits is left out, so that it shares the optimizer's schedules and clipping.
-    changed = {k: x for k, x in own.keywords.items() if k in settings or k not in taken}
+    named = settings.keys() | (own.keywords.keys() - taken.keys())
+    settings = _overrides(usual.keywords | own.keywords, own.keywords, named)
+    return dataclasses.replace(group, settings=settings, rule=own.base, quirks=own.quirks)
+
+
+def as_group(group: Group, usual: Optimizer, own: Optimizer, named: Container[str] = ()) -> Group:
+    """`group`, made to turn `usual` into `own`. It sets `named` even where the two agree."""
+    before, after = (each.keywords | dict(each.settings) for each in (usual, own))
     return dataclasses.replace(
-        group, settings=switched_off | changed, rule=own.base, quirks=own.quirks
+        group,
+        settings=_overrides(before, after, named),
+        rule=None if own.base is usual.base else own.base,
+        quirks=None if own.quirks == usual.quirks else own.quirks,
     )
+
+
+def _overrides(usual: dict[str, Any], own: dict[str, Any], named: Container[str]) -> dict[str, Any]:
+    """The keywords that differ or are `named`, and None for each modifier that is switched off."""
+    kept = {k: x for k, x in own.items() if k in named or k not in usual or not same(x, usual[k])}
+    return kept | dict.fromkeys(sorted((usual.keys() & KEYWORDS.keys()) - own.keys()))
 
 
 def chosen(optimizer: OptimizerLike, made: Optimizer, given: Mapping[str, Any]) -> dict[str, Any]:

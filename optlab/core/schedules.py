@@ -3,7 +3,6 @@
 This is the protocol. The catalogue is in `optlab.rules.schedules`.
 """
 
-import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
@@ -13,6 +12,7 @@ from optlab.arrays import ops
 from optlab.arrays.backend import Array, backend_of, call, is_symbolic
 from optlab.core.builtin import builtin
 from optlab.core.hyper import Record, hyper, opaque
+from optlab.errors import log
 
 Memory: TypeAlias = Mapping[str, Array]
 
@@ -48,10 +48,11 @@ class Schedule(Record):
 def highest(schedule: Schedule) -> Array:
     """The highest value at each early step, and then at steps 5% apart up to a million."""
     top = schedule(0)
-    # A function that indexes a list has no values past its end.
-    with contextlib.suppress(LookupError, ArithmeticError):
+    try:
         for step in sorted({round(1.05**n) for n in range(284)}):
             top = ops.maximum(top, schedule(step))
+    except (LookupError, ArithmeticError) as error:  # As when a function indexes a list.
+        log("schedules", "The search for the peak of %r ends at step %d: %r", schedule, step, error)
     return top
 
 
@@ -184,15 +185,18 @@ def peak(value: Any) -> Array:
     return value.peak() if isinstance(value, Schedule) else value
 
 
-def with_momentum(settings: Mapping[str, Any], hypers: Collection[str]) -> dict[str, Any]:
+def with_momentum(
+    settings: Mapping[str, Any], known: Collection[str], beta: str = "beta1"
+) -> dict[str, Any]:
     """The keywords, with the momentum that goes with their `lr`, as under torch's OneCycleLR.
 
-    As there, the cycle replaces a number. A schedule given for the momentum stays.
+    As there, the cycle replaces a number. A schedule given for the momentum stays. The momentum
+    is called `beta` if "momentum" is not among the `known` keywords.
     """
     lr = settings.get("lr")
     rate, momentum = lr.rate_and_momentum() if isinstance(lr, Schedule) else (lr, None)
     if momentum is None:
         return dict(settings)
-    key = next((key for key in ("momentum", "beta1") if key in hypers), None)
+    key = next((key for key in ("momentum", beta) if key in known), None)
     cycled = {key: as_schedule(settings.get(key)) or momentum} if key else {}
     return {**settings, "lr": rate, **cycled}

@@ -13,7 +13,7 @@ from optlab.core import groups as grouping
 from optlab.core.hyper import Record
 from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
-from optlab.core.plan import same
+from optlab.core.registry import as_group
 from optlab.core.rule import Rule
 from optlab.core.schedules import Schedule
 from optlab.errors import nearest, warn
@@ -183,21 +183,8 @@ class Library:
         except (TypeError, ValueError) as error:
             error.args = (f"In the group {group.pattern!r}: {error}",)
             raise
-        usual, wanted = (each.keywords | dict(each.settings) for each in (opt, own))
         named = {_OURS.get(key, key) for key in group.settings}
-        changed = {
-            key: x
-            for key, x in wanted.items()
-            if key in named or key not in usual or not same(x, usual[key])
-        }
-        switched_off = dict.fromkeys(sorted((usual.keys() & KEYWORDS.keys()) - wanted.keys()))
-        return dataclasses.replace(
-            group,
-            settings=changed | switched_off,
-            rule=None if own.base is opt.base else own.base,
-            quirks=None if own.quirks == opt.quirks else own.quirks,
-            arguments=group.settings,
-        )
+        return as_group(dataclasses.replace(group, arguments=group.settings), opt, own, named)
 
     def _plain(self, name: str, given: Mapping[str, Any]) -> Optimizer:
         made = self.cook(name, {key: _testable(key, x) for key, x in given.items()})

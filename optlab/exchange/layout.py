@@ -11,7 +11,7 @@ import numpy as np
 from optlab.arrays import tree
 from optlab.arrays.backend import Array
 from optlab.arrays.tree import Tree
-from optlab.core import roles, specs
+from optlab.core import fit, roles, specs, state_dict
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.rule import Rule, Slots
@@ -118,7 +118,7 @@ def moved(run: Run, keys: Keys | None, axes: Mapping[str, Axes], force: bool) ->
     """`rearrange`, given what happens to each leaf by its old name."""
     opt, params, state = run
     arrays = tree.present(params)
-    states.check(state, {name: w for name, w in arrays.items() if not opt.is_frozen(name)})
+    fit.check_leaves(state, {name: w for name, w in arrays.items() if not opt.is_frozen(name)})
     turned = {k: permuted(w, axes[k]) if k in axes else w for k, w in arrays.items()}
     if keys is None:
         names, new_opt, new_params = {k: k for k in arrays}, opt, tree.rebuild(params, turned)
@@ -137,7 +137,9 @@ def moved(run: Run, keys: Keys | None, axes: Mapping[str, Axes], force: bool) ->
     fresh = new_opt.fresh_state(new_params, specs.recovered(flat, new_params))
     for name in axes.keys() & state["leaves"].keys():
         _match_factors(name, leaves[names[name]], fresh["leaves"][names[name]])
-    new_state = states.load(states.entries({"leaves": leaves, "shared": state["shared"]}), fresh)
+    new_state = state_dict.load(
+        states.entries({"leaves": leaves, "shared": state["shared"]}), fresh
+    )
     result = new_opt, new_params, new_state
     if axes and not force:
         maths.refuse(_trial(run, result, names, axes), "Transposing", force)

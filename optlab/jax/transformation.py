@@ -11,7 +11,7 @@ import optax
 from optlab.arrays import tree
 from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.tree import Tree
-from optlab.core import state as states
+from optlab.core import fit
 from optlab.core.layers.objective import Extras
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
@@ -51,7 +51,7 @@ def as_optax(optimizer: OptimizerLike, /, **keywords: Any) -> optax.GradientTran
     ) -> tuple[Tree, State]:
         if not _has_arrays(updates if params is None else params):
             return updates, state
-        states.check_type(state)
+        fit.check_type(state)
         given = tree.present(updates)
         # JAX's gradient of an integer has the empty dtype float0.
         moving = {k for k, g in given.items() if getattr(g, "dtype", None) != jax.dtypes.float0}

@@ -9,7 +9,7 @@ from optlab.arrays import ops, tree
 from optlab.arrays.backend import Array, backend_of, is_symbolic
 from optlab.arrays.conversion import like
 from optlab.arrays.tree import Tree
-from optlab.core import state as states
+from optlab.core import fit
 from optlab.core.hyper import Hyper
 from optlab.core.layers import checks
 from optlab.core.layers.objective import Extras
@@ -82,7 +82,7 @@ class RowWise(Optimizer):
         shared = whole_batch.shared_tables(self, grads)
         with next((ranks.together() for ranks in shared.values()), contextlib.nullcontext()):
             tables = self.trainable(params)
-            states.check(state, tables)
+            fit.check_leaves(state, tables)
             factor, skip = gradient_factor(scale, down_scale_by), flag(skip_if)
             ids, gradients = _touched_rows(grads, tables, self.frozen)
             _check_slots(state, tables, ids)

@@ -10,10 +10,9 @@ from typing import Any
 
 import torch
 
-from optlab.core import precision
+from optlab.core.optimizer import weights_to_evaluate
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
-from optlab.core.state import rule_slots
 from optlab.torch import sharded, slots
 from optlab.torch.gathering import TorchState
 from optlab.torch.spelling import Group
@@ -124,8 +123,4 @@ def _stepped(group: Group, state: TorchState) -> Iterator[tuple[torch.Tensor, Sl
 def _average(point: torch.Tensor, held: Slots, plan: Plan, stepper: Stepper) -> torch.Tensor:
     own = slots.for_core(held, stepper.slot_names)
     own = {key: x.to(point.device) if torch.is_tensor(x) else x for key, x in own.items()}
-    x = own.get("ema.average")
-    if x is None:
-        kept = rule_slots(own) | rule_slots(stepper.shared)
-        x = plan.rule.evaluate(precision.read(point, own), kept)
-    return precision.narrow(x, point)
+    return weights_to_evaluate(plan.rule, point, own, stepper.shared)

@@ -8,6 +8,7 @@ import torch
 from optlab.arrays import tree
 from optlab.core import roles
 from optlab.core import state as states
+from optlab.core.first_state import first_state
 from optlab.core.layers import checks, idle
 from optlab.core.modifiers import Accumulate
 from optlab.core.plan import Plan, check_together
@@ -172,12 +173,12 @@ class Gatherer:
             )
         plan = next(iter(plans.values()))
         if not any(map(sharded.is_split, arrays.values())):
-            return states.initial(plans, arrays, marks)
+            return first_state(plans, arrays, marks)
         # One parameter at a time is gathered, unless the rule will gather them all anyway.
         is_together = plan.rule.whole_tree and plan.needs_objective
         state: states.State = {"leaves": {}}
         for names in [list(arrays)] if is_together else [[name] for name in arrays]:
-            part = states.initial(plans, {n: sharded.whole(arrays[n]) for n in names}, marks)
+            part = first_state(plans, {n: sharded.whole(arrays[n]) for n in names}, marks)
             state["shared"] = part["shared"]
             for name, own in part["leaves"].items():
                 state["leaves"][name] = {

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from optlab.core.fit import check_slots
 from optlab.core.rule import Slots
 from optlab.core.state import rule_slots
 from optlab.errors import UnknownKeyword
@@ -33,8 +34,9 @@ def read(
 ) -> tuple[list[Group], TorchState, Slots]:
     """What the groups, the state and the shared slots are to become. It changes none of them."""
     matched, owners = match(saved["param_groups"], groups)
-    for index in (index for index in saved["state"] if index not in owners):
-        raise ValueError(f"The state dict has state for {index!r}, which none of its groups lists.")
+    if stray := [index for index in saved["state"] if index not in owners]:
+        raise ValueError(f"The state dict has state for {stray[0]!r}, which no group of it lists.")
+    label = stepper.spelling.label
     guests = {key for group in matched for key in group.get(GUESTS, ())} | {averaging.POINT}
     state: TorchState = {}
     held = {}
@@ -53,7 +55,7 @@ def read(
         except UnknownKeyword as error:
             raise ValueError(
                 f"Parameter group {i} was saved with {error.keyword!r}, which "
-                f"{stepper.spelling.label} lacks. Load it with the optimizer that saved it."
+                f"{label} lacks. Load it with the optimizer that saved it."
             ) from None
         for p in (p for p in group["params"] if id(p) in held):
             name = stepper.name(p, groups)
@@ -67,7 +69,8 @@ def read(
         given = held[id(p)]
         if not shared:
             given = foreign.renamed(given, homes[name], plans[name].rule, own)
-        _check_slots(own, given, name, stepper.spelling.label)
+        mend = f"{label} needs other slots. Load it with the optimizer and model that saved it."
+        check_slots(_required(given, name), _required(own, name), "The state dict", mend)
         state[p] = slots.filled(own, given, f"{name}/") | state.get(p, {})
         if homes[name].get(averaging.MODE) is False and averaging.POINT not in state[p]:
             raise ValueError(
@@ -78,7 +81,7 @@ def read(
     shared = shared or {"step": max(state[p]["step"] for p in params.values())}
     if missing := sorted(rule_slots(fresh["shared"]).keys() - shared.keys()):
         raise ValueError(
-            f"The state dict lacks {missing}, which {stepper.spelling.label} keeps for all "
+            f"The state dict lacks {missing}, which {label} keeps for all "
             f"parameters together. state_dict() puts them under {SHARED!r} in its first group."
         )
     return loaded, state, slots.filled(fresh["shared"], shared, "")
@@ -173,11 +176,6 @@ def _by_name(groups: list[Group]) -> dict[str, Any]:
     return found if len(found) == sum(len(g["params"]) for g in groups) else {}
 
 
-def _check_slots(fresh: Slots, held: Slots, name: str, label: str) -> None:
+def _required(own: Slots, name: str) -> Slots:
     """A rule's slots must all be there. A modifier's may come and go, as it is turned on or off."""
-    has, needs = (sorted(k for k in x if k == "step" or k in rule_slots(x)) for x in (held, fresh))
-    if has != needs:
-        raise ValueError(
-            f"The state of parameter {name!r} was saved with the slots {has}, but {label} needs "
-            f"{needs}. Load it with the optimizer that saved it."
-        )
+    return {f"{name}/{k}": x for k, x in own.items() if k == "step" or k in rule_slots(own)}

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from optlab.core.hyper import hyper
-from optlab.core.schedules import Schedule, as_schedule, highest, peak
+from optlab.core.schedules import Schedule, as_schedule, highest, peak, with_momentum
 from optlab.torch.spelling import Group
 
 KEY = "scheduled"
@@ -39,12 +39,9 @@ def find(group: Group, known: frozenset[str]) -> dict[str, Schedule]:
             per_step = isinstance(x, list | np.ndarray) and place not in _SEQUENCES
             if (callable(x) or per_step) and (schedule := as_schedule(x)):
                 found[place] = schedule
-    if "lr" in found:  # torch's OneCycleLR and CyclicLR, as schedules, bring a momentum with them.
-        found["lr"], momentum = found["lr"].rate_and_momentum()
-        for key, place in ("momentum", "momentum"), ("betas", "betas.0"):
-            if momentum and key in known and dict.get(group, key) is not None:
-                return {place: momentum} | found
-    return found
+    places = {"momentum": "momentum", "betas": "betas.0"}
+    held = [places[key] for key in known & places.keys() if dict.get(group, key) is not None]
+    return with_momentum(found, held, beta="betas.0")
 
 
 def acting(group: Group) -> dict[str, Record]:

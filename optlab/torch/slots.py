@@ -6,47 +6,33 @@ from typing import Any
 
 import torch
 
+from optlab.core.fit import check_slots
 from optlab.core.rule import Slots
 from optlab.torch import sharded
-from optlab.torch.convert.names import MORE_SLOTS, SLOTS
-
-_OURS: dict[str, list[str]] = {}
-"""The slots that each of torch's names can stand for."""
-for _table in SLOTS.values():
-    for _ours, _theirs in _table.items():
-        _OURS.setdefault(_theirs, []).append(_ours)
-_OURS |= {theirs: [ours] for theirs, ours in MORE_SLOTS.items()}
+from optlab.torch.foreign import our_name
 
 
 class ByAnyName(dict[str, Any]):
     """One parameter's slots, which also answer to the names that torch gives them."""
 
     def __missing__(self, key: str) -> Any:
-        if (ours := _our_name(key, self)) is None:
+        if (ours := our_name(key, self)) is None:
             raise KeyError(key)
         return self[ours]
 
     def __contains__(self, key: Any) -> bool:
-        return super().__contains__(key) or _our_name(key, self) is not None
+        return super().__contains__(key) or our_name(key, self) is not None
 
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
     def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(_our_name(key, self) or key, value)
-
-
-def _our_name(key: Any, slots: Mapping[str, Any]) -> str | None:
-    if key not in _OURS or key in slots.keys():  # noqa: SIM118
-        return None
-    if "n" in slots and key == "exp_avg_sq":  # Adan's v is the average change of the gradient.
-        return "n"
-    return next((ours for ours in _OURS[key] if ours in slots.keys()), None)  # noqa: SIM118
+        super().__setitem__(our_name(key, self) or key, value)
 
 
 def under_our_names(held: Mapping[str, Any], fresh: Slots) -> Slots:
     """`held`, in which a slot that a script has put under torch's name replaces our own."""
-    names = {key: _our_name(key, fresh) for key in held}
+    names = {key: our_name(key, fresh) for key in held}
     kept = {key: x for key, x in held.items() if not names[key]}
     moved = {ours: fresh[ours] if held[k] is None else held[k] for k, ours in names.items() if ours}
     return kept | moved
@@ -90,12 +76,8 @@ def filled(fresh: Slots, held: Mapping[str, Any], owner: str) -> Slots:
         model, x = fresh[key], held[key]
         if not (torch.is_tensor(x) or isinstance(x, numbers.Real)):
             raise ValueError(f"{owner}{key} holds a {type(x).__name__}, not a tensor or a number.")
-        has, needs = (tuple(getattr(y, "shape", ())) for y in (x, model))
-        if has != needs:
-            raise ValueError(
-                f"The state at {owner + key!r} has shape {has}, but needs {needs}. It was made "
-                "for a parameter of another shape, or with other settings."
-            )
+        mend = "It was made for a parameter of another shape, or with other settings."
+        check_slots({owner + key: x}, {owner + key: model}, "The state", mend)
         if torch.is_tensor(model):
             model.copy_(sharded.laid_out(x.detach(), model) if torch.is_tensor(x) else x)
         else:

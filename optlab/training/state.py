@@ -15,7 +15,7 @@ from optlab.arrays import tree
 from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.conversion import cast, dtype_name, like, to_numpy
 from optlab.arrays.tree import Tree
-from optlab.core import precision, specs
+from optlab.core import precision, specs, state_dict
 from optlab.core import state as states
 from optlab.core.state import State
 
@@ -75,5 +75,5 @@ def load(flat: Mapping[str, Any], template: State) -> State:
         if is_statistic and backend_of(wanted[key]) == "jax":  # These take the backend's width.
             saved[key] = to_numpy(saved[key]).astype(dtype_name(wanted[key]))
     one_leaf = {"leaves": {"": {key: _wide(x) for key, x in wanted.items()}}, "shared": {}}
-    loaded = states.load(saved, one_leaf)["leaves"][""]
+    loaded = state_dict.load(saved, one_leaf)["leaves"][""]
     return from_entries({key: like(x, wanted[key]) for key, x in loaded.items()}, template)

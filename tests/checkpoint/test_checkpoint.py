@@ -266,8 +266,8 @@ def test_another_optimizer_does_not_pass_in_silence(path):
         optlab.load(path, opt=opt.replace(lr=lambda step: 0.2))
     for other, message in [
         ("lion", "rule was 'momentum' and is 'lion'.*force=True"),
-        ("adam", "the slot 'v' is missing"),
-        ("sgd", "the slot 'm' is extra"),
+        ("adam", r"it lacks \['v'\]"),
+        ("sgd", r"the unknown entries \['m'\]"),
     ]:
         with pytest.raises(ValueError, match=message):
             optlab.load(path, opt=optlab.create(other))

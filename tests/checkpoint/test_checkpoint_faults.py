@@ -106,7 +106,12 @@ def test_alterations_are_named(path):
 
 def test_a_consistent_file_with_the_wrong_slots_is_refused(path):
     for old, new, shape, message in [
-        ("state/w/m", "state/w/n", (2, 3), "'w/m' is missing; the slot 'w/n' is extra"),
+        (
+            "state/w/m",
+            "state/w/n",
+            (2, 3),
+            r"lacks \['w/m'\]; it has the unknown entries \['w/n'\]",
+        ),
         ("state/w/m", "state/w/m", (3, 2), r"'w/m' has shape \(3, 2\), and should have \(2, 3\)"),
     ]:
         optlab.save(path, *RUN)
@@ -204,7 +209,7 @@ def test_save_refuses_what_could_not_be_loaded_and_keeps_the_old_file(path, monk
     sgd = optlab.create("sgd")
     for run, error, message in [
         ((opt, params | {"w": np.ones(5)}, state), ValueError, r"'w/m' has shape \(2, 3\).*\(5,\)"),
-        ((optlab.create("lion"), params, state), ValueError, "'b/v' is extra"),
+        ((optlab.create("lion"), params, state), ValueError, r"unknown entries .*'b/v'"),
         ((opt, params, opt.state_dict(state)), TypeError, "not an optimizer state"),
         ((params, opt, state), TypeError, "not a dict"),
         ((opt, params | {"note": "text"}, state), TypeError, "'note' is a str"),

@@ -4,6 +4,7 @@ import pytest
 import torch
 from face_inputs import assert_same, parameter, push
 
+import optlab
 from optlab.torch import create, from_torch
 
 AVERAGING = pytest.mark.parametrize(
@@ -159,3 +160,9 @@ def test_a_gradient_taken_at_the_average_is_refused(name, options, set_to_none):
     backward(right, peer)
     peer.step()
     assert w.item() == right.item()
+
+
+def test_the_pure_optimizer_refuses_a_state_that_lacks_its_average():
+    w = torch.ones(2)
+    with pytest.raises(ValueError, match=r"lacks \['ema.average'"):
+        optlab.create("sgd", ema_decay=0.9).eval_params(w, optlab.create("sgd").init(w))

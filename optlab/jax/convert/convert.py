@@ -7,7 +7,7 @@ import numpy as np
 
 from optlab.arrays import tree
 from optlab.arrays.tree import Tree
-from optlab.core import precision
+from optlab.core import fit, precision
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
@@ -87,7 +87,7 @@ def to_optax(
     maths.check_call("to_optax(opt, state, params)", opt, state)
     _check_tx(tx)
     weights = _weights(params)
-    states.check(state, opt.trainable(params))
+    fit.check_leaves(state, opt.trainable(params))
     state = opt.load_state_dict(states.entries(state), tree.rebuild(params, weights))
     pairing = Pairing(opt, state, weights, tx, strict=True)
     on_jax = {

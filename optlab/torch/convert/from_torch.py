@@ -9,17 +9,19 @@ import torch
 from optlab.arrays.conversion import dtype_name
 from optlab.core import precision
 from optlab.core import state as states
+from optlab.core.fit import check_slots
 from optlab.core.optimizer import Optimizer
 from optlab.core.rule import Slots
 from optlab.core.state import State
 from optlab.dialects.catalog import create
 from optlab.exchange import arrays, layout, maths
 from optlab.exchange.layout import Rename, Run, Transpose
+from optlab.torch import foreign, rates
 from optlab.torch import optimizer as face
-from optlab.torch import rates
 from optlab.torch.convert import names as spelling
 from optlab.torch.convert import pure, saved
-from optlab.torch.convert.names import SLOTS, UNCOUNTED
+from optlab.torch.convert.names import UNCOUNTED
+from optlab.torch.planner import plain
 
 
 def from_torch(
@@ -78,11 +80,6 @@ def _is_driven(group: Mapping[str, Any]) -> bool:
 
 
 def _optimizer(source: saved.Source, named: Mapping[str, torch.Tensor]) -> Optimizer:
-    def plain(x: Any) -> Any:
-        if isinstance(x, list | tuple):
-            return tuple(map(plain, x))
-        return x.item() if torch.is_tensor(x) else x
-
     held = [key for group in source.groups for key in group["params"]]
     if len(set(held)) < len(held):
         twice = next(key for key in held if held.count(key) > 1)
@@ -107,38 +104,24 @@ def _state(
 ) -> State:
     leaves = dict(fresh["leaves"])
     for key, name in saved.leaf_names(named).items():
-        held = {k: x for k, x in source.state.get(key, {}).items() if x is not None}
-        if held and name in leaves:
-            leaves[name] = _ours(source.kind, key, held, leaves[name], named[key], step)
+        if name in leaves and (held := foreign.values(source.state.get(key, {}))):
+            leaves[name] = _ours(source.kind, key, held, leaves[name], step)
     most = max(int(slots["t"]) for slots in leaves.values())
     return {"leaves": leaves, "shared": {"step": most if step is None else step}}
 
 
-def _ours(
-    kind: str, key: str, held: Mapping[str, Any], fresh: Slots, p: torch.Tensor, step: int | None
-) -> Slots:
+def _ours(kind: str, key: str, held: Slots, fresh: Slots, step: int | None) -> Slots:
     """One parameter's slots, from torch's."""
-    wanted = {SLOTS[kind][slot]: slot for slot in states.rule_slots(fresh) if slot in SLOTS[kind]}
-    needed = wanted.keys() | (() if kind in UNCOUNTED else {"step"})
-    # A buffer stays behind when its option is turned off, and ASGD's mu follows from its step.
-    extra = held.keys() - needed - set(SLOTS[kind].values()) - ({"mu"} if kind == "ASGD" else set())
-    for slot in sorted(needed - held.keys()) + sorted(extra, key=str):
-        fault = "has the extra slot" if slot in extra else "lacks the slot"
-        raise ValueError(
-            f"The state of {key!r} {fault} {slot!r}, so it is not that of torch.optim.{kind} with "
-            "these settings. If another class saved it, name that with kind=."
-        )
+    names = {theirs: ours for ours, theirs in foreign.SLOTS[kind].items() if ours in fresh}
+    # A buffer stays behind when its option is turned off.
+    held = {k: x for k, x in held.items() if k in names or k not in foreign.SLOTS[kind].values()}
+    needed = {k: fresh[names[k]] for k in names} | ({} if kind in UNCOUNTED else {"step": 0})
+    mend = f"Pass the trained model. If {kind} is not the class that saved it, name that as kind=."
+    check_slots(held, needed, f"The state of {key!r}", mend)
     # With no count, 1 says that the first step, which SGD does not dampen, is past.
     slots = fresh | {"t": int(held.get("step", step or 1))}
-    for theirs, slot in wanted.items():
+    for theirs, slot in names.items():
         x = held[theirs] if torch.is_tensor(held[theirs]) else torch.tensor(np.array(held[theirs]))
-        if x.is_complex():
-            x = torch.view_as_real(x.resolve_conj())
-        if tuple(x.shape) != tuple(fresh[slot].shape):
-            raise ValueError(
-                f"{theirs!r} of {key!r} has shape {tuple(x.shape)}, but the parameter, of shape "
-                f"{tuple(p.shape)}, needs {tuple(fresh[slot].shape)}. Pass the trained model."
-            )
-        x = x.to_dense().float() if precision.is_half(x) else x.to_dense()
+        x = x.float() if precision.is_half(x) else x
         slots[slot] = x.to(getattr(torch, dtype_name(fresh[slot]))) if x.ndim == 0 else x
     return slots

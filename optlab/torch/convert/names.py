@@ -1,4 +1,4 @@
-"""What torch.optim calls each rule, its settings and its slots."""
+"""What torch.optim calls each rule and its settings."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,27 +6,7 @@ from typing import Any
 from optlab.core.plan import Plan
 from optlab.dialects import dialect
 from optlab.exchange import maths
-
-_ADAM = {"m": "exp_avg", "v": "exp_avg_sq", "v_max": "max_exp_avg_sq"}
-SLOTS: dict[str, dict[str, str]] = {
-    "Adadelta": {"v": "square_avg", "u": "acc_delta"},
-    "Adafactor": {"row": "row_var", "column": "col_var", "v": "variance"},
-    "Adagrad": {"v": "sum"},
-    "Adam": _ADAM,
-    "AdamW": _ADAM,
-    "Adamax": {"m": "exp_avg", "u": "exp_inf"},
-    "ASGD": {"average": "ax", "eta": "eta"},
-    "Muon": {"m": "momentum_buffer"},
-    "NAdam": {"m": "exp_avg", "v": "exp_avg_sq", "product": "mu_product"},
-    "RAdam": _ADAM,
-    "RMSprop": {"v": "square_avg", "m": "momentum_buffer", "g_mean": "grad_avg"},
-    "Rprop": {"delta": "step_size", "g_prev": "prev"},
-    "SGD": {"m": "momentum_buffer"},
-}
-"""For each class, torch's name for each of our slots."""
-
-MORE_SLOTS = {"exp_avg_var": "v", "grad_sum_sq": "v", "max_exp_avg_var": "v_max", "x0": "w0"}
-"""Our slot for each name that AdaBelief's and MADGRAD's torch classes add."""
+from optlab.torch.foreign import SLOTS
 
 UNCOUNTED = ("SGD", "Muon")
 """The classes that keep no step count."""

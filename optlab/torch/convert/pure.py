@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import torch
 
 from optlab.core import groups as grouping
-from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer as PureOptimizer
-from optlab.core.plan import same
+from optlab.core.registry import as_group
 from optlab.core.specs import ParameterSpec
 from optlab.core.state import State, prefixed
 from optlab.exchange.layout import exactly
@@ -45,7 +44,8 @@ def as_pure(optimizer: Optimizer, named: Mapping[str, torch.Tensor]) -> tuple[Pu
         own = spelling.optimizer(spelling.recipe(values))
         first = first or own
         if own is not first or scale != 1:
-            groups.append(_group(exactly(names[key] for key in keys), own, first, scale))
+            members = grouping.Group(exactly(names[key] for key in keys), lr_scale=scale)
+            groups.append(as_group(members, first, own))
         idle = idle - set(keys)
     if first is None:
         raise ValueError("The optimizer has no parameters, so there is no run to carry on.")
@@ -65,17 +65,3 @@ def as_pure(optimizer: Optimizer, named: Mapping[str, torch.Tensor]) -> tuple[Pu
     for home, schedule in opt.all_schedules().items():
         state["shared"] |= prefixed(memories.get(id(schedule), {}), home)
     return opt, state
-
-
-def _group(pattern: str, own: PureOptimizer, first: PureOptimizer, scale: float) -> grouping.Group:
-    """The group that turns `first` into `own`."""
-    usual, wanted = first.keywords, own.keywords
-    changed = {k: x for k, x in wanted.items() if k not in usual or not same(x, usual[k])}
-    switched_off = dict.fromkeys(sorted((usual.keys() & KEYWORDS.keys()) - wanted.keys()))
-    return grouping.Group(
-        pattern,
-        changed | switched_off,
-        lr_scale=scale,
-        rule=None if own.base is first.base else own.base,
-        quirks=None if own.quirks == first.quirks else own.quirks,
-    )

@@ -10,7 +10,8 @@ import torch
 
 from optlab.arrays import tree
 from optlab.errors import nearest
-from optlab.torch.convert.names import SLOTS, arguments_of
+from optlab.torch.convert.names import arguments_of
+from optlab.torch.foreign import SLOTS
 
 
 class Source(NamedTuple):

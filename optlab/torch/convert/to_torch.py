@@ -21,7 +21,8 @@ from optlab.exchange import arrays, layout, maths
 from optlab.exchange.layout import Rename, Run, Transpose
 from optlab.torch.convert import names as spelling
 from optlab.torch.convert import saved
-from optlab.torch.convert.names import SLOTS, UNCOUNTED
+from optlab.torch.convert.names import UNCOUNTED
+from optlab.torch.foreign import SLOTS
 
 _NOT_INTO = "Leave into out, and give it the state dict of the optimizer that is returned."
 

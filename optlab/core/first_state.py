@@ -1,0 +1,83 @@
+"""The state before the first step."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from optlab.arrays import ops, random
+from optlab.arrays.backend import Array
+from optlab.arrays.bundle import Bundle
+from optlab.arrays.conversion import like, scalar
+from optlab.core import precision
+from optlab.core.modifiers import Accumulate
+from optlab.core.plan import Plan, check_together, merged
+from optlab.core.rule import Rule, Slots, asks
+from optlab.core.state import RESERVED, Leaves, State, prefixed, split
+
+
+def first_state(
+    plans: Mapping[str, Plan], params: Leaves, marks: Mapping[str, Slots] | None = None
+) -> State:
+    """The first state of the leaves that have a plan. `marks` are the slots that record specs."""
+    names, marks = [name for name in params if name in plans], marks or {}
+    beside = next(iter(params.values()))
+    state: State = {"leaves": {}, "shared": {"step": scalar(0, beside)}}
+    if not names:
+        return state
+    distinct = list({id(plans[name]): plans[name] for name in names}.values())
+    check_together(distinct)
+    ws = [precision.widen(params[name], params[name]) for name in names]
+    rules = [plans[name].with_spec(marks.get(name, {})).rule for name in names]
+    if distinct[0].rule.whole_tree:
+        own, shared = split(_init(merged(rules), Bundle(ws)), len(ws))
+        state["shared"] |= {k: like(x, ws[0], copy=True) for k, x in shared.items()}
+    else:
+        own = list(map(_init, rules, ws))
+    for name, w, slots in zip(names, ws, own, strict=True):
+        slots = _leaf(plans[name], name, params[name], w, slots)
+        state["leaves"][name] = slots | marks.get(name, {})
+    if any(isinstance(modifier, Accumulate) for modifier in distinct[0].modifiers):
+        state["shared"][Accumulate.CALLS] = scalar(0, beside)
+        # A line search compares the loss with its objective's, so it gets the last call's.
+        if distinct[0].rule.needs_loss and not distinct[0].rule.needs_objective:
+            state["shared"][Accumulate.LOSS] = like(0.0, ws[0])
+    return state
+
+
+def _leaf(plan: Plan, name: str, param: Array, w: Array, slots: Slots) -> Slots:
+    """All of one leaf's first slots, given those of its rule."""
+    plan.rule.check_names([name])
+    for modifier in plan.modifiers:
+        slots = slots | prefixed(modifier.init(w), modifier.namespace)
+    if precision.is_half(param):
+        slots = slots | {precision.REMAINDER: ops.zeros_like(w)}
+    slots = {"t": scalar(0, w)} | {k: like(x, w, copy=True) for k, x in slots.items()}
+    if "random" in asks(type(plan.rule)):
+        slots[random.KEY] = scalar(random.key_of(plan.rule.settings["seed"], name), w)
+    return slots
+
+
+def _init(rule: Rule, w: Array) -> Slots:
+    slots, owner = rule.init(w), type(rule).__name__
+    if not isinstance(slots, dict):
+        raise TypeError(f"{owner}.init must return a dict of slots, not {type(slots).__name__}.")
+    _check_slot_names(type(rule), tuple(slots))  # type: ignore[arg-type]
+    return slots
+
+
+@functools.cache
+def _check_slot_names(rule: type[Rule], names: tuple[Any, ...]) -> None:
+    for name in names:
+        if not (isinstance(name, str) and name.isidentifier()) or name in RESERVED:
+            raise ValueError(
+                f"{rule.__name__} cannot have a slot called {name!r}. Use a Python name other "
+                f"than {', '.join(sorted(RESERVED))}."
+            )
+    try:
+        inspect.signature(rule.update).bind(*"swgt", **dict.fromkeys([*names, *asks(rule)]))
+    except TypeError:
+        wanted = ", ".join(["self, w, g, t", *names])
+        raise TypeError(
+            f"{rule.__name__}.update must take its slots by name: def update({wanted})"
+        ) from None

@@ -1,0 +1,51 @@
+"""From a state dict back to a state."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, backend_of, is_symbolic
+from optlab.arrays.conversion import dtype_name, like, to_numpy
+from optlab.core.fit import check_slots
+from optlab.core.modifiers import Accumulate
+from optlab.core.state import State, entries, from_entries
+
+
+def may_lack(key: str) -> bool:
+    """Whether a saved state may be from before this entry was kept. It then starts at zero."""
+    return key.rpartition("/")[2] == f"@{Accumulate.LOSS}"
+
+
+def load(flat: Mapping[str, Any], template: State) -> State:
+    """A copy of a state dict's values, checked against `template` and on its backend."""
+    if not isinstance(flat, Mapping):
+        raise TypeError(f"Expected what opt.state_dict(state) returned, not {type(flat).__name__}.")
+    wanted = entries(template)
+    flat = {key: ops.zeros_like(x) for key, x in wanted.items() if may_lack(key)} | dict(flat)
+    mend = "Load it with the optimizer and the parameter names that it was saved with."
+    if flat.keys() == wanted.keys():
+        mend = "Load it beside parameters of the shapes that it was saved with."
+    check_slots(flat, wanted, "The state dict", mend)
+    return from_entries({k: _restore(k, to_numpy(flat[k]), x) for k, x in wanted.items()}, template)
+
+
+def _restore(key: str, saved: np.ndarray, model: Array) -> Array:
+    plain = backend_of(model) == "python"
+    dtype = np.dtype(type(model) if plain else dtype_name(model))
+    # Counters and plateau statistics take the backend's own width. Slots are never narrowed.
+    is_statistic = dtype.kind == "i" or key.startswith("@schedule.")
+    if not np.can_cast(saved.dtype, dtype, "same_kind" if is_statistic else "safe"):
+        raise ValueError(
+            f"{key!r} was saved as {saved.dtype} and would lose information as {dtype}. Use "
+            "parameters of the saved precision (JAX needs jax_enable_x64 for float64), or cast "
+            "the entry yourself."
+        )
+    if plain:
+        return type(model)(saved)
+    layout = getattr(model, "sharding", None) if not is_symbolic(model) else None
+    if layout is not None and len(layout.device_set) > 1:
+        return sys.modules["jax"].device_put(saved.astype(dtype), layout)
+    return like(saved, model)
