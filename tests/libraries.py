@@ -13,10 +13,26 @@ from packaging.version import Version
 
 import optlab
 
+
+def recorded(name):
+    return json.loads((pathlib.Path(__file__).parent / f"dialects/data/{name}.json").read_text())
+
+
+# These share one format, and cover each library's list of optimizers.
 RECORDINGS = {
-    path.stem: data
-    for path in sorted((pathlib.Path(__file__).parent / "data").glob("*.json"))
-    if "cases" in (data := json.loads(path.read_text()))
+    name: recorded(name)
+    for name in (
+        "axlearn",
+        "keras",
+        "mindspore",
+        "oneflow",
+        "optax",
+        "timm",
+        "timm_lr_change",
+        "timm_muon",
+        "torch",
+        "torch_muon",
+    )
 }
 
 

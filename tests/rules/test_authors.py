@@ -3,9 +3,7 @@
 Rules that torch.optim also has are compared with it in test_oracles.py and test_adam.py.
 """
 
-import json
 import math
-import pathlib
 
 import jax
 import numpy as np
@@ -13,26 +11,15 @@ import prodigyopt
 import pytest
 import schedulefree
 import torch
-from helpers import BACKENDS, assert_close, on
+from helpers import BACKENDS, assert_close
+from inputs.authors import CONSTANT, FALLING, RECORDING, START, STEPS, drive, objective
 from libraries import arrays
 
 import optlab
 import optlab.torch
-from optlab import ops
 
-RECORDING = json.loads((pathlib.Path(__file__).parent / "data/authors.json").read_text())
-START, FALLING = RECORDING["start"], RECORDING["factors"]
-STEPS = len(FALLING)
-CONSTANT = [1] * STEPS
 WARMING = [0, 0, 0.25, 0.5, *CONSTANT[4:]]
 PAUSED = [1, 1, 1, 1, 1, 0, 0, *FALLING[7:]]
-
-
-def objective(params, t):
-    """A loss that changes with the step, as a batch's does. Its Hessian is diagonal."""
-    a, b = 1 + math.sin(2 * t) / 2, math.cos(t) / 10
-    loss = 1 + sum(ops.sum(a * w**4 / 8 + w**2 / 20 + b * w) for w in params.values())
-    return loss, {name: a * w**3 / 2 + w / 10 + b for name, w in params.items()}
 
 
 def with_factors(name, factors, **settings):
@@ -57,18 +44,6 @@ def ours(opt, backend="numpy", wrap=lambda step: step):
         diagonal = {k: (1 + math.sin(2 * t) / 2) * 1.5 * w**2 + 0.1 for k, w in params.items()}
         params, state = step(params, grads, state, loss, diagonal)
     return params, opt.eval_params(params, state)
-
-
-def drive(optimizer, params, *factors):
-    """Step a torch optimizer, with a list of factors for each group's rate."""
-    rates = [group["lr"] for group in optimizer.param_groups]
-    for t in range(STEPS):
-        for group, rate, own in zip(optimizer.param_groups, rates, factors, strict=True):
-            group["lr"] = rate * own[t]
-        for name, g in objective(params, t)[1].items():
-            params[name].grad = g
-        optimizer.step()
-    return on("numpy", params)
 
 
 @pytest.mark.parametrize("case", RECORDING["cases"], ids=lambda case: case["rule"])

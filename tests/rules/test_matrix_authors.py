@@ -6,7 +6,7 @@ import pathlib
 import numpy as np
 import pytest
 from helpers import assert_close
-from matrix_inputs import digest, gradients, ours, parameters, rates
+from inputs.matrix import digest, gradients, ours, parameters, rates
 
 import optlab
 
@@ -49,7 +49,7 @@ def test_the_defaults_are_the_authors(case):
 
 
 def test_adafactors_defaults_are_its_authors():
-    """As read in tensor2tensor at 02999ee. test_factored.py compares the maths with torch's."""
+    """As read in tensor2tensor at 02999ee. test_oracles.py compares the maths with torch's."""
     theirs = {"lr": 0.01, "decay_rate": 0.8, "eps1": 1e-30, "eps2": 1e-3, "clip_threshold": 1.0}
     assert theirs.items() <= optlab.create("adafactor").settings.items()
 

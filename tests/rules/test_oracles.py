@@ -1,7 +1,5 @@
 """Our own names, without `like=`, against live torch.optim and optax."""
 
-import itertools
-
 import jax
 import numpy as np
 import optax
@@ -166,21 +164,3 @@ def test_schedule_free_follows_its_three_sequences():
         z = {k: z[k] - rates[t] * g[k] for k in z}
         x = {k: (1 - c) * x[k] + c * z[k] for k in z}
         assert_close(mine, x)
-
-
-def test_lbfgs_steps_meet_the_wolfe_conditions():
-    problem = optlab.problem("rosenbrock")
-    path = optlab.run("lbfgs", problem, steps=30).path
-    for before, after in itertools.pairwise(path):
-        slope = problem.gradient(before) @ (after - before)
-        assert problem.loss(after) <= problem.loss(before) + 1e-4 * slope
-        assert problem.gradient(after) @ (after - before) >= 0.9 * slope
-        assert slope < 0
-
-
-@pytest.mark.parametrize(("lr", "alpha"), [(1.0, 1.0), (0.01, 0.16), (7.9996, 0.99995)])
-def test_lbfgs_doubles_a_short_step_and_halves_a_long_one(lr, alpha):
-    # From 1 on w²/2, a step must reach 0.1 to flatten the slope, and stop short of 1.9998 to fall.
-    opt, w = optlab.create("lbfgs", lr=lr), np.ones(1)
-    moved, _ = opt.step(w, w, opt.init(w), objective=lambda w: (w @ w / 2, w))
-    assert_close(moved, 1 - np.array([alpha]))

@@ -1,0 +1,117 @@
+"""The libraries' versions of Muon, AdaMuon and Kron."""
+
+import jax
+import numpy as np
+import optax
+import pytest
+import torch
+from helpers import assert_close, on
+from inputs.matrix import digest, gradients, ours, parameters, rates, scattered, some, walk
+from libraries import recorded
+
+import optlab
+
+CASES = recorded("matrix")["cases"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['like']}-{case['name']}")
+def test_as_recorded(case):
+    # Keras holds its rate and its betas' complements in float32.
+    assert_close(digest(ours(case)), case["digest"], 1e-5 if case["like"] == "keras" else 1e-12)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"eps": 0.3, "adam_eps_root": 0.1, "adam_b1": 0.7, "adam_b2": 0.8, "weight_decay": 0.2},
+        {"eps": 0.3, "preconditioning": "spectral", "nesterov": False, "adaptive": True},
+        {"preconditioning": "aol", "ns_coeffs": "dion", "adam_weight_decay": 0.2},
+        {"preconditioning": "schatten", "weight_decay": 0.2, "adam_weight_decay": 0.2},
+        {"ns_coeffs": [[2, -1.5, 0.5], [1.5, -0.5, 0]], "consistent_rms": 0.3, "adaptive": True},
+        {
+            "ns_coeffs": [[1.5, -0.5, 0]],
+            "adam_learning_rate": lambda step: 0.1 / (1 + step),
+            "weight_decay": 0.2,
+            "adam_weight_decay": 0.2,
+        },
+    ],
+)
+def test_like_optax(options):
+    case = {"like": "optax", "name": "muon", "options": options, "leaves": ["tall", "wide", "cube"]}
+    oracle = optax.contrib.muon(lambda step: jax.numpy.array(rates(case))[step], **options)
+    params = on("jax", parameters(case))
+    state, update = oracle.init(params), jax.jit(oracle.update)
+    for grads in gradients(case):
+        updates, state = update(grads, state, params)
+        params = optax.apply_updates(params, updates)
+    assert_close(ours(case), params, 1e-8 if "adam_learning_rate" in options else 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("like", "options"),
+    [
+        (None, {}),
+        ("torch", {}),
+        ("torch", {"eps": 2.0, "nesterov": False, "adjust_lr_fn": "match_rms_adamw"}),
+    ],
+)
+def test_muon_is_torchs_but_for_bfloat16(monkeypatch, like, options):
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)
+    for shape in [(7, 4), (3, 5)]:
+        w = torch.tensor(scattered(shape, -1))
+        oracle = torch.optim.Muon([w], **options)
+        for g in some(shape):
+            w.grad = torch.tensor(g)
+            oracle.step()
+        opt = optlab.create("muon", like=like, **options)
+        assert_close(walk(opt, scattered(shape, -1), some(shape))[0], w)
+
+
+def test_timms_kron_updates_ever_less_often():
+    probability = optlab.create("kron", like="timm").rule.probability
+    assert_close([probability(n) for n in (1, 501, 1501, 9000)], [1, 1, np.exp(-1), 0.03])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("nadamuon", {"conv_mode": "batched"}), ("kron", {"preconditioner_update_probability": 0.5})],
+)
+def test_timms_quirks_run_under_jit_and_on_torch(name, options):
+    opt, grads = optlab.create(name, like="timm", **options), some((4, 4, 2), 3)
+    expected = walk(opt, grads[0], grads)[0]
+    assert_close(walk(opt, *on("torch", (grads[0], grads)))[0], expected)
+    w, step = on("jax", grads[0]), jax.jit(opt.step)
+    state = opt.init(w)
+    for g in on("jax", grads):
+        w, state = step(w, g, state)
+    assert_close(w, expected)
+
+
+@pytest.mark.parametrize(
+    ("like", "name", "options"),
+    [
+        ("torch", "muon", {"adjust_lr_fn": "rms_to_rms"}),
+        ("torch", "muon", {"ns_coefficients": (1, 2)}),
+        ("timm", "muon", {"ns_coefficients": "cubic"}),
+        ("timm", "muon", {"ns_coefficients": [(1, 2, 3), (1, 2)]}),
+        ("timm", "muon", {"ns_coefficients": []}),
+        ("timm", "muon", {"conv_mode": "sliced"}),
+        ("timm", "muon", {"algo": "adam"}),
+        ("timm", "muon", {"adamw_lr": 0.1, "lr": 0}),
+        ("timm", "adamuon", {"adjust_lr_fn": "original"}),
+        ("timm", "kron", {"memory_save_mode": "two_diag"}),
+        ("timm", "kron", {"stochastic_weight_decay": True}),
+        ("optax", "muon", {"preconditioning": "nuclear", "learning_rate": 1}),
+        ("optax", "muon", {"ns_coeffs": "dion", "ns_steps": 4, "learning_rate": 1}),
+        ("keras", "muon", {"exclude_layers": ["head"]}),
+    ],
+)
+def test_a_bad_option_is_named(like, name, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        optlab.create(name, like=like, **options)
+
+
+def test_timm_corrects_only_decoupled_decay():
+    with pytest.warns(UserWarning, match="corrected_weight_decay"):
+        opt = optlab.create("kron", like="timm", weight_decay=0.1, corrected_weight_decay=True)
+    assert opt.settings["decay_mode"] == "decoupled"
