@@ -4,6 +4,7 @@ Nothing here has hidden state. An entry is a function of the seed, the `name`, t
 place in the whole array, so a run resumes exactly and each device can draw its own `region` alone.
 """
 
+import logging
 import math
 import numbers
 import operator
@@ -247,7 +248,8 @@ def _is_count(n: Any) -> bool:
     """Whether n is a whole number from 0 up, of Python's or of any backend's."""
     try:
         return operator.index(n) >= 0
-    except TypeError:
+    except TypeError as error:
+        logging.getLogger("optlab.random").debug("This is not a count: %s", error)
         return False
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from optlab.arrays import tree as core
 from optlab.arrays.tree import Tree
+from optlab.core import patterns
 
 __all__ = ["match_fn", "scale_sharded_grads", "tree_flatten_with_names", "tree_map_with_names"]
 
@@ -24,10 +24,7 @@ def match_fn(prefix: str | None) -> _Match:
     """
     if prefix is None or prefix == "":
         return lambda name: False
-    try:
-        pattern = re.compile(prefix)
-    except (re.error, TypeError) as error:
-        raise ValueError(f"{prefix!r} is not a regex: {error}. Write .* for any text.") from None
+    pattern = patterns.compiled(patterns.checked(prefix, "match_fn"))
     return lambda name: pattern.match(name) is not None
 
 
@@ -97,8 +94,8 @@ def _check_test(argument: str, test: Any) -> None:
 def _map(visit: Callable[[_Keys, Any], Any], node: Tree, keys: _Keys = ()) -> Tree:
     """Unlike the optimizers' walk, this one escapes no key and visits a dataclass's numbers."""
     if isinstance(node, Mapping):
-        for key in (key for key in node if not isinstance(key, str)):
-            raise TypeError(f"The key {key!r} cannot be part of a name. Use strings as keys.")
+        if others := [key for key in node if not isinstance(key, str)]:
+            raise TypeError(f"The key {others[0]!r} cannot be in a name. Use strings as keys.")
         items = {key: _map(visit, child, (*keys, key)) for key, child in node.items()}
         if not isinstance(node, dict):
             return type(node)(items)  # type: ignore[call-arg]

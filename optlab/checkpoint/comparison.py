@@ -59,7 +59,7 @@ def _replacements(described: Any, opt: Stepper, name: str) -> list[str]:
             if changes and not _between(described, opt.replace(**changes)):
                 return [f"{name}.replace({', '.join(f'{k}={x!r}' for k, x in changes.items())})"]
             return []
-        given = opt._arguments()
+        given = opt.as_arguments()
         if "optimizer" in given:
             name = "optimizer" if name == "opt" else name
             return _replacements(described["optimizer"], given["optimizer"], name)
@@ -90,7 +90,7 @@ def _completed(described: Any, opt: Stepper) -> Any:
             by_role = (k for implied in getattr(rule, "by_role", {}).values() for k in implied)
             added |= {k: None for k in by_role if opt.settings[k] is None}
             return described | {"settings": {k: config.encode(x) for k, x in added.items()} | saved}
-        given = opt._arguments()
+        given = opt.as_arguments()
         if "optimizer" in given:
             return described | {"optimizer": _completed(described["optimizer"], given["optimizer"])}
         parts = [[k, _completed(x, given["learners"][k])] for k, x in described["learners"]]

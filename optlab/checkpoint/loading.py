@@ -17,7 +17,7 @@ from optlab.checkpoint.optimizers import Stepper
 from optlab.core.state import Leaves, State
 from optlab.errors import nearest
 from optlab.exchange import arrays
-from optlab.training.layout import Ghost
+from optlab.training.layout import Placeholder
 from optlab.training.state import entries, from_entries
 
 
@@ -137,10 +137,10 @@ def _state(
     return from_entries({key: read(key, model) for key, model in entries(fresh).items()}, fresh)
 
 
-def _ghost(file: Reader, k: str, place: Any) -> Ghost:
+def _ghost(file: Reader, k: str, place: Any) -> Placeholder:
     entry = file.entries[trees.array_name("params", k)]
     axes = tuple(getattr(place, "spec", ()))
-    return Ghost(entry.shape, entry.dtype, axes + (None,) * (len(entry.shape) - len(axes)))
+    return Placeholder(entry.shape, entry.dtype, axes + (None,) * (len(entry.shape) - len(axes)))
 
 
 def _slot_place(places: dict[str, Any], key: str, model: Any) -> Any:

@@ -10,7 +10,7 @@ from optlab.arrays import tree
 from optlab.checkpoint import trees
 from optlab.checkpoint.container import Entry, Reader
 from optlab.checkpoint.metadata import Damaged, field
-from optlab.core import groups, limits
+from optlab.core import limits
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
@@ -48,7 +48,7 @@ def encode(opt: Stepper) -> dict[str, Any]:
         data["row_wise"] = isinstance(opt, RowWise)
     else:
         data = {"learner": "Learner" if isinstance(opt, Learner) else "CompositeLearner"}
-        data |= {key: _encoded_argument(key, x) for key, x in opt._arguments().items()}
+        data |= {key: _encoded_argument(key, x) for key, x in opt.as_arguments().items()}
         own = type(opt) not in _LEARNERS.values()
     return data | ({"class": {"code": _code_name(type(opt))}} if own else {})
 
@@ -59,7 +59,7 @@ def _encoded_argument(key: str, value: Any) -> Any:
     if key == "learners":
         return [[name, encode(learner)] for name, learner in value.items()]
     if key in ("rules", "update_rules"):
-        return [[groups._text(pattern), target] for pattern, target in value]
+        return [list(rule) for rule in value]
     return config.encode(value, _code_name)
 
 
@@ -121,7 +121,7 @@ def _each(opt: Stepper, state: State, prefix: str = "") -> Iterator[tuple[str, O
     if isinstance(opt, Optimizer):
         yield prefix, opt, state
     else:
-        for key, part in opt._parts().items():
+        for key, part in opt.parts().items():
             yield from _each(part, state[key], f"{prefix}{key}/")
 
 

@@ -19,7 +19,7 @@ from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
 from optlab.exchange.arrays import as_numpy
-from optlab.training.layout import Ghost
+from optlab.training.layout import Placeholder
 from optlab.training.state import entries
 
 
@@ -31,7 +31,7 @@ def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"The path comes first: save(path, opt, params, state), not {path!r:.60}.")
     optimizers.check(opt, "save(path, opt, params, state)")
-    (fit.check_type if isinstance(opt, Optimizer) else opt._check)(state)
+    (fit.check_type if isinstance(opt, Optimizer) else opt.check_state)(state)
     weights, state = _arrays(tree.present(params)), states.unboxed(state)
     held = _arrays(entries(state))
     arrays = {trees.array_name("params", name): w for name, w in weights.items()}
@@ -39,7 +39,7 @@ def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
     for name, x in arrays.items():
         container.check_dtype(name, _dtype(x))
     described = {name: _described(x) for name, x in arrays.items()}
-    ghosts = {name: Ghost(w.shape, _dtype(w)) for name, w in weights.items()}
+    ghosts = {name: Placeholder(w.shape, _dtype(w)) for name, w in weights.items()}
     try:
         slots.outline(opt, tree.rebuild(params, weights), ghosts, held)
     except slots.Misfit as faults:

@@ -16,7 +16,7 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
 from optlab.core.state_dict import may_lack
 from optlab.errors import log
-from optlab.training.layout import Ghost
+from optlab.training.layout import Placeholder
 from optlab.training.state import entries
 
 _SPARE_ENTRIES = 1_000_000
@@ -27,7 +27,7 @@ class Misfit(ValueError):
 
 
 def outline(
-    opt: Stepper, params: Tree, ghosts: Mapping[str, Ghost], held: Mapping[str, Any]
+    opt: Stepper, params: Tree, ghosts: Mapping[str, Placeholder], held: Mapping[str, Any]
 ) -> State:
     """A first state of stand-ins, once the entries `held`, which have shapes, are known to fit."""
     # A reader's rule may do what a stand-in cannot, so only real parameters can prove a fault.
@@ -49,7 +49,7 @@ def outline(
 def _first(opt: Stepper, params: Tree, held: Mapping[str, Any]) -> State:
     if isinstance(opt, Optimizer):
         return opt.fresh_state(params, specs.recovered(held, params))
-    return opt._template(held, params)
+    return opt.state_template(held, params)
 
 
 def _misfit(held: Mapping[str, Any], fresh: State) -> str:

@@ -64,18 +64,18 @@ class Lanes:
     def __init__(
         self, after: Sequence[Any], row: Sequence[Any], h: Sequence[Any], noises: int, count: int
     ) -> None:
-        apart = {i for i, x in enumerate(row) if np.ndim(x)}
+        unshared = {i for i, x in enumerate(row) if np.ndim(x)}
         h = [np.broadcast_to(x, count) for x in h]
-        on_path = _spread(after, apart, set())[1]
+        on_path = _spread(after, unshared, set())[1]
         costly = [n for n in reachable(after) if n.op in _COSTLY and n not in on_path]
         feeding = sorted({n.detail[1] for n in reachable(costly) if _reads(n, "h")})
         self.runs, self.count = _blocks([h[i] for i in feeding], count), count
         shared_h = {i for i in feeding if (h[i][self.runs] == h[i][self.runs[:, :1]]).all()}
-        apart, varying = _spread(after, apart, set(range(len(h))) - shared_h)
+        unshared, varying = _spread(after, unshared, set(range(len(h))) - shared_h)
 
         values = {f"row{i}": np.broadcast_to(x, count) for i, x in enumerate(row)}
         values |= {f"h{i}": x for i, x in enumerate(h)}
-        self.own = [f"row{i}" for i in sorted(apart)]
+        self.own = [f"row{i}" for i in sorted(unshared)]
         self.own += [f"h{i}" for i in range(len(h)) if i not in shared_h]
         self.common = [name for name in values if name not in self.own]
         self.lanes = np.hstack([values[name][self.runs] for name in self.own], dtype=float)

@@ -5,14 +5,13 @@ follows the same choices in the same order, but remembers what each dead end cos
 """
 
 import functools
-import importlib
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 # re's own parser, so that a pattern means here just what it means there.
-_parser, _compiler = (importlib.import_module(f"re.{name}") for name in ("_parser", "_compiler"))
+from re import _compiler, _parser  # type: ignore[attr-defined]
+from typing import Any, NamedTuple
 
 _REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
 _CHARACTERS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")

@@ -1,21 +1,17 @@
 """Parameters that have settings of their own, chosen by their paths."""
 
 import dataclasses
-import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from optlab.core import patterns
 from optlab.core.hyper import Record, hyper
-from optlab.core.patterns import Patterns
 from optlab.core.rule import Rule
 from optlab.errors import warn
 
 OWN_KEYS = {"frozen": hyper(False), "lr_scale": hyper(1.0, at_least=0)}
 """What a group takes beside the optimizer's keywords."""
-
-_compiled = functools.lru_cache(2**15)(re.compile)
-"""Python's own cache holds 512 patterns, fewer than a large model may have groups."""
 
 
 class Listed(str):
@@ -48,7 +44,7 @@ class Group:
 
     @property
     def regex(self) -> re.Pattern[str]:
-        return _compiled(self.pattern)
+        return patterns.compiled(self.pattern)
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -78,15 +74,15 @@ def parse(groups: Any) -> tuple[Group, ...]:
 def _parsed(entry: Any) -> Group:
     if isinstance(entry, Group):
         own = {k: declared.check(k, getattr(entry, k)) for k, declared in OWN_KEYS.items()}
-        return dataclasses.replace(entry, pattern=_text(entry.pattern), **own)
+        return dataclasses.replace(entry, pattern=patterns.checked(entry.pattern, "groups"), **own)
     is_pair = isinstance(entry, tuple | list) and len(entry) == 2
     if not (is_pair and isinstance(entry[0], str | re.Pattern) and isinstance(entry[1], Mapping)):
         raise TypeError(
             "Each group is a pair of a pattern and a dict, as in groups=[('.*bias', "
             f"{{'weight_decay': 0}})], not {entry!r:.80}."
         )
-    pattern, settings = _text(entry[0]), dict(entry[1])
-    for key in sorted(settings.keys() & {"groups", "fused", "like"}):
+    pattern, settings = patterns.checked(entry[0], "groups"), dict(entry[1])
+    if key := min(settings.keys() & {"groups", "fused", "like"}, default=None):
         raise TypeError(f"In the group {pattern!r}: {key} is for the whole optimizer. Move it out.")
     own = {
         key: declared.check(f"In the group {pattern!r}: {key}", settings.pop(key, declared.default))
@@ -95,26 +91,10 @@ def _parsed(entry: Any) -> Group:
     return Group(pattern, settings, is_listed=isinstance(entry[0], Listed), **own)
 
 
-def _text(pattern: str | re.Pattern[str]) -> str:
-    """A checked pattern as a string, with a compiled one's flags written into it."""
-    if isinstance(pattern, re.Pattern):
-        extra = pattern.flags & ~re.compile(pattern.pattern).flags
-        flags = "".join(c for c in "aimsx" if extra & re.RegexFlag[c.upper()])
-        return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
-    try:
-        _compiled(pattern)
-    except re.error as error:
-        raise ValueError(
-            f"The group pattern {pattern!r} is not a regular expression: {error}. "
-            "For any text write .*, as in '.*bias'."
-        ) from None
-    return str(pattern)
-
-
 def assign(groups: Sequence[Group], names: Sequence[Sequence[str]]) -> list[int | None]:
     """Each parameter's group, given all its names. A pattern that matches none is refused."""
-    patterns = Patterns([group.regex for group in groups])
-    places = [patterns.first(own) for own in names]
+    index = patterns.Patterns([group.regex for group in groups])
+    places = [index.first(own) for own in names]
     used, paths = set(places), [name for own in names for name in own]
     unused = (group for i, group in enumerate(groups) if i not in used)
     unmatched = [group for group in unused if not any(map(group.regex.fullmatch, paths))]
@@ -128,17 +108,11 @@ def assign(groups: Sequence[Group], names: Sequence[Sequence[str]]) -> list[int 
 
 def _report(group: Group, paths: list[str]) -> None:
     """Refuse a pattern that matches nothing, unless it would only have spared that from decay."""
-    loosely = re.compile(group.pattern, re.IGNORECASE).search
-    close = [p for p in paths if any(map(loosely, (p, p.replace(".", "/"), p.replace("/", "."))))]
-    message = (
-        f"The group pattern {group.pattern!r:.200} matches no parameter. It must match a whole "
-        f"path, such as {', '.join(map(repr, (close or paths)[:4]))}. "
-    )
-    if any(map(group.regex.search, close)):
-        raise ValueError(message + "Put .* before or after it.")
-    if close or not _only_spares(group):
-        raise ValueError(message + "Correct it, or leave the group out.")
-    warn(message + "If these parameters have nothing for it to spare, leave the group out.")
+    message = f"The group pattern {group.pattern!r:.200} matches no parameter. "
+    message += patterns.why_unmatched(group.regex, paths)
+    if patterns.near_misses(group.regex, paths) or not _only_spares(group):
+        raise ValueError(f"{message} Correct it, or leave the group out.")
+    warn(f"{message} If these parameters have nothing for it to spare, leave the group out.")
 
 
 def _only_spares(group: Group) -> bool:

@@ -32,7 +32,7 @@ def check_config(config: Any) -> None:
     try:
         check(config)
     except ValueError as error:
-        raise ValueError(f"This config cannot be used. {error}") from None
+        raise ValueError(f"This config cannot be used. {error}") from error
 
 
 def check(data: Any, paths: Sequence[str] | None = None, longest_axis: int = 0) -> None:
@@ -111,5 +111,5 @@ def _parsed(text: str) -> Pattern:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise ValueError(
             f"Its pattern {text!r:.80} is not a regular expression: {cause}."
-        ) from None
+        ) from error
     return pattern

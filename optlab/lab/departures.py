@@ -1,5 +1,6 @@
 """How each library's version of a rule departs from ours, read from the dialects themselves."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -53,7 +54,8 @@ def _sample(library: Library, name: str, **arguments: Any) -> Optimizer | None:
         warnings.simplefilter("ignore")
         try:
             return library.example(name, arguments)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError) as error:
+            logging.getLogger("optlab.describe").debug("No %s with %s: %s", name, arguments, error)
             return None
 
 

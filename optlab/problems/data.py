@@ -26,13 +26,13 @@ class Examples:
         try:
             x, y = map(to_numpy, pair)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{option} must hold two arrays, with rows alike. {error}") from None
+            raise ValueError(f"{option} must hold two arrays, with rows alike. {error}") from error
         for part, given, array in (("inputs", pair[0], x), ("targets", pair[1], y)):
             _refuse_missing(f"the {part} in {option}", given, array)
         try:
             x = x.astype(float, casting="unsafe" if x.dtype.kind == "O" else "same_kind")
         except (TypeError, ValueError) as error:
-            raise ValueError(f"The inputs in {option} must be real numbers. {error}") from None
+            raise ValueError(f"The inputs in {option} must be real numbers. {error}") from error
         y = np.array(y.tolist()) if y.dtype.kind in "OT" else y
         if x.ndim == 0 or y.ndim not in (1, 2) or len(x) != len(y) or not (x.size and y.size):
             raise ValueError(
@@ -86,12 +86,12 @@ def digits() -> Examples:
     """1,797 handwritten digits of 8×8 pixels, each from 0 to 1."""
     try:
         from sklearn.datasets import load_digits
-    except ModuleNotFoundError:
+    except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             "The digits come with scikit-learn, from the extra 'lab', which is missing. Pass "
             "data=(inputs, targets), or add it: pip install scikit-learn",
             name="sklearn",
-        ) from None
+        ) from error
     bunch = load_digits()
     return Examples((bunch.images / 16, bunch.target), "data")
 

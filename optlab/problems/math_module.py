@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import logging
 import math
 import types
 from collections.abc import Callable
@@ -38,7 +39,8 @@ def _for_any_number(real: Callable[..., Any], ours: Callable[..., Any]) -> Calla
             return on_numbers(ours, *args)
         try:
             return real(*args)
-        except (OverflowError, ValueError):  # An infinity or a NaN, which a run can report.
+        except (OverflowError, ValueError) as error:  # A run can report an infinity or a NaN.
+            logging.getLogger("optlab.problems").debug("numpy takes over from math: %s", error)
             return float(on_numbers(ours, *map(np.float64, args)))
 
     return function

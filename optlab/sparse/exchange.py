@@ -73,5 +73,6 @@ class Exchange:
         except (TypeError, ValueError):
             self.everyones([1])
             raise
-        for rank in np.flatnonzero(self.everyones([0])):
+        if (refused := self.everyones([0])).any():
+            rank = refused.argmax()
             raise ValueError(f"Rank {rank} refused its input, so nothing was sent. See its error.")

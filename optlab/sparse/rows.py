@@ -26,7 +26,7 @@ class Rows:
     """
 
     tree_leaf = True
-    _ranks: Any = None  # For a `Shard`'s gradient, the `Exchange` of those that share the table.
+    ranks: Any = None  # For a `Shard`'s gradient, the `Exchange` of those that share the table.
 
     def __init__(self, ids: Any, values: Any) -> None:
         self.ids, self.values = integers(ids, "ids"), floats(values, "The values of Rows")
@@ -68,11 +68,11 @@ class Rows:
 def _register_with_jax() -> None:
     def rebuild(ranks: Any, arrays: tuple[Array, Array]) -> Rows:
         rows = object.__new__(Rows)  # JAX passes placeholders, which the checks would refuse.
-        (rows.ids, rows.values), rows._ranks = arrays, ranks
+        (rows.ids, rows.values), rows.ranks = arrays, ranks
         return rows
 
     register = sys.modules["jax"].tree_util.register_pytree_node
-    register(Rows, lambda rows: ((rows.ids, rows.values), rows._ranks), rebuild)
+    register(Rows, lambda rows: ((rows.ids, rows.values), rows.ranks), rebuild)
 
 
 def is_torch_sparse(g: Any) -> bool:

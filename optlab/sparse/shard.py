@@ -45,7 +45,7 @@ class Shard:
         summed = embedding_gradient_shuffle(grads, routes, **self._options)
         asked = self._asked(routes)
         rows = Rows(asked, summed[: len(asked)])
-        rows._ranks = self._ranks if self._ranks.size > 1 else None
+        rows.ranks = self._ranks if self._ranks.size > 1 else None
         return rows
 
     def split(self, whole: Tree) -> Tree:

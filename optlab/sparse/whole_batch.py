@@ -23,9 +23,9 @@ def shared_tables(opt: Optimizer, grads: Tree) -> dict[str, Exchange]:
     if not any(modifier.whole_tree for plan in opt.moving_plans() for modifier in plan.modifiers):
         return {}
     return {
-        name: g._ranks
+        name: g.ranks
         for name, g in tree.flatten(grads).items()
-        if isinstance(g, Rows) and g._ranks and not opt.is_frozen(name)
+        if isinstance(g, Rows) and g.ranks and not opt.is_frozen(name)
     }
 
 

@@ -33,7 +33,7 @@ class Step(NamedTuple):
     aux: Any
 
 
-class Call(NamedTuple):
+class Given(NamedTuple):
     """The arguments of one `update`. Each learner takes its own leaves from them, by name."""
 
     params: Tree
@@ -54,38 +54,40 @@ class BaseLearner:
 
     # A subclass gives these. `mine` holds the leaves that were routed to it.
 
-    def _type(self, name: str) -> str:
+    def update_type(self, name: str) -> str:
         """A leaf's update type."""
         raise NotImplementedError
 
-    def _routing(self, mine: Leaves, where: str = "") -> Routing:
+    def route_part(self, mine: Leaves, where: str = "") -> Routing:
         raise NotImplementedError
 
-    def _init(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
+    def init_part(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
         raise NotImplementedError
 
-    def _update(self, call: Call, mine: Leaves, state: State) -> tuple[Leaves, State, Summaries]:
+    def update_part(
+        self, given: Given, mine: Leaves, state: State
+    ) -> tuple[Leaves, State, Summaries]:
         raise NotImplementedError
 
-    def _parts(self) -> Mapping[str, Any]:
+    def parts(self) -> Mapping[str, Any]:
         """The optimizer or learner that owns each entry of the state, the average apart."""
         raise NotImplementedError
 
-    def _arguments(self) -> dict[str, Any]:
+    def as_arguments(self) -> dict[str, Any]:
         """What builds this learner again."""
         raise NotImplementedError
 
-    def _evaluated(self, params: Tree, mine: Leaves, state: State) -> Leaves:
+    def eval_part(self, params: Tree, mine: Leaves, state: State) -> Leaves:
         raise NotImplementedError
 
     def _optimizes(self, name: str) -> bool:
-        return self._type(name) in routing.OPTIMIZED
+        return self.update_type(name) in routing.OPTIMIZED
 
     def routing(self, params: Tree) -> Routing:
         """A table of the rule that catches each parameter. `params` may be a tree of specs."""
         leaves = tree.present(params)
         described = leaves and all(isinstance(x, ParameterSpec) for x in leaves.values())
-        return self._routing(leaves if described else inputs.parameters(params))
+        return self.route_part(leaves if described else inputs.parameters(params))
 
     def mask(self, grads: Tree) -> Tree:
         """The tree with None at each leaf that the rules keep from the optimizer."""
@@ -100,7 +102,7 @@ class BaseLearner:
         """
         arrays = inputs.parameters(params)
         named = parameter_specs.by_name(specs, arrays)
-        self._routing(arrays).check()
+        self.route_part(arrays).check()
         state = self._fresh(params, arrays, named)
         if named and (mesh := devices.mesh_of(arrays)):
             described = inputs.only(params, devices.described(arrays, named))
@@ -111,7 +113,7 @@ class BaseLearner:
         beside = next(filter(inputs.is_float, arrays.values()), None)
         if beside is None:
             raise TypeError("No parameter can take small steps. Convert them to floating point.")
-        state = self._init(params, arrays, specs, beside)
+        state = self.init_part(params, arrays, specs, beside)
         if self._average:
             state["ema"] = self._average.init(params, arrays)
         return state
@@ -134,9 +136,9 @@ class BaseLearner:
         keep from the optimizer must have no gradient. The keywords are those of `opt.step`.
         """
         arrays = inputs.parameters(params)
-        trained = self._trained(arrays)
-        self._check(state, arrays)
-        call = Call(
+        trained = self.trained_leaves(arrays)
+        self.check_state(state, arrays)
+        given = Given(
             params,
             inputs.gradients(grads, arrays, trained),
             inputs.overwrites(state_updates, arrays),
@@ -144,26 +146,26 @@ class BaseLearner:
             objective,
             hvp,
         )
-        moved, new, summaries = self._update(call, arrays, state)
-        pauses = self._pauses(state, new)
-        moved |= pauses.screened({k: moved[k] for k in call.overwrites if k in moved}, arrays)
+        moved, new, summaries = self.update_part(given, arrays, state)
+        pauses = self.pauses_between(state, new)
+        moved |= pauses.screened({k: moved[k] for k in given.overwrites if k in moved}, arrays)
         if self._average:
             average = self._average.update(arrays | moved, state["ema"])
             new["ema"] = pauses.held(state["ema"], average)
         return tree.rebuild(params, moved), new, dict(sorted(summaries.items()))
 
-    def _pauses(self, before: State, after: State) -> Pauses:
+    def pauses_between(self, before: State, after: State) -> Pauses:
         """What the optimizers did between two states."""
-        parts = (part._pauses(before[key], after[key]) for key, part in self._parts().items())
+        parts = (part.pauses_between(before[key], after[key]) for key, part in self.parts().items())
         return Pauses.of_all(parts)
 
-    def _trained(self, arrays: Leaves) -> Leaves:
+    def trained_leaves(self, arrays: Leaves) -> Leaves:
         return {
             name: w for name, w in arrays.items() if self._optimizes(name) and inputs.is_float(w)
         }
 
-    def _check(self, state: State, arrays: Leaves | None = None) -> None:
-        keys = {*self._parts(), *(["ema"] if self._average else [])}
+    def check_state(self, state: State, arrays: Leaves | None = None) -> None:
+        keys = {*self.parts(), *(["ema"] if self._average else [])}
         if not (isinstance(state, Mapping) and state.keys() == keys):
             raise TypeError(
                 f"This is not the learner's state, a dict with the keys {sorted(keys)}. Pass what "
@@ -187,12 +189,12 @@ class BaseLearner:
 
     def _forward_and_backward(self, fn: Callable[[Tree], Any], params: Tree, state: State) -> Step:
         arrays = inputs.parameters(params)
-        trained = self._trained(arrays)
+        trained = self.trained_leaves(arrays)
         # A frozen batch norm still writes into its vectors. Frozen matrices are too large to copy.
         buffers = [
             name
             for name, w in arrays.items()
-            if name not in trained and (self._type(name) in routing.OVERWRITTEN or w.ndim < 2)
+            if name not in trained and (self.update_type(name) in routing.OVERWRITTEN or w.ndim < 2)
         ]
         fn = autodiff.with_copies(fn, buffers)
 
@@ -216,7 +218,7 @@ class BaseLearner:
         """The running average of the parameters, in a tree like them."""
         if not self._average:
             raise ValueError("This learner keeps no average. Make it with ema_decay=0.999, say.")
-        self._check(state)
+        self.check_state(state)
         return self._average.read(state["ema"])
 
     def state_partition_specs(self, specs: Tree) -> State:
@@ -226,8 +228,8 @@ class BaseLearner:
 
     def _layout(self, specs: Tree) -> State:
         named = layout.checked(specs)
-        ghosts = {name: layout.Ghost.of(spec) for name, spec in named.items()}
-        return layout.specs_of(self._fresh(inputs.only(specs, ghosts), ghosts, named))
+        blanks = {name: layout.Placeholder.of(spec) for name, spec in named.items()}
+        return layout.specs_of(self._fresh(inputs.only(specs, blanks), blanks, named))
 
     # With these, a learner can go wherever an optimizer does.
 
@@ -239,37 +241,37 @@ class BaseLearner:
 
     def observe(self, state: State, metric: Array) -> State:
         """The state after showing `metric` to every plateau schedule."""
-        self._check(state)
-        return {**state, **{k: x.observe(state[k], metric) for k, x in self._parts().items()}}
+        self.check_state(state)
+        return {**state, **{k: x.observe(state[k], metric) for k, x in self.parts().items()}}
 
     def eval_params(self, params: Tree, state: State) -> Tree:
         """The weights to evaluate: the average if there is one, else each optimizer's choice."""
         arrays = inputs.parameters(params)
-        self._check(state, arrays)
+        self.check_state(state, arrays)
         if self._average:
             return self.averaged(state)
-        return tree.rebuild(params, self._evaluated(params, arrays, state))
+        return tree.rebuild(params, self.eval_part(params, arrays, state))
 
     @property
     def needs_objective(self) -> bool:
         """Whether `update` must be given `objective=`."""
-        return any(part.needs_objective for part in self._parts().values())
+        return any(part.needs_objective for part in self.parts().values())
 
     @property
     def label(self) -> str:
         """The optimizers' names."""
-        return " + ".join(dict.fromkeys(part.label for part in self._parts().values()))
+        return " + ".join(dict.fromkeys(part.label for part in self.parts().values()))
 
     def state_dict(self, state: State) -> dict[str, np.ndarray]:
         """The state as a flat dict of numpy copies: {"optimizer/encoder/weight/m": ..., ...}."""
-        self._check(state)
+        self.check_state(state)
         return states.dump(state)
 
     def load_state_dict(self, flat: Mapping[str, Any], params: Tree) -> State:
         """The state that `flat` holds, matched by name, as copies on the backend of `params`."""
-        return states.load(flat, self._template(flat, params))
+        return states.load(flat, self.state_template(flat, params))
 
-    def _template(self, flat: Mapping[str, Any], params: Tree) -> State:
+    def state_template(self, flat: Mapping[str, Any], params: Tree) -> State:
         """A first state with the keys of `flat`, which may depend on the specs that it had."""
         if not isinstance(flat, Mapping):
             raise TypeError(
@@ -283,16 +285,16 @@ class BaseLearner:
         """Where the optimizers' states are."""
         return [
             f"{key}/{home}".rstrip("/")
-            for key, part in self._parts().items()
+            for key, part in self.parts().items()
             for home in (part._homes() if isinstance(part, BaseLearner) else [""])
         ]
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and other._arguments() == self._arguments()
+        return type(other) is type(self) and other.as_arguments() == self.as_arguments()
 
     def __hash__(self) -> int:
-        return hash((type(self), frozenset(self._parts().items())))
+        return hash((type(self), frozenset(self.parts().items())))
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{k}={v!r}" for k, v in self._arguments().items())
+        arguments = ", ".join(f"{k}={v!r}" for k, v in self.as_arguments().items())
         return f"{type(self).__name__}({arguments})"

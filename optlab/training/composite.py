@@ -8,7 +8,7 @@ from optlab.arrays.backend import Array
 from optlab.arrays.tree import Tree
 from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves, State
-from optlab.training.base import BaseLearner, Call, Specs, Summaries
+from optlab.training.base import BaseLearner, Given, Specs, Summaries
 from optlab.training.learner import Learner
 from optlab.training.routing import Router, Routing
 
@@ -64,21 +64,21 @@ class CompositeLearner(BaseLearner):
             shares[self._owner(name)][name] = w
         return [(key, self.learners[key], share) for key, share in shares.items()]
 
-    def _type(self, name: str) -> str:
-        return self.learners[self._owner(name)]._type(name)
+    def update_type(self, name: str) -> str:
+        return self.learners[self._owner(name)].update_type(name)
 
-    def _parts(self) -> Mapping[str, Any]:
+    def parts(self) -> Mapping[str, Any]:
         return self.learners
 
-    def _arguments(self) -> dict[str, Any]:
+    def as_arguments(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("learners", "rules", "ema_decay", "ema_debias")}
 
-    def _routing(self, mine: Leaves, where: str = "") -> Routing:
+    def route_part(self, mine: Leaves, where: str = "") -> Routing:
         routes, (unmatched, shadowed, missed) = {}, self._router.idle(mine, where)
         for key, learner, share in self._shares(mine):
             if not share:
                 continue
-            inner = learner._routing(share, f"{where}{key}'s ")
+            inner = learner.route_part(share, f"{where}{key}'s ")
             for name, route in zip(share, inner.routes, strict=True):
                 routes[name] = route._replace(
                     rule=" then ".join(filter(None, [self._router.pattern(name), route.rule])),
@@ -90,20 +90,22 @@ class CompositeLearner(BaseLearner):
         notes = map(tuple, (unmatched, shadowed, missed))
         return Routing(tuple(routes[name] for name in mine), *notes)
 
-    def _init(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
-        return {k: x._init(params, share, specs, beside) for k, x, share in self._shares(mine)}
+    def init_part(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
+        return {k: x.init_part(params, share, specs, beside) for k, x, share in self._shares(mine)}
 
-    def _update(self, call: Call, mine: Leaves, state: State) -> tuple[Leaves, State, Summaries]:
+    def update_part(
+        self, given: Given, mine: Leaves, state: State
+    ) -> tuple[Leaves, State, Summaries]:
         moved: Leaves = {}
         new: State = {}
         summaries: Summaries = {}
         for key, learner, share in self._shares(mine):
-            learner._check(state[key])
-            own, new[key], logged = learner._update(call, share, state[key])
+            learner.check_state(state[key])
+            own, new[key], logged = learner.update_part(given, share, state[key])
             moved |= own
             summaries |= {f"{key}/{k}": x for k, x in logged.items()}
         return moved, new, summaries
 
-    def _evaluated(self, params: Tree, mine: Leaves, state: State) -> Leaves:
-        parts = (x._evaluated(params, share, state[k]) for k, x, share in self._shares(mine))
+    def eval_part(self, params: Tree, mine: Leaves, state: State) -> Leaves:
+        parts = (x.eval_part(params, share, state[k]) for k, x, share in self._shares(mine))
         return {name: x for part in parts for name, x in part.items()}

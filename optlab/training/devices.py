@@ -55,7 +55,7 @@ def _sharding(name: str, spec: ParameterSpec, mesh: Any) -> Any:
         raise TypeError(f"mesh must be a jax.sharding.Mesh, not {mesh!r:.60}. Use jax.make_mesh.")
     for i, entry in enumerate(spec.mesh_axes):
         axes = () if entry is None else entry if isinstance(entry, tuple) else (entry,)
-        for axis in (axis for axis in axes if axis not in mesh.shape):
+        if axis := next((axis for axis in axes if axis not in mesh.shape), None):
             raise ValueError(
                 f"The spec at {where_is(name)} names {axis!r}, which is not an axis of the mesh. "
                 f"{nearest(axis, mesh.shape)}"

@@ -54,7 +54,8 @@ def gradients(grads: Tree, arrays: Leaves, trained: Leaves) -> Leaves:
             )
     # JAX's gradient of an integer has the empty dtype float0.
     found = {k: g for k, g in given.items() if g is not None and not _is_float0(g)}
-    for name in sorted(found.keys() - trained.keys()):
+    if extra := found.keys() - trained.keys():
+        name = min(extra)
         if name not in arrays:
             raise ValueError(
                 f"The gradient at {where_is(name)} has no parameter. {nearest(name, arrays)}"

@@ -12,7 +12,7 @@ from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves, State
 from optlab.dialects.catalog import create
 from optlab.training import inputs, summaries
-from optlab.training.base import BaseLearner, Call, Specs, Summaries
+from optlab.training.base import BaseLearner, Given, Specs, Summaries
 from optlab.training.pauses import Pauses
 from optlab.training.routing import OVERWRITTEN, UPDATE_TYPES, Route, Router, Routing
 
@@ -45,18 +45,18 @@ class Learner(BaseLearner):
         self.update_rules = self._router.rules
         self.per_variable_summaries = summaries.checked(per_variable_summaries)
 
-    def _type(self, name: str) -> str:
+    def update_type(self, name: str) -> str:
         return self._router.target(name) or "all_updates"
 
-    def _parts(self) -> Mapping[str, Any]:
+    def parts(self) -> Mapping[str, Any]:
         return {"optimizer": self.optimizer}
 
-    def _arguments(self) -> dict[str, Any]:
+    def as_arguments(self) -> dict[str, Any]:
         keys = ("optimizer", "update_rules", "ema_decay", "ema_debias", "per_variable_summaries")
         return {key: getattr(self, key) for key in keys}
 
-    def _routing(self, mine: Leaves, where: str = "") -> Routing:
-        trained = {name for name in self._trained(mine) if not self.optimizer.is_frozen(name)}
+    def route_part(self, mine: Leaves, where: str = "") -> Routing:
+        trained = {name for name in self.trained_leaves(mine) if not self.optimizer.is_frozen(name)}
         routes = (
             Route(
                 path=tree.path(name),
@@ -64,70 +64,72 @@ class Learner(BaseLearner):
                 rule=None,
                 learner=None,
                 update_rule=self._router.pattern(name),
-                update_type=self._type(name),
+                update_type=self.update_type(name),
                 optimizer=self.optimizer.label if name in trained else None,
             )
             for name, w in mine.items()
         )
         return Routing(tuple(routes), *map(tuple, self._router.idle(mine, where)))
 
-    def _init(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
-        if trained := self._trained(mine):
+    def init_part(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
+        if trained := self.trained_leaves(mine):
             own = inputs.only(params, {k: spec for k, spec in specs.items() if k in trained})
             return {"optimizer": self.optimizer.init(inputs.only(params, trained), specs=own)}
         # With nothing to train there is still a count, and perhaps a schedule's memory.
         shared = self.optimizer.fresh_state(ops.zeros_like(ops.sum(beside)))["shared"]
         return {"optimizer": {"leaves": {}, "shared": shared}}
 
-    def _update(self, call: Call, mine: Leaves, state: State) -> tuple[Leaves, State, Summaries]:
-        before, trained = state["optimizer"], self._trained(mine)
-        grads = {name: call.grads[name] for name in trained if name in call.grads}
-        moved, after = self._optimize(call, trained, grads, before)
-        for name, x in call.overwrites.items():
-            if name in mine and self._type(name) in OVERWRITTEN:
+    def update_part(
+        self, given: Given, mine: Leaves, state: State
+    ) -> tuple[Leaves, State, Summaries]:
+        before, trained = state["optimizer"], self.trained_leaves(mine)
+        grads = {name: given.grads[name] for name in trained if name in given.grads}
+        moved, after = self._optimize(given, trained, grads, before)
+        for name, x in given.overwrites.items():
+            if name in mine and self.update_type(name) in OVERWRITTEN:
                 moved[name], after = x, _without_remainder(after, name)
         logged = summaries.of_optimizer(self.optimizer, before, after, grads)
         logged |= summaries.of_variables(self.optimizer, self.per_variable_summaries, mine, grads)
         return moved, {"optimizer": after}, logged
 
-    def _pauses(self, before: State, after: State) -> Pauses:
+    def pauses_between(self, before: State, after: State) -> Pauses:
         return Pauses.of(self.optimizer, before["optimizer"], after["optimizer"])
 
     def _optimize(
-        self, call: Call, trained: Leaves, grads: Leaves, state: State
+        self, given: Given, trained: Leaves, grads: Leaves, state: State
     ) -> tuple[Leaves, State]:
         if not trained and not state["leaves"]:
             return {}, state | {"shared": state["shared"] | {"step": state["shared"]["step"] + 1}}
-        params = call.params
+        params = given.params
 
         def own(values: Tree) -> Leaves:
             return {name: x for name, x in tree.flatten(values).items() if name in trained}
 
         # The caller's functions are of the whole tree. Other leaves are held where they are.
         def objective(at: Tree) -> Any:
-            assert call.objective is not None
-            result = call.objective(tree.rebuild(params, own(at)))
+            assert given.objective is not None
+            result = given.objective(tree.rebuild(params, own(at)))
             if not (isinstance(result, tuple) and len(result) == 2):
                 return result  # The optimizer says what is wrong with it.
             return result[0], inputs.only(params, own(result[1]))
 
         def hvp(vectors: Tree) -> Tree:
-            assert call.hvp is not None
+            assert given.hvp is not None
             still = {name: ops.zeros_like(w) for name, w in inputs.parameters(params).items()}
-            return inputs.only(params, own(call.hvp(inputs.only(params, still | own(vectors)))))
+            return inputs.only(params, own(given.hvp(inputs.only(params, still | own(vectors)))))
 
         moved, state = self.optimizer.step(
             inputs.only(params, trained),
             inputs.only(params, grads),
             state,
-            loss=call.loss,
-            objective=call.objective and objective,
-            hvp=call.hvp and hvp,
+            loss=given.loss,
+            objective=given.objective and objective,
+            hvp=given.hvp and hvp,
         )
         return own(moved), state
 
-    def _evaluated(self, params: Tree, mine: Leaves, state: State) -> Leaves:
-        if not (trained := self._trained(mine)):
+    def eval_part(self, params: Tree, mine: Leaves, state: State) -> Leaves:
+        if not (trained := self.trained_leaves(mine)):
             return {}
         values = self.optimizer.eval_params(inputs.only(params, trained), state["optimizer"])
         return {name: x for name, x in tree.flatten(values).items() if name in trained}

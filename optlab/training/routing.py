@@ -1,13 +1,12 @@
 """Lists of (regex, target) rules over parameters' paths, and the table of what they caught."""
 
 import dataclasses
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from optlab import tables
 from optlab.arrays import tree
-from optlab.core import groups
+from optlab.core import patterns
 from optlab.errors import nearest, warn
 
 UPDATE_TYPES = ("all_updates", "optimizers", "state_updates", "no_update")
@@ -20,16 +19,15 @@ class Router:
     def __init__(self, argument: str, rules: Any, targets: Collection[str], noun: str) -> None:
         self.argument = argument
         pairs = list(rules.items() if isinstance(rules, Mapping) else _listed(argument, rules))
-        self._patterns = []
         for pair in pairs:
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise ValueError(f"{argument} must hold (regex, {noun}) pairs, not {pair!r}.")
-            self._patterns.append(_compiled(argument, pair[0]))
             if not isinstance(pair[1], str) or pair[1] not in targets:
                 raise ValueError(
                     f"{argument} names the unknown {noun} {pair[1]!r}. {nearest(pair[1], targets)}"
                 )
-        self.rules = tuple((groups._text(pattern), target) for pattern, target in pairs)
+        self.rules = tuple((patterns.checked(text, argument), target) for text, target in pairs)
+        self._patterns = [patterns.compiled(text) for text, _ in self.rules]
         self._seen: dict[str, int | None] = {}
 
     def first(self, name: str) -> int | None:
@@ -46,7 +44,7 @@ class Router:
 
     def pattern(self, name: str) -> str | None:
         index = self.first(name)
-        return None if index is None else self._patterns[index].pattern
+        return None if index is None else self.rules[index][0]
 
     def idle(self, names: Collection[str], where: str = "") -> tuple[list[str], ...]:
         """Sentences on idle patterns: harmless ones, those that come too late, and mistakes."""
@@ -61,7 +59,9 @@ class Router:
                 is_harmless = self.rules[i][1] == "state_updates" and not any(
                     map(pattern.search, paths)
                 )
-                message = f"{subject} matches no parameter.{hint(pattern, paths)}"
+                message = (
+                    f"{subject} matches no parameter. {patterns.why_unmatched(pattern, paths)}"
+                )
                 (unmatched if is_harmless else missed).append(message)
             elif i not in used:
                 shadowed.append(f"{subject} catches nothing: earlier rules take all it matches.")
@@ -70,33 +70,14 @@ class Router:
     def hint(self, name: str) -> str:
         """Why no rule matches a leaf, if one nearly does."""
         path = tree.path(name)
-        return next((hint(p, [path]) for p in self._patterns if p.search(path)), "")
-
-
-def hint(pattern: re.Pattern[str], paths: Sequence[str]) -> str:
-    for path in filter(pattern.search, paths):
-        return (
-            f" A pattern must match the whole path, and '{pattern.pattern}' is only part of "
-            f"{path!r}. Put .* before or after it."
-        )
-    return f" The paths include {', '.join(map(repr, paths[:4]))}." if paths else ""
+        near = (pattern for pattern in self._patterns if pattern.search(path))
+        return next((f" {patterns.why_unmatched(p, [path])}" for p in near), "")
 
 
 def _listed(argument: str, rules: Any) -> Iterable[Any]:
     if isinstance(rules, str) or not isinstance(rules, Iterable | None):
         raise ValueError(f"{argument} must be a list of pairs, not {rules!r}.")
     return () if rules is None else rules
-
-
-def _compiled(argument: str, pattern: Any) -> re.Pattern[str]:
-    if not isinstance(pattern, str | re.Pattern):
-        raise ValueError(f"A rule in {argument} must start with a regex, not {pattern!r}.")
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise ValueError(
-            f"{pattern!r} in {argument} is not a regex: {error}. Write .* for any text."
-        ) from None
 
 
 class Route(NamedTuple):

@@ -176,7 +176,7 @@ def update(learner, grads=None, state_updates=None, state=None):
         (lambda: CompositeLearner({"ema": SGD}, []), ValueError, "named 'ema'"),
         (lambda: CompositeLearner({"head": SGD}, [(".*", "heed")]), ValueError, "mean 'head'"),
         (lambda: Learner(SGD, [(".*", "no_updates")]), ValueError, "mean 'no_update'"),
-        (lambda: Learner(SGD, [("*bias", "no_update")]), ValueError, "not a regex"),
+        (lambda: Learner(SGD, [("*bias", "no_update")]), ValueError, "not a regular expression"),
         (lambda: Learner(SGD, (".*", "no_update")), ValueError, "pairs"),
         (lambda: Learner(SGD, ema_decay=1.5), ValueError, "ema_decay must be"),
         (lambda: Learner(SGD, per_variable_summaries="encoder"), ValueError, "list of paths"),

@@ -66,7 +66,7 @@ def test_sharded_gradients_are_scaled():
         (lambda: tree_flatten_with_names({"a": {}}), ValueError, "no leaves"),
         (lambda: tree_flatten_with_names({1: 2}), TypeError, "strings as keys"),
         (lambda: tree_flatten_with_names([1])[1].unflatten([1, 2]), ValueError, "1 leaves, not 2"),
-        (lambda: match_fn("("), ValueError, "not a regex"),
+        (lambda: match_fn("("), ValueError, "not a regular expression"),
         (lambda: scale_sharded_grads([1], ".*", 2), TypeError, "match_fn"),
     ],
 )

@@ -34,6 +34,7 @@ _RESULTS = (
 # These are for the faces and the learners to call.
 _INTERNAL = {
     *("all_schedules", "changes", "fresh_state", "frozen", "is_frozen", "member", "moving_plans"),
+    *("as_arguments", "parts", "pauses_between", "state_template", "update_type"),
     *("check_names", "check_setting", "plan", "plans", "trainable"),
 }
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,7 +40,8 @@ def _params(opt: Optimizer, dtype: str = "float64") -> Leaves:
         for name in list(params)[1:]:
             try:
                 opt.fresh_state(params[name])
-            except ValueError:
+            except ValueError as error:
+                logging.getLogger("optlab.check").info("The %s is left out: %s", name, error)
                 del params[name]
     return params
 
@@ -128,7 +130,7 @@ def keeps_inputs(opt: Optimizer) -> None:
         given = {k: x for k, x in {"w": w, "g": g, **rest}.items() if isinstance(x, np.ndarray)}
         before = {name: x.tobytes() for name, x in given.items()}
         result = opt.base.update(self, w, g, t, **rest)
-        for name in (name for name, x in given.items() if x.tobytes() != before[name]):
+        if name := next((name for name, x in given.items() if x.tobytes() != before[name]), None):
             raise Failure(f"update changes {name} in place. Write {name} = {name} + ..., not +=.")
         return result
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -81,7 +82,7 @@ def check(
     list of gradients `grads`, starting from w, with `arguments` the grid's values and any
     other keywords that it names.
     """
-    for name in sorted(hyperparameters.keys() & (grid or {}).keys()):
+    if name := min(hyperparameters.keys() & (grid or {}).keys(), default=None):
         raise TypeError(f"{name} is both in the grid and a keyword. Keep one.")
     axes = dict(grid or {}) | {k: v for k, v in hyperparameters.items() if isinstance(v, list)}
     for name, values in axes.items():
@@ -126,5 +127,7 @@ def _outcome(run_check: Callable[[Optimizer], str | None], opt: Optimizer) -> tu
         return "failed", str(failure)
     except Exception as error:
         first_line = str(error).partition("\n")[0]
-        mend = " Use optlab.ops, and ops.where in place of if." * ("Tracer" in type(error).__name__)
+        jax = sys.modules.get("jax")
+        is_traced = jax is not None and isinstance(error, jax.errors.JAXTypeError)
+        mend = " Use optlab.ops, and ops.where in place of if." * is_traced
         return "failed", f"{type(error).__name__}: {first_line}{mend}"
