@@ -18,6 +18,14 @@ from optlab.dialects.catalog import create, example
 from optlab.lab.departures import departures, notes
 
 _SIDE = 256
+_PLACES = {
+    "loss": "gradient",
+    "gradient": "gradient",
+    "before_update": "weights",
+    "before_rescale": "direction",
+    "finish": "step",
+}
+"""Where each of a modifier's hooks acts."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -76,26 +84,43 @@ def describe(optimizer: OptimizerLike, /, **keywords: Any) -> Description:
 def _source(opt: Optimizer) -> str:
     # A modifier that is set to zero changes nothing, so it is left out.
     acting = [m for m in opt.modifiers if next(iter(m.settings.values())) != 0]
-    classes = [cls for record in (opt.rule, *acting) for cls in reversed(type(record).__mro__)]
-    blocks = [
-        f"# {cls.__name__}\n" + "\n".join(methods)
-        for cls in classes
-        if cls not in (*Rule.__mro__, Modifier) and (methods := list(_methods(cls)))
-    ]
-    helpers = dict.fromkeys(helper for cls in classes for helper in _helpers(vars(cls).values()))
-    blocks += [inspect.getsource(helper) for helper in helpers]
-    return "\n".join(blocks).strip()
+    blocks, functions = [], []
+    for record in (opt.rule, *acting):
+        for cls in reversed(type(record).__mro__):
+            if methods := _methods(cls, _unused(record, opt.rule)):
+                blocks.append(f"# {cls.__name__}\n" + "\n".join(map(_text, methods)))
+                functions += methods
+    return "\n".join([*blocks, *map(_text, _helpers(functions, set()))]).strip()
 
 
-def _helpers(members: Iterable[Any]) -> Iterator[FunctionType]:
-    """The plain functions of `optlab.rules` that these functions call, and those that they call."""
-    for function in filter(inspect.isfunction, members):
+def _unused(record: Any, rule: Rule) -> set[str]:
+    """A modifier runs only the hooks of its own place."""
+    if isinstance(record, Rule):
+        return set()
+    others = {hook for hook, place in _PLACES.items() if place != record.acts_on}
+    return others if rule.whole_tree else others | {"times_rate"}
+
+
+def _methods(cls: type, unused: set[str]) -> list[FunctionType]:
+    own = {} if cls in (*Rule.__mro__, Modifier) else vars(cls)
+    shown = (x for name, x in own.items() if not (name.startswith("__") or name in unused))
+    return [x for x in shown if isinstance(x, FunctionType)]
+
+
+def _helpers(functions: Iterable[FunctionType], seen: set[Any]) -> Iterator[FunctionType]:
+    """The plain functions that these call, and those that they call, short of array operations."""
+    for function in functions:
         for name in sorted(_names(function.__code__)):  # Their order depends on Python's version.
             found = function.__globals__.get(name)
-            is_ours = inspect.isfunction(found) and found.__module__.startswith("optlab.rules.")
-            if is_ours and isinstance(found, FunctionType) and found is not function:
+            if isinstance(found, FunctionType) and found not in seen and _is_beside_a_rule(found):
+                seen.add(found)
                 yield found
-                yield from _helpers([found])
+                yield from _helpers([found], seen)
+
+
+def _is_beside_a_rule(function: FunctionType) -> bool:
+    classes = (x for x in function.__globals__.values() if isinstance(x, type))
+    return any(Rule in cls.__mro__[1:] for cls in classes)
 
 
 def _names(code: CodeType) -> list[str]:
@@ -103,13 +128,11 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in inner for name in _names(each))]
 
 
-def _methods(cls: type) -> Iterator[str]:
-    for name, member in vars(cls).items():
-        if inspect.isfunction(member) and not name.startswith("__"):
-            try:
-                yield textwrap.dedent(inspect.getsource(member))
-            except OSError:
-                yield f"# Python has kept no source for {name}.\n"
+def _text(function: FunctionType) -> str:
+    try:
+        return textwrap.dedent(inspect.getsource(function))
+    except OSError as error:
+        return f"# Python has kept no source for {function.__name__}: {error}.\n"
 
 
 def _state_cost(opt: Optimizer) -> str:

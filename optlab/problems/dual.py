@@ -11,6 +11,10 @@ from optlab.arrays.backend import Array, Proxy, call
 from optlab.problems import error_function
 
 
+class LostDerivative(TypeError):
+    """A value that carries derivatives was asked to be a plain float."""
+
+
 def evaluate(name: str, *args: Any) -> Array:
     """`call`, which here also knows the two functions that numpy lacks."""
     if name in ("erf", "erfc") and not isinstance(args[0], Dual):
@@ -127,7 +131,7 @@ class Dual(Proxy):
         return self.through(operator.itemgetter(index))
 
     def __float__(self) -> NoReturn:
-        raise TypeError(
+        raise LostDerivative(
             "The function turns x or y into a plain float, which would lose its derivative. "
             "Use numpy's functions on them, in place of float() or the math module's."
         )

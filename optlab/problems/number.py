@@ -13,12 +13,14 @@ import numpy as np
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, Proxy, backend_of, call, is_symbolic
 from optlab.arrays.conversion import like, to_numpy
+from optlab.codegen.trace import Untranslatable
 from optlab.problems.array_functions import ENTRY_BY_ENTRY, REWRITTEN
-from optlab.problems.dual import without_slopes
+from optlab.problems.dual import LostDerivative, without_slopes
 from optlab.problems.elementwise import NUMBERS, ON_TRUTHS, TRUTHS
+from optlab.problems.python_operators import PythonOperators
 
 
-class Number(Proxy):
+class Number(PythonOperators):
     """A float or an array of them. `value` is an array of any backend, or a `Dual`, or traced.
 
     The result of a comparison `is_truth`. What has passed through numpy `is_numpy`, which matters
@@ -67,7 +69,7 @@ class Number(Proxy):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function is not _numpy_function(function.__name__):
-            _refuse(f"{function.__module__}.{function.__name__}")
+            _refuse(f"this {function.__name__}")
         return _array_function(function.__name__, args, options)
 
     def __getattr__(self, name: str) -> Any:
@@ -99,6 +101,12 @@ class Number(Proxy):
         flat = call("reshape", self.value, shape=(-1,))
         return Number(flat[places.copy() if np.ndim(places) else int(places)], self.is_truth, True)
 
+    def assigned(self, result: Any) -> Any:
+        if not (self.ndim and isinstance(result, Number)):
+            return result
+        vars(self).update(vars(result))  # Other names for this array see the change.
+        return self
+
     def __invert__(self) -> Any:
         return _Inverted(self) if self.is_truth and not self.is_numpy else np.invert(self)
 
@@ -126,47 +134,6 @@ class Number(Proxy):
 
     def _plain(self) -> float:
         return float(without_slopes(self.value))
-
-
-def _define_operators() -> None:
-    """Python's operators go straight to `apply`, so that they can be told from numpy's calls."""
-
-    def forward(name: str) -> Callable[..., Any]:
-        def method(*args: Any) -> Any:
-            return NotImplemented if args[-1] is None else Number.apply(name, *args)
-
-        return method
-
-    def reflected(name: str) -> Callable[..., Any]:
-        return lambda self, other: Number.apply(name, other, self)
-
-    def in_place(name: str) -> Callable[..., Any]:
-        def method(self: Number, other: Any) -> Any:
-            result = Number.apply(name, self, other)
-            if not (self.ndim and isinstance(result, Number)):
-                return result
-            vars(self).update(vars(result))  # Other names for this array see the change.
-            return self
-
-        return method
-
-    for short, name in {
-        "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power",
-        "mod": "remainder", "floordiv": "floor_divide", "matmul": "matmul", "and": "bitwise_and",
-        "or": "bitwise_or", "xor": "bitwise_xor",
-    }.items():  # fmt: skip
-        for prefix, make in (("", forward), ("r", reflected), ("i", in_place)):
-            setattr(Number, f"__{prefix}{short}__", make(name))
-    for short, name in {
-        "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal",
-        "ne": "not_equal", "neg": "negative", "pos": "positive", "abs": "absolute",
-        "floor": "floor", "ceil": "ceil", "trunc": "trunc",
-    }.items():  # fmt: skip
-        setattr(Number, f"__{short}__", forward(name))
-    Number.__divmod__ = lambda a, b: (a // b, a % b)  # type: ignore[method-assign]
-
-
-_define_operators()
 
 
 class _Inverted:
@@ -239,11 +206,9 @@ def _elementwise(name: str, args: Any, by_numpy: bool = True) -> Any:
         test, a, b = operands
         condition = test.value if test.is_truth else test.value != 0
         chosen = ops.where(*_on_one_backend([condition, a.real_value, b.real_value]))
-        return (
-            _truth(chosen != 0, is_numpy)
-            if a.is_truth and b.is_truth
-            else Number(chosen, False, is_numpy)
-        )
+        if a.is_truth and b.is_truth:
+            return _truth(chosen != 0, is_numpy)
+        return Number(chosen, False, is_numpy)
     if name in ON_TRUTHS and all(x.is_truth for x in operands):
         if name == "add" and is_numpy and not any(x.ndim for x in operands):
             _refuse_to_add(operands)
@@ -330,10 +295,9 @@ def _array_function(name: str, args: Any, options: dict[str, Any]) -> Any:
     if name in ("sum", "mean") and len(args) == 1 and options.keys() <= {"axis", "keepdims"}:
         x = _operand(args[0])
         if x.ndim and options.get("axis") != ():
-            along = (
-                options | {"axis": tuple(range(x.ndim))} if options.get("axis") is None else options
-            )
-            return Number(call(name, x.real_value, **along), False, True)
+            if options.get("axis") is None:
+                options = options | {"axis": tuple(range(x.ndim))}
+            return Number(call(name, x.real_value, **options), False, True)
     if name in ("dot", "matmul") and len(args) == 2 and not options:
         a, b = map(_operand, args)
         if a.ndim in (1, 2) and b.shape == a.shape[-1:] and not (a.is_truth and b.is_truth):
@@ -352,14 +316,15 @@ def on_numbers(function: Callable[..., Any], *args: Array) -> Array:
     try:
         return _operand(function(*map(Number, args))).real_value
     except ValueError as error:
-        if "setting an array element" not in str(error) or not error.__cause__:
+        # numpy raises this when an entry that it stores refuses to be a float.
+        if not isinstance(error.__cause__, LostDerivative | Untranslatable):
             raise
         raise TypeError(
             "An array of plain floats cannot hold a value that depends on x or y. Write "
             "np.array([x, y]), with no dtype, and not a[0] = x."
         ) from error
     except (TypeError, AttributeError) as error:
-        if "from dtype('O')" in str(error):
+        if getattr(error, "from_", None) == np.dtype(object):  # numpy's errors of casting have it.
             raise TypeError(
                 "optlab cannot follow x or y into a routine that takes only plain floats. Write "
                 "np.linalg.inv(A) @ [x, y] for np.linalg.solve(A, [x, y]), a = a + b for a += b, "
