@@ -11,6 +11,7 @@ from optlab.arrays.backend import Array, backend_of, is_symbolic
 from optlab.arrays.conversion import dtype_name, like, to_numpy
 from optlab.arrays.tree import Tree, where_is
 from optlab.core import precision
+from optlab.core.layers import checks
 from optlab.core.state import Leaves
 from optlab.errors import nearest
 
@@ -22,18 +23,10 @@ def is_float(x: Any) -> bool:
 
 def parameters(params: Tree) -> Leaves:
     """The parameters by name."""
-    arrays = {}
-    for name, w in tree.flatten(params).items():
-        if w is None:
-            continue
-        arrays[name] = np.asarray(w) if isinstance(w, numbers.Number) else w
-        if backend_of(arrays[name]) == "python":
-            raise TypeError(
-                f"The parameter at {where_is(name)} is of type {type(w).__name__}. Pass numpy, "
-                "torch or JAX arrays, alone or in dicts, lists and tuples."
-            )
-    if not arrays:
-        raise ValueError("There are no parameters. Pass an array, or a dict or list of arrays.")
+    given = tree.present(params).items()
+    arrays = {name: np.asarray(w) if isinstance(w, numbers.Number) else w for name, w in given}
+    # Any array will do here, so an optimizer's check is left with only what is not one.
+    checks.parameters(arrays, frozen=lambda name: backend_of(arrays[name]) != "python")
     return arrays
 
 
@@ -45,21 +38,10 @@ def only(params: Tree, values: Leaves) -> Tree:
 def gradients(grads: Tree, arrays: Leaves, trained: Leaves) -> Leaves:
     """The gradients by name. Each trained leaf needs one, or a None at or above its place."""
     given = tree.flatten(grads)
-    for name in trained.keys() - given.keys():
-        labels = name.split("/")
-        if not any(given.get("/".join(labels[:n]), ...) is None for n in range(len(labels))):
-            raise ValueError(
-                f"The parameter at {where_is(name)} has no gradient. Give the gradients the "
-                "parameters' structure, with None for any to skip."
-            )
     # JAX's gradient of an integer has the empty dtype float0.
     found = {k: g for k, g in given.items() if g is not None and not _is_float0(g)}
-    if extra := found.keys() - trained.keys():
-        name = min(extra)
-        if name not in arrays:
-            raise ValueError(
-                f"The gradient at {where_is(name)} has no parameter. {nearest(name, arrays)}"
-            )
+    if excluded := (found.keys() & arrays.keys()) - trained.keys():
+        name = min(excluded)
         cause, mend = "its dtype keeps", ", or convert the parameter to floating point"
         if is_float(arrays[name]):
             cause, mend = "update_rules keep", ": learner.mask(grads) does so for all they exclude"
@@ -67,6 +49,9 @@ def gradients(grads: Tree, arrays: Leaves, trained: Leaves) -> Leaves:
             f"There is a gradient at {where_is(name)}, but {cause} that parameter from the "
             f"optimizer. Pass None for it{mend}."
         )
+    # Each parameter stands in for its gradient, which may be sparse, while the trees are matched.
+    stand_ins = {name: trained.get(name, g) for name, g in found.items()}
+    checks.gradients(dict.fromkeys(given) | stand_ins, trained)
     return found
 
 

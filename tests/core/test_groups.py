@@ -1,19 +1,14 @@
 """Hyperparameters, modifiers and schedules by path."""
 
-import re
-import warnings
-from unittest import mock
-
 import jax
 import numpy as np
 import pytest
 import torch
+from group_helpers import moves
 from helpers import assert_close, assert_identical, objective, on, random_tree, train
 
 import optlab
 from optlab import create, groups, schedules
-from optlab.config import from_config, to_config
-from optlab.core.patterns import Patterns
 
 SHAPES = {"weight": (3, 2), "bias": (2,)}
 WHOLE = [name for name in optlab.list_optimizers() if create(name).rule.whole_tree]
@@ -32,14 +27,6 @@ def replay(opt, params, steps=3):
     return params, state
 
 
-def moves(opt, params, grads=None, **extras):
-    """How far one step takes each leaf down, from parameters and gradients given as lists."""
-    params = {k: np.array(x, float) for k, x in params.items()}
-    grads = params if grads is None else {k: np.array(x, float) for k, x in grads.items()}
-    new = opt.step(params, grads, opt.init(params), **extras)[0]
-    return {k: np.round(params[k] - new[k], 12).tolist() for k in params}
-
-
 @pytest.mark.parametrize("name", ALONE)
 def test_a_group_steps_as_its_own_optimizer_would(name):
     own = {"lr": [0.02, 0.01], "weight_decay": 0.3, "clip_value": 0.5, "lookahead_k": 2}
@@ -50,20 +37,6 @@ def test_a_group_steps_as_its_own_optimizer_would(name):
         assert_identical(
             (params[key], state["leaves"][key]), (alone[key], its_state["leaves"][key])
         )
-
-
-def test_the_whole_path_must_match_and_the_first_match_wins():
-    opt = create("sgd", lr=1, groups=[("b", {"lr": 2}), ("a.*", {"lr": 3}), (".*b", {"lr": 4})])
-    assert moves(opt, dict.fromkeys(["ab", "b", "bc", "cb"], 1)) == dict(ab=3, b=2, bc=1, cb=4)  # noqa: C408
-    assert opt.hyperparameters(path="cb")["lr"] == 4
-
-
-def test_paths_are_keys_as_written():
-    w = np.ones(())
-    params = {"mlp/~/linear": {"w": w}, "blocks": {3: [w]}, "50%": w}
-    assert groups.paths(params) == ["50%", "blocks/3/0", "mlp/~/linear/w"]
-    patterns = ["mlp/~/linear/w", "blocks/3/0", re.compile("50%|X", re.IGNORECASE)]
-    assert create("adam", groups=groups.frozen(patterns)).init(params)["leaves"] == {}
 
 
 def test_a_library_s_spellings_match_its_own_groups():
@@ -184,107 +157,6 @@ def test_only_an_averaged_group_is_evaluated_by_its_average():
     assert_close(opt.eval_params(*opt.step(params, params, opt.init(params))), {"a": 0.5, "b": 0})
 
 
-def test_the_helpers_combine():
-    params = {f"{layer}/{k}": np.ones(n) for layer in "abc" for k, n in (("w", (1, 1)), ("b", 1))}
-    layers = groups.layer_decay(["a/.*", "b/.*", "c/.*"], 0.5, min_scale=0.3)
-    listed = groups.combine(params, layers, groups.no_decay(params, "c/w"), groups.frozen("a/b"))
-    found = moves(create("sgd", lr=[1.0], weight_decay=1, groups=listed), params)
-    assert {k: np.sum(x) for k, x in found.items()} == {
-        "a/w": 0.6, "a/b": 0, "b/w": 1, "b/b": 0.5, "c/w": 1, "c/b": 1,
-    }  # fmt: skip
-
-
-@pytest.mark.parametrize(
-    ("listed", "mend"),
-    [
-        (groups.no_decay("bias"), r"Put \.\*"),
-        (groups.no_decay(r"layer\.bias"), "Correct it"),
-        (groups.frozen("lyaer/.*"), "Correct it"),
-        (groups.layer_decay(["embed", "layer/.*"], 0.5), "Correct it"),
-        (groups.combine({"other": 1.0}, groups.frozen("other")), "Correct it"),
-    ],
-)
-def test_a_pattern_that_misses_is_refused(listed, mend):
-    with pytest.raises(ValueError, match=f"matches no parameter.*'layer/bias'.*{mend}"):
-        create("adamw", groups=listed).init({"layer": {"bias": np.ones(2)}})
-
-
-def test_having_nothing_to_spare_only_warns_and_only_once():
-    opt, params = create("adamw", groups=groups.no_decay(".*norm.*")), {"bias": np.ones(2)}
-    with pytest.warns(UserWarning, match="matches no parameter") as caught:
-        state = opt.init(params)
-    assert caught[0].filename == __file__
-    with warnings.catch_warnings(action="error"):
-        opt.step(params, params, opt.load_state_dict(opt.state_dict(state), params))
-
-
-def test_a_helper_s_list_suits_a_part_of_its_parameters():
-    listed = groups.combine({"a": 1.0, "b": 1.0}, groups.layer_decay(["a", "b"], 0.5))
-    assert moves(create("sgd", lr=1, groups=listed), {"a": 1}) == {"a": 0.5}
-
-
-def network():
-    nn = torch.nn
-    return nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.LayerNorm((2, 2)))
-
-
-def decayed(model, listed):
-    params = {name: torch.ones_like(p) for name, p in model.named_parameters()}
-    opt = create("sgd", lr=1, weight_decay=1, groups=listed)
-    after = opt.step(params, {name: 0 * w for name, w in params.items()}, opt.init(params))[0]
-    return [name for name, w in after.items() if not w.any()]
-
-
-def compiled(model):
-    """Named as by torch.compile, which takes seconds to import."""
-    return torch.nn.ModuleDict({"_orig_mod": model})
-
-
-@pytest.mark.parametrize(
-    "wrap", [lambda m: m, compiled, lambda m: compiled(torch.nn.DataParallel(m))]
-)
-def test_no_decay_reads_a_module_by_any_of_its_names(wrap):
-    model = network()
-    wrapped = wrap(model)
-    assert decayed(model, groups.no_decay(wrapped)) == ["0.weight"]
-    assert decayed(wrapped, groups.no_decay(wrapped)) == groups.paths(wrapped)[:1]
-    # Without the module, nothing says that a matrix is a norm's.
-    for names in (wrapped.named_parameters(), wrapped.state_dict(), wrapped.state_dict().items()):
-        assert decayed(model, groups.no_decay(names)) == ["0.weight", "2.weight"]
-    listed = groups.combine(wrapped, groups.no_decay(r"[12]\..*"), groups.frozen("0.bias"))
-    assert decayed(wrapped, listed) == groups.paths(wrapped)[:1]
-
-
-def test_a_tied_weight_has_both_its_names():
-    model = torch.nn.Sequential(torch.nn.Embedding(2, 2), torch.nn.Linear(2, 2))
-    model[1].weight = model[0].weight
-    assert decayed(model, groups.combine(model, groups.frozen("1.weight"))) == ["1.bias"]
-
-
-@pytest.mark.parametrize("params", [network().parameters(), object()])
-def test_no_decay_refuses_what_it_cannot_name(params):
-    with pytest.raises(TypeError, match=r"named_parameters\(\)"):
-        groups.no_decay(params)
-
-
-def test_the_index_of_patterns_finds_what_trying_each_would():
-    rng, pieces = np.random.default_rng(0), [*"ab/.|", ".*", ".+", r"\.", r"\|", "a?", "b*", r"\w"]
-    pieces += ["(a|b)", "(ab|/|)", "(?i:A)", "(a/)?", "^", "$", "[ab]", "(?!a)", "(?:a(b|/.))"]
-    for _ in range(3000):
-        regexes = [re.compile("".join(rng.choice(pieces, 3))) for _ in range(4)]
-        path = "".join(rng.choice([*"ab/.|"], rng.integers(4)))
-        wanted = next((i for i, regex in enumerate(regexes) if regex.fullmatch(path)), None)
-        assert Patterns(regexes).first([path]) == wanted
-
-
-@pytest.mark.parametrize("form", ["blocks.{}/.*", "blocks/{}/(w|b)", "^(a|blocks)/{}/w$"])
-def test_a_path_is_tried_against_few_of_many_patterns(form):
-    regexes = [mock.Mock(wraps=re.compile(x), pattern=x) for x in map(form.format, range(200))]
-    patterns = Patterns(regexes)
-    assert [patterns.first([f"blocks/{i}/w"]) for i in range(200)] == [*range(200)]
-    assert sum(regex.fullmatch.call_count for regex in regexes) < 600
-
-
 @pytest.mark.parametrize(
     ("name", "keywords", "kind", "message"),
     [
@@ -338,21 +210,6 @@ def test_a_schedule_with_a_memory_of_its_own_makes_another_optimizer():
     own, shared = (create("sgd", lr=rate, groups=[("a", x)]) for x in ({"lr": rate}, {}))
     assert own != shared
     assert shared == create("sgd", lr=rate, groups=[("a", {})])
-
-
-def test_a_helpers_groups_still_fit_a_part_of_the_model_after_saving():
-    full = {key: {"w": np.ones((2, 2)), "bias": np.ones(2)} for key in ("body", "head")}
-    decay = groups.layer_decay(["body/.*", "head/.*"], 0.5)
-    opt = create("adamw", groups=groups.combine(full, groups.no_decay(full), decay))
-    saved = to_config(opt)
-    released = saved | {
-        "groups": [{k: x for k, x in group.items() if k != "listed"} for group in saved["groups"]]
-    }
-    for data in saved, released:
-        assert len(from_config(data).init({"head": full["head"]})["leaves"]) == 2
-    by_hand = create("sgd", groups=[("body/w", {"lr": 1}), ("tail/w", {"lr": 1})])
-    with pytest.raises(ValueError, match="matches no parameter"):
-        from_config(to_config(by_hand)).init(full)
 
 
 @pytest.mark.parametrize("like", [None, "torch"])
