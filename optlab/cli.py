@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import logging
 import os
 import pathlib
 import shutil
@@ -13,6 +14,8 @@ from optlab.arrays.backend import BACKENDS
 from optlab.errors import check_writable, require
 from optlab.problems.base import Problem
 
+_log = logging.getLogger(__name__)
+
 
 def _assignment(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
@@ -20,7 +23,8 @@ def _assignment(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, such as lr=0.1")
     try:
         return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError) as error:
+        _log.debug("%s is taken as a string: %s", text, error)
         return name, value
 
 
@@ -61,13 +65,13 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", metavar="FILE", default="optlab.html", help="default: %(default)s"
     )
 
+    about = "a hyperparameter (lr=0.1) or an option of the problem (noise=1); can be repeated"
     for each in (run, explore):
         each.add_argument("--steps", type=int, default=500)
         each.add_argument("--start", type=float, nargs=2, metavar=("X", "Y"))
         each.add_argument(
-            "--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE",
-            help="a hyperparameter (lr=0.1) or an option of the problem (noise=1); can be repeated",
-        )  # fmt: skip
+            "--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help=about
+        )
     command("list", _list)
     command("inspect", _inspect).add_argument("file", help="a file that optlab.save wrote")
     return parser
@@ -78,7 +82,7 @@ def _problem_and_hyperparameters(
 ) -> tuple[Problem, list[dict[str, Any]]]:
     """The problem, and each optimizer's keywords. A name that both have is the optimizer's."""
     settings, known = dict(args.set), optlab.problem(args.problem).hypers
-    for name in settings.keys() & {"steps", "backend"}:
+    if name := min(settings.keys() & {"steps", "backend"}, default=None):
         raise ValueError(f"{name} is not a hyperparameter. Give it as --{name}.")
     options = {k.removeprefix("problem."): settings.pop(k) for k in [*settings] if "problem." in k}
     either = {name: settings.pop(name) for name in known if name in settings}

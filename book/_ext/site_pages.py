@@ -9,7 +9,7 @@ from sphinx.application import Sphinx
 
 from optlab.viz import page
 
-_ENTRIES = ("standalone", "live_page")
+_ENTRIES = ("explorer_page", "live_page")
 
 
 def _write_scripts(app: Sphinx) -> None:

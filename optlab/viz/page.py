@@ -38,26 +38,22 @@ def bundle(entry: str) -> str:
     return "\n".join(sources.values())
 
 
-def fragment(values: Mapping[str, Any], entry: str = "standalone.js", css: str = "") -> str:
+def fragment(values: Mapping[str, Any], entry: str, css: str) -> str:
     """The figure, to be placed in any page. The module `entry` provides `mount(node, values)`."""
     name = f"optlab-{uuid.uuid4().hex}"
     # With no "<" left in it, a reader's label cannot end the script.
     data = json.dumps(values, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return (
-        f"<style>{static('explorer.css')}{css}</style>\n"
+        f"<style>{css}</style>\n"
         f'<div id="{name}"><noscript>This figure needs JavaScript.</noscript></div>\n'
         f'<script type="module">\n{bundle(entry)}\n'
         f'mount(document.getElementById("{name}"), {data});\n</script>'
     )
 
 
-def document(title: str, values: Mapping[str, Any], **how: str) -> str:
-    """The figure as a page of its own."""
-    return (
-        static("page.html")
-        .replace("{figure}", fragment(values, **how))
-        .replace("{title}", html.escape(title), 1)
-    )
+def document(title: str, figure: str) -> str:
+    """A `fragment` as a page of its own."""
+    return static("page.html").replace("{figure}", figure).replace("{title}", html.escape(title), 1)
 
 
 def write(path: str | os.PathLike[str], text: str) -> None:

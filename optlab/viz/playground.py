@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays.random import key_of
-from optlab.core.hyper import Hyper
 from optlab.dialects.catalog import get_optimizer_info, list_optimizers
 from optlab.plots.style import CHARTS, style
 from optlab.problems.catalog import list_problems, problem
@@ -17,14 +16,13 @@ from optlab.problems.landscapes import Landscape
 from optlab.viz import page
 from optlab.viz.explorer import programs, snippets, spec
 from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.figure import STEPS
 from optlab.viz.explorer.knobs import Knob, knobs
 
 _MOST_OPTIMIZERS = 10
 
 # Lower than the explorer's limit, so that no link can stall the page.
-_STEPS = Hyper(
-    500, int, "Length of each run.", {"at_least": 1, "at_most": 10_000}, slider=(10, 5000, "log")
-)
+_STEPS = dataclasses.replace(STEPS, bounds={"at_least": 1, "at_most": 10_000})
 
 
 def write_playground(folder: str | os.PathLike[str], home: str | None = None) -> pathlib.Path:
@@ -57,9 +55,9 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
         "charts": {"loss": CHARTS["loss"]},
         "key": key_of(first.seed),
     }
-    how = {"entry": "playground.js", "css": page.static("playground.css")}
-    path = root / "index.html"
-    page.write(path, page.document("optlab playground", catalog, **how))
+    css = "".join(page.static(f"{name}.css") for name in ("widget", "explorer", "playground"))
+    figure, path = page.fragment(catalog, "playground.js", css), root / "index.html"
+    page.write(path, page.document("optlab playground", figure))
     return path
 
 

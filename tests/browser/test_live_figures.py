@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from browsing import assert_changes
+from browsing import assert_changes, picture
 
 import optlab
 from optlab import draw, ops
@@ -114,9 +114,9 @@ def test_the_browser_computes_what_python_does(new_page):
 
 @pytest.fixture
 def open_figure(new_page, tmp_path):
-    def open_saved(view):
+    def open_saved(view, **options):
         view.save_html(tmp_path / "figure.html")
-        page = new_page()
+        page = new_page(**options)
         page.goto((tmp_path / "figure.html").as_uri())
         page.wait_for_selector(".optlab-plot")
         return page.locator(".optlab")
@@ -155,6 +155,21 @@ def test_controls_clicks_and_text(open_figure):
     shown.get_by_label("rule").fill(r"ab\Z")
     assert r"A browser reads \Z otherwise" in shown.inner_text()
     assert shown.locator("td").inner_text() == "missed"
+
+
+def test_a_tap_moves_sliders_only_on_a_panel_that_takes_clicks(open_figure):
+    def figure(x=0.9):
+        return [
+            draw.panel(draw.points([x], [0]), xlim=(0, 1), click=("x", None)),
+            draw.panel(draw.line([0, x])),
+        ]
+
+    shown = open_figure(optlab.live(figure, x=(0, 1)), has_touch=True)
+    clickable, plain = shown.locator("canvas").all()
+    before = picture(shown)
+    plain.tap()
+    assert picture(shown) == before
+    assert_changes(shown, clickable.tap)
 
 
 def test_a_function_that_cannot_be_traced_still_moves_without_a_kernel(open_figure):

@@ -25,6 +25,14 @@ def test_traits_can_be_read_set_and_linked():
     assert_identical(view.plot(Figure().subplots(), "loss").lines[0].get_ydata(), expected.loss)
 
 
+def test_values_that_the_browser_sends_together_are_all_kept():
+    view = optlab.explore("adam", steps=20)
+    view.set_state({"playhead": 40, "steps": 40, "problem": "beale", "start": [0.5, 0.25]})
+    assert (view.playhead, view.start) == (40, (0.5, 0.25))
+    with pytest.raises(ValueError, match="playhead must be"):
+        view.playhead = 41
+
+
 def test_the_map_fits_the_runs_on_a_readers_function():
     view = optlab.explore("sgd", lambda x, y: (x - 10) ** 2 + (y - 20) ** 2, lr=0.1)
     (left, right), (bottom, top) = view._spec["landscapes"][view.problem]["window"]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import logging
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +24,7 @@ from optlab.lab.diff.differences import Difference, differences
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_log = logging.getLogger(__name__)
 _SHAPES = {"weight": (4, 3), "bias": (3,), "conv": (2, 3, 2, 2)}
 _Effect = tuple[int, float]
 """The step from which two runs differ, and their largest gap."""
@@ -131,7 +133,8 @@ def diff(
                 opt = functools.reduce(lambda opt, each: each.undo[side](opt), undone, pair[side])
                 found.append(parting(_path(opt, start, gradients), paths[side]))
             except (TypeError, ValueError, AttributeError, KeyError):
-                continue  # The rest of that configuration cannot do without it.
+                names = [each.name for each in undone]
+                _log.debug("%s cannot do without %s.", pair[side].label, names, exc_info=True)
         return found
 
     whole, found = parting(*paths), list(differences(*pair))
@@ -193,7 +196,8 @@ def _inputs(
 def _takes(opt: Optimizer, params: Leaves) -> bool:
     try:
         opt.fresh_state(params)
-    except ValueError:
+    except ValueError as error:
+        _log.debug("%s refuses the default parameters: %s", opt.label, error)
         return False
     return True
 

@@ -12,7 +12,8 @@ from optlab.plots.style import KINDS, distinct
 from optlab.plots.terrain import window_for
 from optlab.problems.catalog import ProblemLike
 from optlab.problems.landscapes import Custom
-from optlab.viz.explorer.figure import Explorer, default_panels
+from optlab.viz.explorer.comparison import Comparison, default_panels
+from optlab.viz.explorer.figure import Explorer
 
 
 def for_exploring(optimizer: OptimizerLike, hyperparameters: Mapping[str, Any]) -> Optimizer:
@@ -51,22 +52,15 @@ def explore(
     landscape = with_start(problem, start)
     with keywords_of(explore, landscape):
         built = [for_exploring(each, hyperparameters) for each in given]
-    names = (
-        map(str, optimizers) if isinstance(optimizers, Mapping) else (opt.label for opt in built)
-    )
-    labelled = dict(zip(distinct(names), built, strict=True))
-    panels = (
-        default_panels(labelled, landscape)
-        if panels is None
-        else [panels]
-        if isinstance(panels, str)
-        else panels
-    )
-    for panel in panels or [""]:
-        if panel not in KINDS:
-            raise ValueError(f"There is no panel named {panel!r}. {nearest(panel, KINDS)}")
+    names = optimizers if isinstance(optimizers, Mapping) else [opt.label for opt in built]
+    labelled = dict(zip(distinct(map(str, names)), built, strict=True))
+    if panels is None:
+        panels = default_panels(labelled, landscape)
+    panels = [panels] if isinstance(panels, str) else panels
+    if unknown := [panel for panel in panels or [""] if panel not in KINDS]:
+        raise ValueError(f"There is no panel named {unknown[0]!r}. {nearest(unknown[0], KINDS)}")
     sliders = [sliders] if isinstance(sliders, str) else sliders
     if isinstance(landscape, Custom):
         paths = [run(opt, landscape, steps).path for opt in built]
         landscape = landscape.replace(window=window_for(landscape, paths))
-    return Explorer(labelled, landscape, steps, panels, sliders)
+    return Explorer(Comparison(labelled, panels, sliders), landscape, steps)

@@ -3,7 +3,8 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from optlab.core.hyper import Hyper, Record, hyper
@@ -11,7 +12,10 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
 from optlab.lab.settings import Path as Path
 from optlab.lab.settings import turned as turned
+from optlab.plots.style import distinct
 from optlab.rules.schedules.combine import Product
+from optlab.viz import controls
+from optlab.viz.widget import Widget
 
 # These settings of a schedule are values of the hyperparameter that it drives.
 _LEVELS = ("value", "start", "end", "minimum", "maximum")
@@ -29,22 +33,13 @@ class Knob:
 
     def control(self) -> dict[str, Any]:
         """What the browser needs to draw the slider or the switch."""
-        common = {"trait": self.trait, "label": self.label, "doc": self.hyper.doc}
         if self.hyper.kind is bool:
-            return common | {"scale": "switch"}
+            return controls.describe("switch", self.trait, self.label, self.hyper.doc)
         low, high, scale = self.hyper.slider or self._range_around_value()
-        fits = {"log": self.value > 0, "log1m": self.value < 1}.get(scale, True)
-        if fits:
+        if {"log": self.value > 0, "log1m": self.value < 1}.get(scale, True):
             low, high = min(low, self.value), max(high, self.value)
-        return common | {
-            "low": low,
-            "high": high,
-            "scale": scale,
-            "whole": self.hyper.kind is int,
-            "zero": scale == "log" and self.value == 0,
-            "bounds": self.hyper.bounds,
-            "allowed": self.hyper.allowed,
-        }
+        declared = dataclasses.replace(self.hyper, default=self.value, slider=(low, high, scale))
+        return controls.slider(self.trait, self.label, declared)
 
     def _range_around_value(self) -> tuple[float, float, str]:
         value, bounds, whole = self.value, self.hyper.bounds, self.hyper.kind is int
@@ -62,6 +57,18 @@ class Knob:
             return max(bounds.get("at_least", 0), value / 100), min(high, value * 100), "log"
         reach = max(1, -2 * value)
         return max(low, -reach), min(high, reach), "linear"
+
+
+def add_knob(view: Widget, knob: Knob, name: str) -> Knob:
+    """Give the figure a trait for the knob, named as nearly `name` as an attribute can be."""
+    name = re.sub(r"\W+", "_", name.lower()).strip("_")
+    (name,) = distinct([name if name.isidentifier() else f"run_{name}"], "_", dir(view))
+    return dataclasses.replace(knob, trait=view.add_control(name, knob.value, knob.hyper.check))
+
+
+def turned_to(owner: Any, knobs: Iterable[Knob], settings: Mapping[str, Any]) -> Any:
+    """The optimizer or landscape, with each of its knobs at the value of that knob's trait."""
+    return turned(owner, {knob.path: settings[knob.trait] for knob in knobs})
 
 
 def knobs(owner: Optimizer | Record) -> Iterator[Knob]:

@@ -16,75 +16,67 @@ from optlab.problems.base import Problem
 from optlab.problems.catalog import ProblemLike
 from optlab.problems.landscapes import Landscape
 from optlab.viz.explorer import snippets
+from optlab.viz.explorer.comparison import Comparison, Settings
 from optlab.viz.explorer.explore import for_exploring
 from optlab.viz.explorer.figure import STEPS, Explorer
-from optlab.viz.explorer.knobs import Knob
+from optlab.viz.explorer.knobs import Knob, add_knob
 from optlab.viz.explorer.snippets import Template, hole
+from optlab.viz.widget import Widget
 
 _WHOLE, _RESUMED = "uninterrupted", "resumed"
 
 
-class ResumeExplorer(Explorer):
-    """What `optlab.explore_resume` returns: an explorer that also has `cut` and `drop`."""
+class _Resumption(Comparison):
+    """A run, and a copy that is saved and loaded. It adds the controls `cut` and `drop`."""
 
     def __init__(
         self, opt: Optimizer, landscape: Problem, steps: int, cut: int, drop: Sequence[str]
     ) -> None:
-        self._keys = list(opt.state_dict(opt.init(np.array(landscape.start))))
+        self.keys = list(opt.state_dict(opt.init(np.array(landscape.start))))
         Hyper(0, int, bounds={"at_least": 0, "at_most": steps}).check("cut", cut)
-        self._first_cut, self._first_drop = cut, self._check_drop("drop", drop)
+        self.first_cut, self.first_drop = cut, self._check_drop("drop", drop)
         panels = ["path", "gap", "loss"] if isinstance(landscape, Landscape) else ["gap", "loss"]
-        super().__init__({_WHOLE: opt}, landscape, steps, panels, None)
+        super().__init__({_WHOLE: opt}, panels)
 
     def _check_drop(self, name: str, keys: Any) -> list[str]:
         keys = [keys] if isinstance(keys, str) else list(keys)
-        check_keys(keys, self._keys)
+        check_keys(keys, self.keys)
         return keys
 
-    def _describe(self) -> dict[str, Any]:
+    def add_tracks(self, view: Widget) -> list[dict[str, Any]]:
         doc, bounds = "The step after which the run is saved and loaded.", {"at_least": 0.0}
-        declared = Hyper(0, int, doc, bounds, slider=(0, self.steps, "linear"))
-        cut = self._add_knob(
-            Knob((), declared, declared.check("cut", self._first_cut), "cut"), "cut"
+        declared = Hyper(0, int, doc, bounds, slider=(0, view.settings["steps"], "linear"))
+        cut = add_knob(
+            view, Knob((), declared, declared.check("cut", self.first_cut), "cut"), "cut"
         )
-        self._add("drop", self._first_drop, self._check_drop)
-        spec = super()._describe()
+        view.add_control("drop", self.first_drop, self._check_drop)
+        (whole,) = super().add_tracks(view)
         # One optimizer and one set of sliders drive both runs.
-        self._optimizers[_RESUMED] = self._optimizers[_WHOLE]
-        self._knobs[_RESUMED] = self._knobs[_WHOLE]
-        whole = spec["tracks"][0]
-        whole["heading"] = f"{self._optimizers[_WHOLE].name}, in both runs"
-        resumed = whole | style(1)._replace(dash=(3, 2))._asdict()
-        resumed |= {
-            "label": _RESUMED,
-            "heading": _RESUMED,
-            "controls": [cut.control()],
-            "keys": self._keys,
-        }
-        return spec | {"tracks": [whole, resumed]}
+        self.optimizers[_RESUMED] = self.optimizers[_WHOLE]
+        self.knobs[_RESUMED] = self.knobs[_WHOLE]
+        whole["heading"] = f"{self.optimizers[_WHOLE].name}, in both runs"
+        own = {"label": _RESUMED, "heading": _RESUMED, "controls": [cut.control()]}
+        return [whole, whole | style(1)._asdict() | own | {"dash": (3, 2), "keys": self.keys}]
 
-    def _prefix(self, label: str) -> str:
-        return self._optimizers[label].name
+    def prefix(self, label: str) -> str:
+        return self.optimizers[label].name
 
-    def _source(self) -> Template:
-        opt = snippets.optimizer_source(self._optimizers[_WHOLE], self._knobs[_WHOLE])
+    def run(self, label: str, landscape: Problem, settings: Settings) -> Run:
+        frames = self.walk(label, landscape, settings)
+        return record(self.optimizer(label, settings), landscape, settings["steps"], frames)
+
+    def walk(self, label: str, landscape: Problem, settings: Settings) -> Iterator[Frame]:
+        if label == _WHOLE:
+            return super().walk(label, landscape, settings)
+        opt = self.optimizer(label, settings)
+        return walk_resumed(opt, landscape, settings["steps"], settings["cut"], settings["drop"])
+
+    def source(self, landscape: Problem) -> Template:
+        opt = snippets.optimizer_source(self.optimizers[_WHOLE], self.knobs[_WHOLE])
         holes = (hole("steps"), hole("start"), hole("cut", at_most="steps"), hole("drop"))
         keywords = [part for each in holes for part in (f", {each['trait']}=", each)]
-        return [
-            "opt = ",
-            *opt,
-            "\nview = optlab.explore_resume(opt, problem",
-            *keywords,
-            ")\nview\n",
-        ]
-
-    def _run(self, label: str, opt: Optimizer, landscape: Problem) -> Run:
-        return record(opt, landscape, self.steps, self._walk(label, opt, landscape))
-
-    def _walk(self, label: str, opt: Optimizer, landscape: Problem) -> Iterator[Frame]:
-        if label == _WHOLE:
-            return super()._walk(label, opt, landscape)
-        return walk_resumed(opt, landscape, self.steps, self.cut, self.drop)
+        call = ["optlab.explore_resume(opt, problem", *keywords, ")"]
+        return ["opt = ", *opt, "\nview = ", *call, "\nview\n"]
 
 
 def explore_resume(
@@ -96,7 +88,7 @@ def explore_resume(
     cut: int | None = None,
     drop: Sequence[str] = (),
     **hyperparameters: Any,
-) -> ResumeExplorer:
+) -> Explorer:
     """A live figure of a run beside a copy that is saved and loaded after `cut` steps.
 
     The state dict's entries named in `drop` are lost on the way, and restart as from `init`.
@@ -104,4 +96,5 @@ def explore_resume(
     landscape, steps = with_start(problem, start), STEPS.check("steps", steps)
     with keywords_of(explore_resume, landscape):
         opt = for_exploring(optimizer, hyperparameters)
-    return ResumeExplorer(opt, landscape, steps, steps // 5 if cut is None else cut, drop)
+    cut = steps // 5 if cut is None else cut
+    return Explorer(_Resumption(opt, landscape, steps, cut, drop), landscape, steps)

@@ -12,6 +12,7 @@ import numpy as np
 
 from optlab.core.hyper import Hyper, hyper
 from optlab.errors import nearest
+from optlab.viz import controls
 
 _SCALES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "linear": (np.positive, np.positive),
@@ -57,7 +58,7 @@ class Control:
 
     def _hyper(self) -> Hyper:
         bounds = {"at_least": self.range[0], "at_most": self.range[1]}
-        return Hyper(self.value, int if self.whole else float, bounds=bounds)
+        return Hyper(self.value, int if self.whole else float, bounds=bounds, slider=self.range)
 
     def positions(self, count: int) -> list[Any]:
         """About `count` values of a slider, evenly along it."""
@@ -68,15 +69,15 @@ class Control:
 
     def describe(self, name: str) -> dict[str, Any]:
         """What the browser needs to draw it."""
-        common = {"trait": name, "label": self.label or name, "doc": "", "kind": self.kind}
+        label = self.label or name
+        if self.kind == "slider":
+            return controls.slider(name, label, self._hyper())
         if self.kind == "pattern":
-            return common | {"unshared": _UNSHARED}
-        if self.kind != "slider":
-            return common | {"values": list(self.values)}
-        declared = self._hyper()
-        ends = dict(zip(("low", "high", "scale"), self.range, strict=True))
-        limits = {"bounds": declared.bounds, "allowed": declared.allowed, "whole": self.whole}
-        return common | ends | limits
+            return controls.describe("pattern", name, label, unshared=_UNSHARED)
+        kind = "menu" if any(isinstance(x, str | bool) for x in self.values) else "stepped"
+        if [type(x) for x in self.values] == [bool, bool]:
+            kind = "switch"
+        return controls.describe(kind, name, label, values=list(self.values))
 
 
 def slider(
@@ -123,16 +124,16 @@ def controls_of(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[
     """The controls, each with its first value: its own, the argument's default, or the middle."""
     parameters = inspect.signature(function).parameters
     named = {k: p for k, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-        for name in sorted(given.keys() - named.keys()):
-            raise TypeError(f"The function has no argument {name!r}. {nearest(name, named)}")
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    if not takes_any and (name := min(given.keys() - named.keys(), default=None)):
+        raise TypeError(f"The function has no argument {name!r}. {nearest(name, named)}")
     defaults = {k: p.default for k, p in named.items() if p.default is not p.empty}
-    for name in sorted(named.keys() - defaults.keys() - given.keys()):
+    if name := min(named.keys() - defaults.keys() - given.keys(), default=None):
         raise TypeError(f"{name} needs a control, such as {name}=(0, 1), or a default value.")
-    return {name: _settled(name, spec, defaults.get(name)) for name, spec in given.items()}
+    return {name: _as_control(name, spec, defaults.get(name)) for name, spec in given.items()}
 
 
-def _settled(name: str, spec: Any, default: Any) -> Control:
+def _as_control(name: str, spec: Any, default: Any) -> Control:
     if isinstance(spec, bool):
         spec = choice([False, True], value=spec)
     elif isinstance(spec, tuple) and len(spec) in (2, 3) and not isinstance(spec[0], str):

@@ -21,7 +21,7 @@ export function cards(spec, get, set, canVary) {
     inputs.push([input, isShown]);
     return input;
   };
-  const build = (control, owner, live) => (live ? inputFor(control, owner, get, set) : fixedValue(control, get));
+  const build = (control, owner, live) => (live ? inputFor(control, get, set, owner) : fixedValue(control, get));
 
   const nodes = spec.tracks.map((track) => {
     const own = track.controls.map((control) =>

@@ -1,7 +1,8 @@
 // A quantity against the step, one curve a run. Dragging over it scrubs.
 
-import { clamp, element } from "./dom.js";
-import { clipTo, drawAxes, drawLabel, drawLine, drawMarker, drawRunLine, power, scale, surface, ticks } from "./drawing.js";
+import { axisOf, drawAxes, logTicks, power } from "./axes.js";
+import { clamp, element, onDrag } from "./dom.js";
+import { clipTo, drawLabel, drawLine, drawMarker, drawRunLine, surface } from "./drawing.js";
 import { column } from "./runtime.js";
 
 const [DECADES, MOST_RAW] = [16, 4];
@@ -59,7 +60,7 @@ function extremes(values, stride, kept) {
 }
 
 /** The vertical axis for some series: logarithmic for losses, unless some are negative. */
-function verticalAxis(kind, series, box) {
+function verticalAxis(kind, label, series, box) {
   let [low, high, leastPositive] = [Infinity, -Infinity, Infinity];
   for (const values of series) {
     for (const value of values) {
@@ -75,46 +76,33 @@ function verticalAxis(kind, series, box) {
   if (kind !== "loss" || low < 0 || !(high > 0)) {
     const [from, to] = [low < 0 ? Math.max(low, -ceiling) : 0, Math.min(high, ceiling)];
     const range = [from, to > from ? to + (to - from) * 0.06 : from + 1];
-    const y = scale(range, [box.bottom - 3, box.top]);
-    return { scale: y, place: y, ticks: ticks(range, count) };
+    return axisOf(label, range, count).span(box.bottom - 3, box.top);
   }
   const top = Math.ceil(Math.log10(Math.min(high, ceiling)) + 0.05);
   const bottom = clamp(Math.floor(Math.log10(leastPositive)), top - DECADES, top - 1);
-  const y = scale([bottom, top], [box.bottom - 3, box.top]);
-  const stride = Math.ceil((top - bottom) / count);
-  const marks = [];
-  for (let n = Math.ceil(bottom / stride) * stride; n <= top; n += stride) {
-    marks.push([n, n === 0 ? "1" : power(n)]);
-  }
+  const axis = axisOf(label, [bottom, top], count, true).span(box.bottom - 3, box.top);
+  const marks = logTicks([bottom, top], count, true);
   // What is below the axis, zero included, runs along its foot.
   if (low < 10 ** bottom) {
-    if (marks[0]?.[0] < bottom + stride) marks.shift();
+    if (marks[0]?.[0] < bottom + Math.ceil((top - bottom) / count)) marks.shift();
     marks.push([bottom, `≤${power(bottom)}`]);
   }
-  return { scale: y, place: (value) => y(Math.max(Math.log10(value), bottom)), ticks: marks };
+  return { ...axis, place: (value) => axis.scale(Math.max(Math.log10(value), bottom)), ticks: marks };
 }
 
 export function chartPanel(kind, label, scrub) {
   const canvas = element("canvas", { role: "img", "aria-label": `${label} against step` });
   const node = element("div", { class: "optlab-chart" }, canvas);
-  let x, lastStep;
+  let horizontal, lastStep;
 
-  const follow = (event) => scrub(clamp(Math.round(x.invert(event.offsetX)), 0, lastStep));
-  canvas.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0) return;
-    canvas.setPointerCapture(event.pointerId);
-    if (event.pointerType !== "touch") follow(event);
-  });
-  canvas.addEventListener("pointermove", (event) => {
-    if (canvas.hasPointerCapture(event.pointerId)) follow(event);
-  });
+  onDrag(canvas, (event) => scrub(clamp(Math.round(horizontal.valueAt(event.offsetX)), 0, lastStep)));
 
   function drawUpright(context, box, step, theme, dash) {
     Object.assign(context, { strokeStyle: theme.ink, lineWidth: 1, globalAlpha: 0.45 });
     context.setLineDash(dash);
     context.beginPath();
-    context.moveTo(x(step), box.top);
-    context.lineTo(x(step), box.bottom);
+    context.moveTo(horizontal.place(step), box.top);
+    context.lineTo(horizontal.place(step), box.bottom);
     context.stroke();
     context.setLineDash([]);
     context.globalAlpha = 1;
@@ -128,11 +116,12 @@ export function chartPanel(kind, label, scrub) {
     // runs they would be only a haze, so then just the chosen run's are.
     const reach = kind === "loss" && noise > 0 ? Math.min(Math.floor(steps / 40), 50) : 0;
     const curves = reach ? series.map((values) => smoothed(values, reach)) : series;
-    const vertical = verticalAxis(kind, curves, box);
+    const vertical = verticalAxis(kind, reach ? `${label}, smoothed` : label, curves, box);
     lastStep = steps;
-    x = scale([0, steps], [box.left, box.right]);
-    const marks = ticks([0, steps], width / 80).filter(([step]) => Number.isInteger(step));
-    drawAxes(context, box, theme, { label: "step", scale: x, ticks: marks }, { ...vertical, label: reach ? `${label}, smoothed` : label });
+    horizontal = axisOf("step", [0, steps], width / 80).span(box.left, box.right);
+    horizontal.ticks = horizontal.ticks.filter(([step]) => Number.isInteger(step));
+    const x = horizontal.place;
+    drawAxes(context, box, theme, horizontal, vertical);
     drawUpright(context, box, playhead, theme, []);
     if (cut <= steps) drawUpright(context, box, cut, theme, [4, 3]);
 

@@ -1,5 +1,7 @@
 // A square grid of heights, bottom row first, as shading and contour lines.
 
+import { tileOf } from "./drawing.js";
+
 const LEVELS = 14;
 
 export function sampleHeights(f, [[left, right], [bottom, top]], size = 200) {
@@ -30,10 +32,8 @@ function drawShading(context, box, levels, size, theme) {
       image.data[pixel + 3] = (theme.dark ? 36 : 50) * level;
     }
   }
-  const tile = Object.assign(document.createElement("canvas"), { width: size, height: size });
-  tile.getContext("2d").putImageData(image, 0, 0);
   const [width, height] = [box.right - box.left, box.bottom - box.top];
-  context.drawImage(tile, 0.5, 0.5, size - 1, size - 1, box.left, box.top, width, height);
+  context.drawImage(tileOf(image), 0.5, 0.5, size - 1, size - 1, box.left, box.top, width, height);
 }
 
 const CORNERS = [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]];

@@ -1,6 +1,6 @@
 // Inputs bound to the widget's traits. Each returns { node, refresh }.
 
-import { clamp, element } from "./dom.js";
+import { clamp, element, nearestIndex } from "./dom.js";
 
 const NOTCHES = 200;
 const BOUNDS = {
@@ -10,9 +10,12 @@ const BOUNDS = {
   below: (x, edge) => x < edge,
 };
 
+/** The number, to as many decimals as show about `digits` digits of a range as wide as `span`. */
+export const roundedTo = (span, x, digits = 2.6) => +x.toFixed(clamp(Math.ceil(digits - Math.log10(span)), 0, 20));
+
 /** For each scale: value to an even axis, back again, and rounding that suits it. */
 const SCALES = {
-  linear: [(x) => x, (u) => u, (x, span) => +x.toFixed(clamp(Math.ceil(2.4 - Math.log10(span)), 0, 20))],
+  linear: [(x) => x, (u) => u, (x, span) => roundedTo(span, x, 2.4)],
   log: [Math.log, Math.exp, (x) => +x.toPrecision(3)],
   log1m: [
     (x) => -Math.log(1 - x),
@@ -49,17 +52,22 @@ export function allowedNumber({ bounds = {}, whole = false }, text) {
   return inside && Number.isFinite(x) && (!whole || Number.isInteger(x)) ? x : null;
 }
 
+const spaced = (label) => label.replaceAll("_", " ");
+const nameOf = (label) => element("span", { class: "optlab-name" }, spaced(label));
+const sliderRow = ({ label, doc }, ...parts) =>
+  element("div", { class: "optlab-slider", title: doc }, nameOf(label), ...parts);
+
+/** A native range input, which tells `move` the notch that it was moved to. */
+export function rangeInput(name, { min = 0, max = 100 }, move) {
+  const oninput = (event) => move(+event.target.value);
+  return element("input", { type: "range", min, max, "aria-label": name, oninput });
+}
+
 /** A slider, with a box that takes any allowed value, also beyond the slider's ends. */
-function slider(control, owner, get, set) {
+function slider(control, get, set, owner) {
   const { min, max, toValue, toNotch } = notches(control);
   const name = `${owner} ${control.label}`.trim();
-  const range = element("input", {
-    type: "range",
-    min,
-    max,
-    "aria-label": name,
-    oninput: () => set({ [control.trait]: toValue(+range.value) }),
-  });
+  const range = rangeInput(name, { min, max }, (notch) => set({ [control.trait]: toValue(notch) }));
   const fault = element("div", { class: "optlab-fault", role: "alert" });
   function commit() {
     const x = allowedNumber(control, box.value);
@@ -74,10 +82,9 @@ function slider(control, owner, get, set) {
     // JupyterLab keeps Enter from causing a change event.
     onkeydown: (event) => event.key === "Enter" && commit(),
   });
-  const label = element("span", { class: "optlab-name" }, control.label.replace(/_/g, " "));
   let shown;
   return {
-    node: element("div", { class: "optlab-slider", title: control.doc }, label, range, box, fault),
+    node: sliderRow(control, range, box, fault),
     refresh() {
       const value = get(control.trait);
       if (value === shown) return;
@@ -91,6 +98,48 @@ function slider(control, owner, get, set) {
   };
 }
 
+/** A slider that stops only at `values`. */
+function steppedSlider(control, get, set) {
+  const { trait, label, values } = control;
+  const range = rangeInput(label, { max: values.length - 1 }, (notch) => set({ [trait]: values[notch] }));
+  const shown = element("output", {});
+  return {
+    node: sliderRow(control, range, shown),
+    refresh() {
+      range.value = nearestIndex(values, get(trait));
+      const x = values[+range.value];
+      const rounded = Math.abs(x) < 1e-4 ? (+x.toPrecision(3)).toExponential() : +x.toPrecision(5);
+      shown.textContent = Number.isInteger(x) ? x : rounded;
+      range.setAttribute("aria-valuetext", shown.textContent);
+    },
+  };
+}
+
+function patternBox(control, get, set) {
+  const { trait, label, unshared } = control;
+  const fault = element("div", { class: "optlab-fault", role: "alert" });
+  const box = element("input", { type: "text", class: "optlab-pattern", "aria-label": label, spellcheck: "false" });
+  box.addEventListener("input", () => {
+    try {
+      new RegExp(box.value);
+    } catch {
+      fault.textContent = "Not yet a regular expression. The figure shows the last one that was.";
+      return;
+    }
+    const found = new RegExp(unshared).exec(box.value);
+    fault.textContent = found ? `A browser reads ${found[1]} otherwise than Python. Write the pattern without it.` : "";
+    if (!found) set({ [trait]: box.value });
+  });
+  let shown;
+  return {
+    node: sliderRow(control, box, fault),
+    refresh() {
+      if (get(trait) !== shown && get(trait) !== box.value) box.value = get(trait);
+      shown = get(trait);
+    },
+  };
+}
+
 export function checkbox(label, attributes, isOn, turn) {
   const input = element("input", { type: "checkbox", onchange: () => turn(input.checked) });
   return {
@@ -99,20 +148,9 @@ export function checkbox(label, attributes, isOn, turn) {
   };
 }
 
-/** The input that a control from Python calls for. `owner` completes its accessible name. */
-export function inputFor(control, owner, get, set) {
-  if (control.scale !== "switch") return slider(control, owner, get, set);
-  return checkbox(
-    control.label.replace(/_/g, " "),
-    { title: control.doc },
-    () => get(control.trait),
-    (on) => set({ [control.trait]: on }),
-  );
-}
-
 /** A control's value as text, for when nothing could act on a change to it. */
 export function fixedValue(control, get) {
-  const text = `${control.label.replace(/_/g, " ")} = ${get(control.trait)}`;
+  const text = `${spaced(control.label)} = ${get(control.trait)}`;
   return { node: element("div", { class: "optlab-fixed" }, text), refresh() {} };
 }
 
@@ -122,9 +160,24 @@ export function choice(label, options, current, choose) {
     { onchange: () => choose(select.value) },
     ...options.map(([value, text]) => element("option", { value }, text)),
   );
-  const name = element("span", { class: "optlab-name" }, label);
   return {
-    node: element("label", { class: "optlab-choice" }, name, select),
+    node: element("label", { class: "optlab-choice" }, nameOf(label), select),
     refresh: () => (select.value = current()),
   };
 }
+
+function menu({ trait, label, values }, get, set) {
+  const options = values.map((x, i) => [i, String(x)]);
+  const current = () => values.indexOf(get(trait));
+  return choice(label, options, current, (i) => set({ [trait]: values[+i] }));
+}
+
+function toggle({ trait, label, doc }, get, set) {
+  const isOn = () => get(trait);
+  return checkbox(spaced(label), { title: doc }, isOn, (on) => set({ [trait]: on }));
+}
+
+const INPUTS = { slider, stepped: steppedSlider, pattern: patternBox, menu, switch: toggle };
+
+/** The input for a control from controls.py. `owner` completes its accessible name. */
+export const inputFor = (control, get, set, owner = "") => INPUTS[control.kind](control, get, set, owner);

@@ -27,6 +27,12 @@ export const setText = (node, text) => refill(node, text ? [new Text(text)] : []
 
 export const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 
+export function nearestIndex(values, wanted) {
+  if (typeof wanted !== "number") return Math.max(values.indexOf(wanted), 0);
+  const gaps = values.map((x) => (typeof x === "number" ? Math.abs(x - wanted) : Infinity));
+  return gaps.indexOf(Math.min(...gaps));
+}
+
 /** A number to three significant digits, for reading. */
 export function short(x) {
   if (x === null || !Number.isFinite(+x)) return "–";
@@ -36,29 +42,26 @@ export function short(x) {
   return text.replace(/-/g, "−");
 }
 
-/** The page's own text colour, and the background that goes with it. */
-export function themeOf(node) {
-  const ink = getComputedStyle(node).color;
-  const [r, g, b] = ink.match(/[\d.]+/g).map(Number);
-  const dark = 0.3 * r + 0.59 * g + 0.11 * b > 128;
-  return { dark, ink: dark ? "#e8e8e8" : "#222222", paper: dark ? "#17191c" : "#ffffff" };
+/** Call `follow` as the pointer is dragged over the node, after a press that `begins` accepts. */
+export function onDrag(node, follow, begins = () => true) {
+  node.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || !begins(event)) return;
+    node.setPointerCapture(event.pointerId);
+    // A finger may be about to scroll the page, unless the style forbids that.
+    if (event.pointerType !== "touch" || getComputedStyle(event.target).touchAction === "none") follow(event);
+  });
+  node.addEventListener("pointermove", (event) => node.hasPointerCapture(event.pointerId) && follow(event));
 }
 
-/** Call `redraw` when a size, the theme or the pixel density changes. Returns how to stop. */
-export function watchSurroundings(nodes, redraw) {
-  const sizes = new ResizeObserver(redraw);
-  for (const node of nodes) sizes.observe(node);
-  const themes = new MutationObserver(redraw);
-  for (const each of [document.documentElement, document.body]) {
-    themes.observe(each, { attributes: true });
+/** Put text on the clipboard, or else call `select` for the reader to copy it. Gives what to tell them. */
+export async function copyText(text, select) {
+  try {
+    await navigator.clipboard.writeText(text);
+    return "Copied to the clipboard.";
+  } catch (error) {
+    // Browsers keep the clipboard from pages that are not served securely.
+    console.debug(error);
+    select();
+    return "Selected. Press Ctrl+C or ⌘C to copy.";
   }
-  const scheme = matchMedia("(prefers-color-scheme: dark)");
-  scheme.addEventListener("change", redraw);
-  addEventListener("resize", redraw);
-  return () => {
-    sizes.disconnect();
-    themes.disconnect();
-    scheme.removeEventListener("change", redraw);
-    removeEventListener("resize", redraw);
-  };
 }

@@ -1,8 +1,6 @@
-// Canvases, axes, lines and markers. All lengths are in CSS pixels.
+// Canvases, lines and markers. All lengths are in CSS pixels.
 
-import { short } from "./dom.js";
-
-export const FONT = "12px system-ui, sans-serif";
+const FONT = "12px system-ui, sans-serif";
 const [SHORT_LINE, LONG_LINE, PIECE_SEGMENTS] = [150, 600, 32];
 
 /** The canvas, cleared, with one of its pixels for each of the screen's. */
@@ -15,46 +13,6 @@ export function surface(canvas) {
   context.clearRect(0, 0, width, height);
   Object.assign(context, { font: FONT, lineJoin: "round" });
   return { context, width, height };
-}
-
-/** The map from [low, high] to [from, to]. */
-export function scale([low, high], [from, to]) {
-  const slope = (to - from) / (high - low);
-  return Object.assign((x) => from + (x - low) * slope, { invert: (p) => low + (p - from) / slope, slope });
-}
-
-/** About `count` round numbers in the range, as [value, label]. */
-export function ticks([low, high], count) {
-  const rough = (high - low) / Math.max(count, 2);
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const gap = power * [1, 2, 5, 10].find((m) => m * power >= rough * 0.999);
-  const found = [];
-  for (let i = Math.ceil(low / gap - 1e-9); i * gap <= high + gap * 1e-9 && found.length < 20; i++) {
-    const x = +(i * gap).toPrecision(12);
-    found.push([x, +x.toPrecision(3) === x ? short(x).replace(".0e", "e") : String(x)]);
-  }
-  return found;
-}
-
-export function drawAxes(context, box, theme, horizontal, vertical) {
-  const { left, right, top, bottom } = box;
-  context.save();
-  Object.assign(context, { strokeStyle: theme.ink, fillStyle: theme.ink, lineWidth: 1, globalAlpha: 0.45 });
-  context.strokeRect(left, top, right - left, bottom - top);
-  context.beginPath();
-  for (const [value] of horizontal.ticks) context.rect(horizontal.scale(value), bottom, 0, 4);
-  for (const [value] of vertical.ticks) context.rect(left - 4, vertical.scale(value), 4, 0);
-  context.stroke();
-  Object.assign(context, { globalAlpha: 1, textAlign: "center", textBaseline: "top" });
-  for (const [value, text] of horizontal.ticks) context.fillText(text, horizontal.scale(value), bottom + 6);
-  context.fillText(horizontal.label, (left + right) / 2, bottom + 20);
-  Object.assign(context, { textAlign: "right", textBaseline: "middle" });
-  for (const [value, text] of vertical.ticks) context.fillText(text, left - 6, vertical.scale(value));
-  context.textAlign = "center";
-  context.translate(8, (top + bottom) / 2);
-  if (vertical.label.length > 1) context.rotate(-Math.PI / 2);
-  context.fillText(vertical.label, 0, 0);
-  context.restore();
 }
 
 export function clipTo(context, { left, right, top, bottom }) {
@@ -160,4 +118,9 @@ export function drawStar(context, x, y, theme) {
   context.fill();
 }
 
-export const power = (n) => `10${[...String(n)].map((c) => (c === "-" ? "⁻" : "⁰¹²³⁴⁵⁶⁷⁸⁹"[c])).join("")}`;
+/** A canvas that holds the image, which can then be drawn at any size. */
+export function tileOf(image) {
+  const tile = Object.assign(document.createElement("canvas"), { width: image.width, height: image.height });
+  tile.getContext("2d").putImageData(image, 0, 0);
+  return tile;
+}

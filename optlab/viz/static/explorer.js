@@ -2,13 +2,14 @@
 
 import { cards } from "./cards.js";
 import { chartPanel } from "./chart.js";
-import { element, refill, setText, themeOf, watchSurroundings } from "./dom.js";
+import { element, refill, setText } from "./dom.js";
 import { legend } from "./legend.js";
 import { mapPanel } from "./map.js";
 import { compile, objectiveOf, walk } from "./runtime.js";
 import { snippet } from "./snippet.js";
 import { stateAt, stateTable } from "./state.js";
 import { transport } from "./transport.js";
+import { keepDrawn, setTraits } from "./widget.js";
 
 /** A function from the model's values to the runs. It keeps any run whose settings are unchanged. */
 function runner(spec, get) {
@@ -68,18 +69,12 @@ export function showExplorer(model, el, hasKernel) {
   const landscapeNow = () => spec.landscapes[get("problem")];
   const canVary = (part) => hasKernel || Boolean(part.program && landscapeNow().program);
   let chosen = spec.tracks.at(-1);
-  let pending = null;
 
   function set(values) {
-    if ("steps" in values && get("playhead") >= Math.min(get("steps"), values.steps)) {
-      values = { ...values, playhead: values.steps };
-    }
-    for (const [trait, value] of Object.entries(values)) model.set(trait, value);
-    // Talking to the kernel makes JupyterLab busy, so that waits until the frame is on the screen.
-    requestAnimationFrame(() => setTimeout(() => model.save_changes(), 5));
+    const followsEnd = "steps" in values && get("playhead") >= Math.min(get("steps"), values.steps);
+    setTraits(model, followsEnd ? { ...values, playhead: values.steps } : values);
   }
 
-  const redraw = () => (pending ??= requestAnimationFrame(draw));
   const choose = (track) => {
     chosen = track;
     redraw();
@@ -107,10 +102,8 @@ export function showExplorer(model, el, hasKernel) {
   const parts = [keys.node, panels, player.node, note, inputs.node, code.panel];
   const root = element("div", { class: "optlab" }, ...parts);
 
-  function draw() {
-    pending = null;
-    if (!root.clientWidth) return;
-    const [landscape, steps, theme] = [landscapeNow(), get("steps"), themeOf(root)];
+  function draw(theme) {
+    const [landscape, steps] = [landscapeNow(), get("steps")];
     const playhead = Math.min(get("playhead"), steps);
     const h = landscape.program?.inputs.map(get);
     const f = landscape.program && objectiveOf(landscape.program, h);
@@ -123,7 +116,6 @@ export function showExplorer(model, el, hasKernel) {
 
     // Canvases read their sizes, so they go before anything that would force a new layout.
     for (const panel of [...charts, ...map, keys]) panel.draw(scene);
-    root.classList.toggle("optlab-dark", theme.dark);
     const stale = hasKernel && isStale(get);
     root.classList.toggle("optlab-stale", stale);
     setText(note, noteOn([landscape, ...spec.tracks], hasKernel));
@@ -135,13 +127,10 @@ export function showExplorer(model, el, hasKernel) {
   }
 
   el.append(root);
-  const events = [...spec.traits, "_computed"].map((trait) => `change:${trait}`);
-  for (const event of events) model.on(event, redraw);
-  const stopWatching = watchSurroundings([root, ...charts.map((chart) => chart.node)], redraw);
+  const resized = charts.map((chart) => chart.node);
+  const { redraw, stop } = keepDrawn(draw, model, [...spec.traits, "_computed"], root, resized);
   return () => {
-    for (const event of events) model.off(event, redraw);
-    cancelAnimationFrame(pending);
+    stop();
     player.stop();
-    stopWatching();
   };
 }

@@ -1,15 +1,15 @@
 // A live figure: reads the model, runs the function's program, and redraws once a frame.
 
-import { clamp, element, themeOf, watchSurroundings } from "./dom.js";
-import { liveInput } from "./live_inputs.js";
+import { fixedValue, inputFor, roundedTo } from "./controls.js";
+import { clamp, element, nearestIndex } from "./dom.js";
 import { plotPanel, tablePanel } from "./live_panel.js";
-import { nearestIndex, partsOf, storedScene } from "./live_scene.js";
+import { partsOf, storedScene } from "./live_scene.js";
+import { keepDrawn, setTraits } from "./widget.js";
 
 /** The nearest value that a control can take, to three digits of its range. */
 function snapped({ kind, values, low, high, scale, whole }, x) {
   if (kind !== "slider") return values[nearestIndex(values, x)];
-  const places = clamp(Math.ceil(2.6 - Math.log10(high - low)), 0, 20);
-  return clamp(whole ? Math.round(x) : scale === "log" ? +x.toPrecision(3) : +x.toFixed(places), low, high);
+  return clamp(whole ? Math.round(x) : scale === "log" ? +x.toPrecision(3) : roundedTo(high - low, x), low, high);
 }
 
 /** Draw the figure in `el`. Returns the function that takes it down. */
@@ -17,21 +17,20 @@ export function showLive(model, el, hasKernel) {
   const spec = model.get("_spec");
   const get = (name) => model.get(spec.traits[name]);
   const samples = Object.fromEntries(spec.grid);
-  let [pending, panels, kinds] = [null, [], null];
+  let [panels, drawnKinds] = [[], null];
 
   function set(values) {
-    for (const [name, value] of Object.entries(values)) model.set(spec.traits[name], value);
-    // Talking to the kernel makes JupyterLab busy, so that waits until the frame is on the screen.
-    requestAnimationFrame(() => setTimeout(() => model.save_changes(), 5));
+    for (const [name, value] of Object.entries(values)) setTraits(model, { [spec.traits[name]]: value });
   }
   const controlOf = (name) => spec.controls.find((control) => control.trait === name);
-  const pointer = {
-    get,
-    set: (values) => set(Object.fromEntries(Object.entries(values).map(([name, x]) => [name, snapped(controlOf(name), x)]))),
-  };
+  const pointer = { get, move: (name, x) => set({ [name]: snapped(controlOf(name), x) }) };
 
-  const canVary = hasKernel || !spec.sampled;
-  const inputs = spec.controls.map((control) => liveInput(control, samples[control.trait], canVary, get, set));
+  const inputs = spec.controls.map((control) => {
+    const isStuck = spec.sampled && !hasKernel;
+    if (isStuck && control.kind === "pattern") return fixedValue(control, get);
+    const stored = isStuck && control.kind === "slider" && { kind: "stepped", values: samples[control.trait] };
+    return inputFor({ ...control, ...stored }, get, set);
+  });
   const isSwitch = (input) => input.node.classList.contains("optlab-switch");
   const rows = inputs.filter((input) => !isSwitch(input)).map((input) => input.node);
   const switches = element("div", { class: "optlab-switches" }, ...inputs.filter(isSwitch).map((input) => input.node));
@@ -53,29 +52,20 @@ export function showLive(model, el, hasKernel) {
     return [...parts.map((part) => ({ ...part, marks: [], rows: [] })), `At these settings the function raised ${scene.error}`];
   }
 
-  function draw() {
-    pending = null;
-    if (!root.clientWidth) return;
-    const [parts, theme] = [currentParts(), themeOf(root)];
+  function draw(theme) {
+    const parts = currentParts();
     const drawn = parts.filter((part) => typeof part !== "string");
-    if (kinds !== (kinds = drawn.map((part) => part.kind).join())) {
+    const kinds = drawn.map((part) => part.kind).join();
+    if (kinds !== drawnKinds) {
+      drawnKinds = kinds;
       panels = drawn.map((part) => (part.kind === "table" ? tablePanel() : plotPanel(pointer)));
       grid.replaceChildren(...panels.map((panel) => panel.node));
     }
-    root.classList.toggle("optlab-dark", theme.dark);
     notes.replaceChildren(...parts.filter((part) => typeof part === "string").map((words) => element("p", {}, words)));
     for (const input of inputs) input.refresh();
     for (const paint of panels.map((panel, i) => panel.prepare(drawn[i], theme))) paint();
   }
 
-  const redraw = () => (pending ??= requestAnimationFrame(draw));
   el.append(root);
-  const events = [...Object.values(spec.traits), "_exact"].map((trait) => `change:${trait}`);
-  for (const event of events) model.on(event, redraw);
-  const stopWatching = watchSurroundings([root], redraw);
-  return () => {
-    for (const event of events) model.off(event, redraw);
-    cancelAnimationFrame(pending);
-    stopWatching();
-  };
+  return keepDrawn(draw, model, [...Object.values(spec.traits), "_exact"], root).stop;
 }

@@ -2,8 +2,8 @@
 
 import { drawContours } from "./contours.js";
 import { clamp, short } from "./dom.js";
-import { drawLabel, drawLine, drawMarker, drawStar } from "./drawing.js";
-import { extent } from "./live_axes.js";
+import { drawLabel, drawLine, drawMarker, drawStar, tileOf } from "./drawing.js";
+import { extent } from "./live_range.js";
 
 // Okabe and Ito's palette, as in style.py, with the blue lightened for dark pages.
 const PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6BB1", "#8C8C3A"];
@@ -118,14 +118,12 @@ export const MARKS = {
       const pixel = 4 * ((rows - 1 - Math.floor(at / columns)) * columns + (at % columns));
       image.data.set([...heatColour(((mark.log ? Math.log10(Math.max(z, 1e-300)) : z) - low) / (high - low)), 255], pixel);
     });
-    const tile = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
-    tile.getContext("2d").putImageData(image, 0, 0);
     const { left, right, top, bottom } = gridBox(mark, on);
     const dx = columns > 1 ? (right - left) / (columns - 1) : on.box.right - on.box.left;
     const dy = rows > 1 ? (bottom - top) / (rows - 1) : on.box.bottom - on.box.top;
     on.context.imageSmoothingEnabled = false;
     on.context.transform(dx, 0, 0, dy, left - dx / 2, top - dy / 2);
-    on.context.drawImage(tile, 0, 0);
+    on.context.drawImage(tileOf(image), 0, 0);
   },
   bars(mark, on) {
     const { context, box, x, theme } = on;

@@ -1,8 +1,9 @@
 // One panel of a live figure: its title, legend, axes and marks. Or a table in a panel's place.
 
-import { element, short } from "./dom.js";
-import { clipTo, drawAxes, drawMarker, surface } from "./drawing.js";
-import { axisOf } from "./live_axes.js";
+import { axisOf, drawAxes } from "./axes.js";
+import { element, onDrag, short } from "./dom.js";
+import { clipTo, drawMarker, surface } from "./drawing.js";
+import { rangeOf } from "./live_range.js";
 import { MARKS, barOrder, drawWords, heatColour, heatRange, styleOf } from "./live_marks.js";
 
 function keyOf(mark, style) {
@@ -19,7 +20,7 @@ function colourBar(mark) {
   return element("span", {}, mark.caption ? `${mark.caption}: ${low}` : low, bar, high);
 }
 
-/** `pointer` is { get(name), set(values) }, for a panel whose clicks move sliders. */
+/** `pointer` is { get(name), move(name, value) }, for a panel whose clicks move sliders. */
 export function plotPanel(pointer) {
   const canvas = element("canvas", { role: "img" });
   const [title, keys] = [element("div", { class: "optlab-title" }), element("div", { class: "optlab-keys" })];
@@ -27,16 +28,12 @@ export function plotPanel(pointer) {
   let click, axes;
 
   function follow(event) {
+    if (!click) return; // The browser captures a finger on any panel.
     const values = [axes.x.valueAt(event.offsetX), axes.y.valueAt(event.offsetY)];
-    pointer.set(Object.fromEntries(click.map((name, i) => [name, values[i]]).filter(([name]) => name)));
+    for (const [i, name] of click.entries()) if (name) pointer.move(name, values[i]);
   }
-  canvas.addEventListener("pointerdown", (event) => {
-    if (!click || event.button !== 0) return;
-    canvas.setPointerCapture(event.pointerId);
-    if (event.pointerType !== "touch") follow(event); // A finger may be scrolling the page.
-  });
+  onDrag(canvas, follow, () => click);
   canvas.addEventListener("pointerup", (event) => canvas.hasPointerCapture(event.pointerId) && follow(event));
-  canvas.addEventListener("pointermove", (event) => canvas.hasPointerCapture(event.pointerId) && follow(event));
 
   function layOut(panel, theme) {
     let next = 0;
@@ -55,7 +52,8 @@ export function plotPanel(pointer) {
 
   function paint(panel, styles, theme) {
     const { context, width, height } = surface(canvas);
-    const [x, y] = [axisOf(panel, "x", width / (panel.square ? 56 : 68)), axisOf(panel, "y", height / 48)];
+    const x = axisOf(panel.xlabel, rangeOf(panel, "x"), width / (panel.square ? 56 : 68), panel.xlog);
+    const y = axisOf(panel.ylabel, rangeOf(panel, "y"), height / 48, panel.ylog);
     const bars = panel.marks.find((mark) => mark.kind === "bars");
     if (bars) y.ticks = barOrder(bars).map((i, rank) => [1 - (rank + 0.5) / bars.x.length, bars.names[i]]);
     const widest = Math.max(28, ...y.ticks.map(([, text]) => context.measureText(text).width));

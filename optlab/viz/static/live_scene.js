@@ -1,6 +1,7 @@
 // From a figure's specification and its settings, to parts that hold plain numbers and text.
 
 import { arrays } from "./arrays.js";
+import { nearestIndex } from "./dom.js";
 import { compile } from "./runtime.js";
 
 /** A number in a Python format such as ".2f", ",d" or "+.1%". */
@@ -20,12 +21,6 @@ function formatted(x, how) {
     text = rounded && Math.abs(rounded) < 1e-4 ? rounded.toExponential() : String(rounded);
   }
   return (plus && x >= 0 ? "+" : "") + text.replace("e+", "e").replace(/-/g, "−");
-}
-
-export function nearestIndex(values, wanted) {
-  if (typeof wanted !== "number") return Math.max(values.indexOf(wanted), 0);
-  const gaps = values.map((x) => (typeof x === "number" ? Math.abs(x - wanted) : Infinity));
-  return gaps.indexOf(Math.min(...gaps));
 }
 
 /** The scene that was stored for these settings, or for the nearest ones. */

@@ -1,8 +1,10 @@
 // The landscape from above: contours, paths, the state's arrows, and the start that can be dragged.
 
+import { axisOf, drawAxes } from "./axes.js";
 import { drawContours, sampleHeights } from "./contours.js";
-import { clamp, element, short } from "./dom.js";
-import { clipTo, drawAxes, drawMarker, drawRunLine, drawStar, scale, surface, ticks } from "./drawing.js";
+import { roundedTo } from "./controls.js";
+import { clamp, element, onDrag, short } from "./dom.js";
+import { clipTo, drawMarker, drawRunLine, drawStar, surface } from "./drawing.js";
 import { drawState } from "./state.js";
 
 const NUDGES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
@@ -28,31 +30,22 @@ export function mapPanel(moveStart) {
   let view, window, landscape, start, drawnGround;
 
   function place(point) {
-    moveStart(
-      point.map((x, i) => {
-        const [low, high] = window[i];
-        return clamp(+x.toFixed(clamp(Math.ceil(2.6 - Math.log10(high - low)), 0, 20)), low, high);
-      }),
-    );
+    moveStart(window.map(([low, high], i) => clamp(roundedTo(high - low, point[i]), low, high)));
   }
 
   function follow(event) {
     const { left, top } = node.getBoundingClientRect();
-    place([view.x.invert(event.clientX - left), view.y.invert(event.clientY - top)]);
+    place([view.x.valueAt(event.clientX - left), view.y.valueAt(event.clientY - top)]);
   }
 
   if (moveStart) {
     node.classList.add("optlab-draggable");
-    node.addEventListener("pointerdown", (event) => {
+    onDrag(node, follow, (event) => {
       // A finger anywhere but on the handle is scrolling the page.
-      if (event.button !== 0 || (event.pointerType === "touch" && !handle.contains(event.target))) return;
+      if (event.pointerType === "touch" && !handle.contains(event.target)) return false;
       event.preventDefault();
-      node.setPointerCapture(event.pointerId);
       handle.focus({ preventScroll: true });
-      follow(event);
-    });
-    node.addEventListener("pointermove", (event) => {
-      if (node.hasPointerCapture(event.pointerId)) follow(event);
+      return true;
     });
     handle.addEventListener("keydown", (event) => {
       if (!NUDGES[event.key]) return;
@@ -65,23 +58,24 @@ export function mapPanel(moveStart) {
   function drawGround({ f, theme }) {
     const { context, width, height } = surface(ground);
     const box = { left: 42, right: width - 8, top: 8, bottom: height - 36 };
-    view = { box, x: scale(window[0], [box.left, box.right]), y: scale(window[1], [box.bottom, box.top]) };
+    const x = axisOf("x", window[0], width / 70).span(box.left, box.right);
+    const y = axisOf("y", window[1], width / 70).span(box.bottom, box.top);
+    view = { box, x, y };
     const grid = f ? sampleHeights(f, window) : Float64Array.from(landscape.heights, (z) => z ?? NaN);
     drawContours(context, box, grid, theme);
-    const axis = (label, i) => ({ label, scale: view[label], ticks: ticks(window[i], width / 70) });
-    drawAxes(context, box, theme, axis("x", 0), axis("y", 1));
+    drawAxes(context, box, theme, x, y);
   }
 
   function draw(scene) {
     const { runs, playhead, theme } = scene;
-    if (landscape !== scene.landscape) ({ window } = landscape = scene.landscape);
-    start = scene.start;
+    if (landscape !== scene.landscape) window = scene.landscape.window;
+    ({ landscape, start } = scene);
     if (scene.f) window = widened(window, start);
     const wanted = JSON.stringify([scene.shape, window, theme.dark, node.clientWidth, devicePixelRatio]);
     if (wanted !== drawnGround) drawGround(scene);
     drawnGround = wanted;
 
-    const { box, x, y } = view;
+    const [box, x, y] = [view.box, view.x.place, view.y.place];
     const { context } = surface(paths);
     const heads = [];
     context.save();

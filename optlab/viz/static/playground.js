@@ -2,7 +2,7 @@
 
 import { element } from "./dom.js";
 import { showExplorer } from "./explorer.js";
-import { plainModel } from "./model.js";
+import { plainModel } from "./widget.js";
 import { playgroundBar } from "./playground_bar.js";
 import { fragmentOf, readLink } from "./playground_link.js";
 

@@ -1,6 +1,6 @@
 // What the playground adds above the explorer: picking optimizers, and copying the link.
 
-import { element } from "./dom.js";
+import { copyText, element } from "./dom.js";
 
 const MOST_FAULTS = 5;
 
@@ -20,14 +20,7 @@ export function playgroundBar(catalog, { add, remove, reset, link }) {
 
   async function copy() {
     [shared.hidden, address.value] = [false, link()];
-    try {
-      await navigator.clipboard.writeText(address.value);
-      status.textContent = "Copied to the clipboard.";
-    } catch {
-      // Browsers keep the clipboard from pages that are not served securely.
-      address.select();
-      status.textContent = "Selected. Press Ctrl+C or ⌘C to copy.";
-    }
+    status.textContent = await copyText(address.value, () => address.select());
   }
 
   const home = catalog.home ? element("a", { href: catalog.home }, "Back to the book") : "";

@@ -44,7 +44,7 @@ export function readLink(address) {
         return usual.map((row) => (Array.isArray(row) ? numbers.splice(0, row.length) : numbers.shift()));
       }),
     value: (control) =>
-      control.scale === "switch"
+      control.kind === "switch"
         ? take(control.trait, control.value, "true or false", (text) => SWITCH_WORDS.get(text) ?? null)
         : take(control.trait, control.value, control.allowed, (text) => allowedNumber(control, text)),
     faults: () => [...faults, ...[...fields.keys()].map((name) => `There is no setting named ${quoted(name)}.`)],

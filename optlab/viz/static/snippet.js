@@ -1,6 +1,6 @@
 // "Copy as Python": fills the template from snippets.py with the current values.
 
-import { element } from "./dom.js";
+import { copyText, element } from "./dom.js";
 
 function python(value, trait) {
   if (typeof value === "boolean") return value ? "True" : "False";
@@ -21,14 +21,7 @@ export function snippet(template, get) {
   async function copy() {
     panel.hidden = false;
     code.textContent = source();
-    try {
-      await navigator.clipboard.writeText(code.textContent);
-      status.textContent = "Copied to the clipboard.";
-    } catch {
-      // Browsers keep the clipboard from pages that are not served securely.
-      getSelection().selectAllChildren(code);
-      status.textContent = "Selected. Press Ctrl+C or ⌘C to copy.";
-    }
+    status.textContent = await copyText(code.textContent, () => getSelection().selectAllChildren(code));
   }
 
   return {

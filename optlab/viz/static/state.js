@@ -57,7 +57,7 @@ function drawLabels(context, labels, box, theme, marks) {
  * longer means larger. The step, which is in other units and often under a pixel, has one length.
  */
 export function drawState(context, { box, x, y }, state, track, theme, marks) {
-  const origin = [x(state.point[0]), y(state.point[1])];
+  const origin = [x.place(state.point[0]), y.place(state.point[1])];
   const inside = ([px, py]) => px >= box.left && px <= box.right && py >= box.top && py <= box.bottom;
   // At rest, what is left of the state is rounding noise.
   const moves = Math.hypot(state.step[0] * x.slope, state.step[1] * y.slope) > 1e-6;
@@ -72,8 +72,8 @@ export function drawState(context, { box, x, y }, state, track, theme, marks) {
     if (role === "downhill") vectors.push([name, onScreen(value), track.colour]);
     if (role === "square") sizes.push([`√${name}`, onScreen(value.map(Math.sqrt))]);
     if (role === "size") sizes.push([name, onScreen(value)]);
-    if (role === "place" && inside([x(value[0]), y(value[1])])) {
-      const at = [x(value[0]), y(value[1])];
+    if (role === "place" && inside([x.place(value[0]), y.place(value[1])])) {
+      const at = [x.place(value[0]), y.place(value[1])];
       Object.assign(context, { strokeStyle: track.colour, lineWidth: 1.5 });
       context.strokeRect(at[0] - 3, at[1] - 3, 6, 6);
       labels.push({ text: name.split(".").at(-1), at, direction: [-1, 0] });
@@ -81,9 +81,9 @@ export function drawState(context, { box, x, y }, state, track, theme, marks) {
   }
   const reach = (box.right - box.left) / 7;
   const largest = Math.max(...[...vectors, ...sizes].map(([, v]) => Math.hypot(...v)));
-  const fitted = (v) => v.map((each) => each * reach * (0.45 / Math.hypot(...v) + 0.55 / largest));
+  const toLength = (v) => v.map((each) => each * reach * (0.45 / Math.hypot(...v) + 0.55 / largest));
   for (const [text, size] of sizes) {
-    const [a, b] = fitted(size).map(Math.abs);
+    const [a, b] = toLength(size).map(Math.abs);
     if (!(a + b > 3)) continue;
     context.beginPath();
     context.ellipse(...origin, a, b, 0, 0, 2 * Math.PI);
@@ -98,7 +98,7 @@ export function drawState(context, { box, x, y }, state, track, theme, marks) {
   const step = onScreen(state.step);
   const arrows = [
     ["step", step.map((each) => (each * 1.35 * reach) / Math.hypot(...step)), track.colour, 3.5],
-    ...vectors.map(([text, v, colour]) => [text, fitted(v), colour, 1.5]),
+    ...vectors.map(([text, v, colour]) => [text, toLength(v), colour, 1.5]),
   ].filter(([, v]) => Math.hypot(...v) > 6);
   for (const [, v, colour, width] of arrows) drawArrow(context, origin, v, colour, width, theme);
   const tips = arrows.map(([text, v]) => ({ text, at: [origin[0] + v[0], origin[1] + v[1]], direction: v }));

@@ -1,5 +1,6 @@
 // Play, pause and scrub through the steps.
 
+import { rangeInput } from "./controls.js";
 import { element, setText } from "./dom.js";
 
 const SECONDS = 10;
@@ -33,12 +34,7 @@ export function transport(get, set) {
     stop();
     set({ playhead });
   };
-  const range = element("input", {
-    type: "range",
-    min: 0,
-    "aria-label": "step shown",
-    oninput: () => scrub(+range.value),
-  });
+  const range = rangeInput("step shown", {}, scrub);
   const count = element("span", { class: "optlab-count" });
   return {
     node: element("div", { class: "optlab-transport" }, button, range, count),

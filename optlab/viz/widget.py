@@ -1,0 +1,83 @@
+"""What the explorer and live figures share: controls as traits, and a page that needs no kernel."""
+
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+import anywidget
+import traitlets
+
+from optlab.errors import nearest
+from optlab.viz import page
+
+_log = logging.getLogger(__name__)
+
+Check = Callable[[str, Any], Any]
+"""Takes a name and a value. Gives the value to keep, or raises."""
+
+
+class _Checked(traitlets.TraitType):
+    def validate(self, widget: Any, value: Any) -> Any:
+        return self.metadata["check"](self.name, value)
+
+
+class Widget(anywidget.AnyWidget):
+    """A figure whose scripts and style are the files in static/ that are named after `kind`.
+
+    A page with no kernel gets the traits that are tagged `in_page`. The methods that are only for
+    subclasses have no docstring, which keeps them out of the book.
+    """
+
+    def __init__(self, kind: str) -> None:
+        self._esm = page.bundle(f"{kind}_widget.js")
+        self._css = page.static("widget.css") + page.static(f"{kind}.css")
+        super().__init__(layout={"width": "100%", "min_width": "0"})
+        self._entry = f"{kind}_page.js"
+        self._traits_of: dict[str, str] = {}
+
+    def add_control(self, name: str, value: Any, check: Check) -> str:
+        # A control such as `layout` or `keys` must not hide the widget's own attribute.
+        trait = name + "_" * (name in dir(self))
+        self.add_traits(**{trait: _Checked(value).tag(sync=True, in_page=True, check=check)})
+        self._traits_of[name] = trait
+        return trait
+
+    def page_title(self) -> str:
+        raise NotImplementedError
+
+    def short_title(self) -> str:
+        return self.page_title()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The current value of every control, by its name."""
+        return {name: getattr(self, trait) for name, trait in self._traits_of.items()}
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file in which the figure is live with no kernel and no network."""
+        page.write(path, page.document(self.page_title(), self._fragment()))
+
+    def _fragment(self) -> str:
+        return page.fragment(self.trait_values(in_page=True), self._entry, self._css)
+
+    def __repr__(self) -> str:
+        return f"<Live figure: {self.short_title()}. Run this cell in a notebook to see it.>"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        # Jupyter shows the widget. Pages with no kernel, such as the book, show the HTML.
+        data, metadata = super()._repr_mimebundle_(**options)
+        return data | {"text/plain": repr(self), "text/html": self._fragment()}, metadata
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        known = name.startswith("_") or hasattr(type(self), name) or name in vars(self)
+        if not known and "_traits_of" in vars(self):
+            mend = nearest(name, self._traits_of.values())
+            raise AttributeError(f"This figure has no setting {name!r}. {mend}")
+        super().__setattr__(name, value)
+
+
+def failure(error: Exception) -> dict[str, str]:
+    """What the figure shows of an error. Raised from a slider, it would reach no cell."""
+    _log.info("A figure could not be computed at its new settings.", exc_info=error)
+    return {"error": f"{type(error).__name__}: {error}"}
