@@ -67,11 +67,19 @@ async () => {
   function atSomePosition(input, test) {
     const isSwitch = input.type === "checkbox";
     const along = (share) => String(Math.round(+input.min + share * (input.max - input.min)));
-    const positions = isSwitch ? [!input.checked] : input.options ? [...input.options].map((o) => o.value) : [0, 1, 0.5].map(along);
+    const positions = isSwitch
+      ? [!input.checked]
+      : input.options
+        ? [...input.options].map((o) => o.value)
+        : [0, 1, 0.5].map(along);
     // A slider's value may lie between two notches. Its box has it exactly.
     const keeper = input.closest(".optlab-slider")?.querySelector("input[type=text]") ?? input;
     const [notch, kept] = [input.value, isSwitch ? input.checked : keeper.value];
-    const found = positions.some((position) => position !== notch && (put(input, position), test()));
+    const found = positions.some((position) => {
+      if (position === notch) return false;
+      put(input, position);
+      return test();
+    });
     put(keeper, kept);
     return found;
   }
@@ -99,4 +107,4 @@ async () => {
   const frozen = all(".optlab-fixed, .optlab-note[role=note]:not(:empty)", article);
   faults.push(...frozen.map((node) => `needs a kernel: ${node.textContent}`));
   return { faults, figures: figures.length, moved };
-}
+};

@@ -42,7 +42,11 @@ function cumsum(x, length) {
 
 function join(...parts) {
   const result = new Float64Array(parts.reduce((size, part) => size + part.length, 0));
-  parts.reduce((offset, part) => (result.set(part, offset), offset + part.length), 0);
+  let offset = 0;
+  for (const part of parts) {
+    result.set(part, offset);
+    offset += part.length;
+  }
   return result;
 }
 
@@ -63,7 +67,7 @@ function scan(steps, carry, body) {
   for (let t = 0; t < steps; t++) {
     const results = body(t, ...carry);
     records ??= results.slice(carry.length).map((x) => new Float64Array(steps * x.length));
-    records.forEach((stack, i) => stack.set(results[carry.length + i], (t * stack.length) / steps));
+    for (let i = 0; i < records.length; i++) records[i].set(results[carry.length + i], (t * records[i].length) / steps);
     carry = results.slice(0, carry.length);
   }
   return [...carry, ...records];

@@ -36,7 +36,13 @@ function drawShading(context, box, levels, size, theme) {
   context.drawImage(tileOf(image), 0.5, 0.5, size - 1, size - 1, box.left, box.top, width, height);
 }
 
-const CORNERS = [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]];
+const CORNERS = [
+  [0, 0],
+  [1, 0],
+  [1, 1],
+  [0, 1],
+  [0, 0],
+];
 
 /** Marching squares: in each cell, join the places where its edges cross a level. */
 function traceLines(context, box, levels, size) {

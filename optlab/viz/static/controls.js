@@ -17,11 +17,7 @@ export const roundedTo = (span, x, digits = 2.6) => +x.toFixed(clamp(Math.ceil(d
 const SCALES = {
   linear: [(x) => x, (u) => u, (x, span) => roundedTo(span, x, 2.4)],
   log: [Math.log, Math.exp, (x) => +x.toPrecision(3)],
-  log1m: [
-    (x) => -Math.log(1 - x),
-    (u) => 1 - Math.exp(-u),
-    (x) => +(1 - +(1 - x).toPrecision(3)).toFixed(12),
-  ],
+  log1m: [(x) => -Math.log(1 - x), (u) => 1 - Math.exp(-u), (x) => +(1 - +(1 - x).toPrecision(3)).toFixed(12)],
 };
 
 /** Conversions between a value and the notch of a native range input. */

@@ -43,7 +43,9 @@ export function drawLine(context, box, xs, ys, first, last, { colour, dash, even
   }
   function beginPiece(x, y) {
     if (pen.segments) strokePiece();
-    context.moveTo((pen.x = pen.fromX = x), (pen.y = pen.fromY = y));
+    context.moveTo(x, y);
+    pen.x = pen.fromX = x;
+    pen.y = pen.fromY = y;
     pen.length = pen.segments = 0;
   }
   context.save();
@@ -67,7 +69,9 @@ export function drawLine(context, box, xs, ys, first, last, { colour, dash, even
     // Most steps of a long run are far below a pixel.
     if (i < last - 1 && Math.abs(endX - pen.x) + Math.abs(endY - pen.y) < least) continue;
     pen.length += Math.sqrt((endX - pen.x) ** 2 + (endY - pen.y) ** 2);
-    context.lineTo((pen.x = endX), (pen.y = endY));
+    context.lineTo(endX, endY);
+    pen.x = endX;
+    pen.y = endY;
     if (++pen.segments === PIECE_SEGMENTS && isLong) beginPiece(endX, endY);
   }
   if (pen.segments) strokePiece();

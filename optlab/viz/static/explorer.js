@@ -25,7 +25,13 @@ function runner(spec, get) {
       const settings = JSON.stringify([shape, h, program.switches.map(get), options]);
       if (kept.get(track)?.settings !== settings) {
         const rows = walk(variant, h, f, options);
-        kept.set(track, { ...variant, track, ...withinLimits(rows, variant, h, options.steps), steps: options.steps, settings });
+        kept.set(track, {
+          ...variant,
+          track,
+          ...withinLimits(rows, variant, h, options.steps),
+          steps: options.steps,
+          settings,
+        });
       }
       return kept.get(track);
     });

@@ -38,7 +38,7 @@ function annihilate(a, vectors, p, q) {
   for (const row of [...a, ...vectors]) {
     [row[p], row[q]] = [cos * row[p] - sin * row[q], sin * row[p] + cos * row[q]];
   }
-  a.forEach((row, i) => ([a[p][i], a[q][i]] = [row[p], row[q]]));
+  for (let i = 0; i < a.length; i++) [a[p][i], a[q][i]] = [a[i][p], a[i][q]];
   [a[p][p], a[q][q], a[p][q], a[q][p]] = [first - tan * off, last + tan * off, 0, 0];
 }
 

@@ -9,11 +9,18 @@ import { extent } from "./live_range.js";
 const PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6BB1", "#8C8C3A"];
 const SHAPES = ["o", "s", "^", "D", "v"];
 // Viridis, at five points.
-const HEAT = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
+const HEAT = [
+  [68, 1, 84],
+  [59, 82, 139],
+  [33, 145, 140],
+  [94, 201, 98],
+  [253, 231, 37],
+];
 
 export function styleOf(color, dashed, theme) {
   const dash = dashed ? [4, 2.5] : [];
-  if (typeof color === "string") return { colour: { ink: theme.ink, grey: "#8a8a8a" }[color] ?? color, marker: "o", dash };
+  if (typeof color === "string")
+    return { colour: { ink: theme.ink, grey: "#8a8a8a" }[color] ?? color, marker: "o", dash };
   const colour = theme.dark && color % PALETTE.length === 0 ? "#2e93d6" : PALETTE[color % PALETTE.length];
   return { colour, marker: SHAPES[color % SHAPES.length], dash };
 }
@@ -25,7 +32,8 @@ export function heatColour(share) {
 }
 
 /** The ends of a heat map's colour scale, after taking logarithms if it has them. */
-export const heatRange = ({ z, limits, log }) => (limits ? [...limits].map(log ? Math.log10 : Number) : extent([z], log));
+export const heatRange = ({ z, limits, log }) =>
+  limits ? [...limits].map(log ? Math.log10 : Number) : extent([z], log);
 
 /** A mark's columns, each as [xs, ys] in pixels. */
 function placedColumns(mark, { x, y }, name = "y") {
@@ -43,11 +51,13 @@ function drawDots(on, xs, ys, style, size) {
   const { context, box } = on;
   xs.forEach((at, i) => {
     if (!(at > box.left - 9 && at < box.right + 9 && ys[i] > box.top - 9 && ys[i] < box.bottom + 9)) return;
-    if (size > 2.5) return drawMarker(context, at, ys[i], style, on.theme, size);
-    context.fillStyle = style.colour;
-    context.beginPath();
-    context.arc(at, ys[i], size, 0, 2 * Math.PI);
-    context.fill();
+    if (size > 2.5) drawMarker(context, at, ys[i], style, on.theme, size);
+    else {
+      context.fillStyle = style.colour;
+      context.beginPath();
+      context.arc(at, ys[i], size, 0, 2 * Math.PI);
+      context.fill();
+    }
   });
 }
 
@@ -92,10 +102,12 @@ export const MARKS = {
     context.fill();
   },
   hline(mark, on, style) {
-    for (const at of mark.y.map(on.y.place)) drawBroken(on, [on.box.left, on.box.right], [at, at], { ...style, dash: [4, 3] }, 1.2);
+    for (const at of mark.y.map(on.y.place))
+      drawBroken(on, [on.box.left, on.box.right], [at, at], { ...style, dash: [4, 3] }, 1.2);
   },
   vline(mark, on, style) {
-    for (const at of mark.x.map(on.x.place)) drawBroken(on, [at, at], [on.box.top, on.box.bottom], { ...style, dash: [4, 3] }, 1.2);
+    for (const at of mark.x.map(on.x.place))
+      drawBroken(on, [at, at], [on.box.top, on.box.bottom], { ...style, dash: [4, 3] }, 1.2);
   },
   arrow(mark, on, style) {
     const [[[x0, x1], [y0, y1]]] = placedColumns(mark, on);
@@ -116,7 +128,10 @@ export const MARKS = {
     mark.z.forEach((z, at) => {
       if (!Number.isFinite(z)) return;
       const pixel = 4 * ((rows - 1 - Math.floor(at / columns)) * columns + (at % columns));
-      image.data.set([...heatColour(((mark.log ? Math.log10(Math.max(z, 1e-300)) : z) - low) / (high - low)), 255], pixel);
+      image.data.set(
+        [...heatColour(((mark.log ? Math.log10(Math.max(z, 1e-300)) : z) - low) / (high - low)), 255],
+        pixel,
+      );
     });
     const { left, right, top, bottom } = gridBox(mark, on);
     const dx = columns > 1 ? (right - left) / (columns - 1) : on.box.right - on.box.left;
@@ -142,7 +157,14 @@ export const MARKS = {
         end = Math.max(end, to || 0);
       }
       const text = short(mark.x[i]);
-      drawLabel(context, text, Math.min(end + 5, box.right - context.measureText(text).width - 3), middle, theme, "left");
+      drawLabel(
+        context,
+        text,
+        Math.min(end + 5, box.right - context.measureText(text).width - 3),
+        middle,
+        theme,
+        "left",
+      );
     });
   },
 };
@@ -150,13 +172,16 @@ export const MARKS = {
 /** The words that a mark writes in the panel. They go on top of all the marks. */
 export function drawWords(mark, { context, box, x, y, theme }) {
   if (!mark.text) return;
-  if (mark.kind === "text") return drawLabel(context, mark.text, x.place(mark.x[0]), y.place(mark.y[0]), theme, mark.align);
+  if (mark.kind === "text")
+    return drawLabel(context, mark.text, x.place(mark.x[0]), y.place(mark.y[0]), theme, mark.align);
   if (mark.kind === "hline") {
     const at = y.place(mark.y[0]);
-    if (at >= box.top && at <= box.bottom) drawLabel(context, mark.text, box.right - 5, at + (at < box.top + 20 ? 10 : -9), theme, "right");
+    if (at >= box.top && at <= box.bottom)
+      drawLabel(context, mark.text, box.right - 5, at + (at < box.top + 20 ? 10 : -9), theme, "right");
     return;
   }
   const at = x.place(mark.x[0]);
   const fits = at + context.measureText(mark.text).width + 8 < box.right;
-  if (at >= box.left && at <= box.right) drawLabel(context, mark.text, at + (fits ? 4 : -4), box.top + 10, theme, fits ? "left" : "right");
+  if (at >= box.left && at <= box.right)
+    drawLabel(context, mark.text, at + (fits ? 4 : -4), box.top + 10, theme, fits ? "left" : "right");
 }

@@ -3,11 +3,12 @@
 import { axisOf, drawAxes } from "./axes.js";
 import { element, onDrag, short } from "./dom.js";
 import { clipTo, drawMarker, surface } from "./drawing.js";
+import { barOrder, drawWords, heatColour, heatRange, MARKS, styleOf } from "./live_marks.js";
 import { rangeOf } from "./live_range.js";
-import { MARKS, barOrder, drawWords, heatColour, heatRange, styleOf } from "./live_marks.js";
 
 function keyOf(mark, style) {
-  const shape = mark.kind === "points" ? `optlab-dot optlab-dot-${"os^Dv".indexOf(style.marker)}` : `optlab-${mark.kind}`;
+  const shape =
+    mark.kind === "points" ? `optlab-dot optlab-dot-${"os^Dv".indexOf(style.marker)}` : `optlab-${mark.kind}`;
   const swatch = element("i", { class: `optlab-swatch ${shape}${mark.dash ? " optlab-dashed" : ""}` });
   swatch.style.color = style.colour;
   return element("span", {}, swatch, mark.label);
@@ -46,7 +47,10 @@ export function plotPanel(pointer) {
     frame.classList.toggle("optlab-draggable", Boolean(click));
     frame.style.minHeight = `${Math.max(...panel.marks.map((mark) => 44 + 19 * (mark.names?.length ?? 0)), 250)}px`;
     const subject = [panel.ylabel, panel.xlabel].filter(Boolean).join(" against ");
-    canvas.setAttribute("aria-label", [panel.title, subject, ...named.map((key) => key.textContent)].filter(Boolean).join(". ") || "A plot");
+    canvas.setAttribute(
+      "aria-label",
+      [panel.title, subject, ...named.map((key) => key.textContent)].filter(Boolean).join(". ") || "A plot",
+    );
     return styles;
   }
 

@@ -2,9 +2,9 @@
 
 import { element } from "./dom.js";
 import { showExplorer } from "./explorer.js";
-import { plainModel } from "./widget.js";
 import { playgroundBar } from "./playground_bar.js";
 import { fragmentOf, readLink } from "./playground_link.js";
+import { plainModel } from "./widget.js";
 
 const loadedPrograms = new Map();
 
@@ -70,7 +70,9 @@ export function mount(el, catalog) {
     const optimizers = [...kept.map((i) => names[i]), ...added];
     const fields = { optimizers, problem: values.problem };
     if (`${values.start}` !== `${landscapes[values.problem].start}`) fields.start = values.start;
-    const note = (name, { trait, value }) => values[trait] !== value && (fields[name] = values[trait]);
+    function note(name, { trait, value }) {
+      if (values[trait] !== value) fields[name] = values[trait];
+    }
     for (const control of common) note(control.trait, control);
     const prefixes = prefixesOf(optimizers);
     kept.forEach((i, place) => {

@@ -3,7 +3,12 @@
 import { allowedNumber } from "./controls.js";
 
 const FARTHEST_START = 1e6;
-const SWITCH_WORDS = new Map([["true", true], ["1", true], ["false", false], ["0", false]]);
+const SWITCH_WORDS = new Map([
+  ["true", true],
+  ["1", true],
+  ["false", false],
+  ["0", false],
+]);
 
 const quoted = (text) => `“${text.length > 40 ? `${text.slice(0, 39)}…` : text}”`;
 

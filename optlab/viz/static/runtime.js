@@ -42,7 +42,8 @@ const keptNoise = { key: null, count: null, steps: [] };
 /** As `normals`. Every run of a figure, and every move of a slider, meets the same ones. */
 function keptNormals(key, step, count) {
   if (keptNoise.key !== key || keptNoise.count !== count) Object.assign(keptNoise, { key, count, steps: [] });
-  return (keptNoise.steps[step] ??= normals(key, step, count));
+  keptNoise.steps[step] ??= normals(key, step, count);
+  return keptNoise.steps[step];
 }
 
 /** A problem's program as f(...w) => [loss, ...gradient], with f.hvp(...w, ...v) beside it. */

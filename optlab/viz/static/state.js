@@ -24,7 +24,12 @@ function drawArrow(context, [x, y], [dx, dy], colour, width, theme) {
   context.translate(x, y);
   context.rotate(Math.atan2(dy, dx));
   context.beginPath();
-  const outline = [[0, width / 2], [length - head, width / 2], [length - head, head / 2.4], [length, 0]];
+  const outline = [
+    [0, width / 2],
+    [length - head, width / 2],
+    [length - head, head / 2.4],
+    [length, 0],
+  ];
   for (const [along, across] of outline) context.lineTo(along, across);
   for (const [along, across] of outline.reverse()) context.lineTo(along, -across);
   Object.assign(context, { strokeStyle: theme.paper, lineWidth: 2, fillStyle: colour });
