@@ -5,6 +5,8 @@ import re
 import pytest
 from browsing import chromium, find_chromium
 
+from optlab.viz.page import bundle
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -13,6 +15,14 @@ def browser():
         give_up("Needs Playwright, and Chromium or Chrome on PATH or in OPTLAB_CHROMIUM.")
     with chromium() as launched:
         yield launched
+
+
+@pytest.fixture(scope="module")
+def js(browser):
+    """Evaluates a function of one argument, with the runtime in scope."""
+    tab = browser.new_page()
+    tab.add_script_tag(content=bundle("runtime.js"))
+    return tab.evaluate
 
 
 @pytest.fixture

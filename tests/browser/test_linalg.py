@@ -7,21 +7,18 @@ import optlab
 from optlab import ops
 from optlab.codegen import javascript
 from optlab.codegen.trace import Untranslatable, argument, entries
-from optlab.viz import page
 
 
 @pytest.fixture(scope="module")
-def translated(browser):
+def translated(js):
     """Runs a function of arrays as JavaScript."""
-    tab = browser.new_page()
-    tab.add_script_tag(content=page.bundle("runtime.js"))
 
     def run(function, *arrays):
         names = [f"x{i}" for i in range(len(arrays))]
         result = entries(function(*map(argument, names, map(np.shape, arrays))))
         source = javascript.function(names, list(result.flat))
         flat = [np.ravel(x).tolist() for x in arrays]
-        output = tab.evaluate("([source, flat]) => compile(source)(...flat)", [source, flat])
+        output = js("([source, flat]) => compile(source)(...flat)", [source, flat])
         return np.array(output, float).reshape(result.shape)
 
     return run

@@ -2,13 +2,13 @@
 
 import pytest
 from schedule_cases import SCHEDULES
-from test_translation import assert_steps_agree, js  # noqa: F401
+from translating import assert_steps_agree
 
 import optlab
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES.values(), ids=SCHEDULES)
-def test_every_schedule_before_and_after_its_knobs_move(js, schedule):  # noqa: F811
+def test_every_schedule_before_and_after_its_knobs_move(js, schedule):
     view = optlab.explore(optlab.create("sgd", lr=schedule), "quadratic", steps=24)
     assert_steps_agree(js, view)
     program = view._spec["tracks"][0]["program"]

@@ -8,67 +8,13 @@ import numpy as np
 import pytest
 from helpers import OPTIMIZERS
 from libraries import one_of_each_quirk
+from translating import assert_steps_agree, close, programs_of
 
 import optlab
 from optlab import ops
 from optlab.arrays.random import key_of
 from optlab.codegen import javascript, operators
 from optlab.codegen.trace import argument, entries
-from optlab.lab.run.run import walk
-from optlab.viz import page
-from optlab.viz.explorer import programs
-
-
-@pytest.fixture(scope="module")
-def js(browser):
-    """Evaluates a function of one argument, with the runtime in scope."""
-    tab = browser.new_page()
-    tab.add_script_tag(content=page.bundle("runtime.js"))
-    return tab.evaluate
-
-
-def close(actual, expected):
-    np.testing.assert_allclose(
-        np.array(actual, float), np.array(expected, float), 1e-12, 1e-12, equal_nan=False
-    )
-
-
-def programs_of(view):
-    """What the browser needs to run the figure's first optimizer on its landscape."""
-    track, landscape = (
-        view._spec["tracks"][0]["program"],
-        view._spec["landscapes"][view.problem]["program"],
-    )
-    return json.loads(
-        json.dumps(
-            {
-                "variant": track["variants"][
-                    "".join(str(int(getattr(view, s))) for s in track["switches"])
-                ],
-                "h": [getattr(view, trait) for trait in track["inputs"]],
-                "source": landscape,
-                "shape": [getattr(view, trait) for trait in landscape["inputs"]],
-            }
-        )
-    )
-
-
-def assert_steps_agree(js, view):
-    """Each step starts from Python's previous one, since whole paths can part on rounding alone."""
-    (run,) = view.runs.values()
-    rows = [list(map(float, programs.row(f))) for f in walk(run.optimizer, run.problem, view.steps)]
-    assert len(rows) > 3
-    generated = js(
-        """({ variant, h, source, shape, rows, noise, key }) => {
-            const f = objectiveOf(source, shape);
-            const draw = (step) => normals(key, step, variant.layout.w[1]).map((z) => noise * z);
-            const advance = compile(variant.advance);
-            const steps = rows.slice(0, -1).map((row, i) => advance(row, h, f, draw(i)));
-            return [compile(variant.begin)(column(rows[0], variant.layout.w), h, f), ...steps];
-        }""",
-        programs_of(view) | {"rows": rows, "noise": view.noise, "key": view._spec["key"]},
-    )
-    close(generated, rows)
 
 
 @pytest.mark.parametrize("opt", OPTIMIZERS.values(), ids=OPTIMIZERS)

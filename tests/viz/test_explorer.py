@@ -111,7 +111,7 @@ def rule(update):
             "branches on a value",
         ),
         (lambda self, w, g, t: (float(self.lr) * ops.sign(g), {}), "plain Python number"),
-        (lambda self, w, g, t: (self.lr * np.cbrt(g), {}), "calls cbrt"),
+        (lambda self, w, g, t: (self.lr * np.spacing(g), {}), "calls spacing"),
         (lambda self, w, g, t: (self.lr * np.sort(ops.sign(g)), {}), "calls sort"),
         (lambda self, w, g, t: (self.lr * np.random.rand(2), {}), "different result each time"),
     ],

@@ -38,14 +38,8 @@ export function showLive(model, el, hasKernel) {
   const notes = element("div", { class: "optlab-notes", role: "status" });
   const why = `Computed in Python, because ${spec.sampled}. With no kernel, the sliders stop at stored positions.`;
   const aside = spec.sampled && hasKernel ? element("p", { class: "optlab-note", role: "note" }, why) : "";
-  const root = element(
-    "div",
-    { class: "optlab optlab-live" },
-    grid,
-    element("div", { class: "optlab-inputs" }, ...rows, switches),
-    notes,
-    aside,
-  );
+  const controls = element("div", { class: "optlab-inputs" }, ...rows, switches);
+  const root = element("div", { class: "optlab optlab-live" }, grid, controls, notes, aside);
 
   /** The kernel's own scene once it has arrived, and until then the stored one. */
   function currentParts() {
@@ -55,15 +49,10 @@ export function showLive(model, el, hasKernel) {
     const scene = isCurrent ? exact : storedScene(spec, get);
     if (!scene.error) return partsOf(scene, spec.pool, spec.traced.map(get));
     // The panels stay, empty, so that the controls do not move under the pointer.
-    const parts = partsOf(
-      spec.scenes.find((each) => !each.error),
-      spec.pool,
-      [],
-    ).filter((part) => part.kind);
-    return [
-      ...parts.map((part) => ({ ...part, marks: [], rows: [] })),
-      `At these settings the function raised ${scene.error}`,
-    ];
+    const sound = spec.scenes.find((each) => !each.error);
+    const kept = partsOf(sound, spec.pool, []).filter((part) => part.kind);
+    const emptied = kept.map((part) => ({ ...part, marks: [], rows: [] }));
+    return [...emptied, `At these settings the function raised ${scene.error}`];
   }
 
   function draw(theme) {

@@ -128,10 +128,8 @@ export const MARKS = {
     mark.z.forEach((z, at) => {
       if (!Number.isFinite(z)) return;
       const pixel = 4 * ((rows - 1 - Math.floor(at / columns)) * columns + (at % columns));
-      image.data.set(
-        [...heatColour(((mark.log ? Math.log10(Math.max(z, 1e-300)) : z) - low) / (high - low)), 255],
-        pixel,
-      );
+      const level = mark.log ? Math.log10(Math.max(z, 1e-300)) : z;
+      image.data.set([...heatColour((level - low) / (high - low)), 255], pixel);
     });
     const { left, right, top, bottom } = gridBox(mark, on);
     const dx = columns > 1 ? (right - left) / (columns - 1) : on.box.right - on.box.left;
@@ -157,14 +155,8 @@ export const MARKS = {
         end = Math.max(end, to || 0);
       }
       const text = short(mark.x[i]);
-      drawLabel(
-        context,
-        text,
-        Math.min(end + 5, box.right - context.measureText(text).width - 3),
-        middle,
-        theme,
-        "left",
-      );
+      const left = Math.min(end + 5, box.right - context.measureText(text).width - 3);
+      drawLabel(context, text, left, middle, theme, "left");
     });
   },
 };

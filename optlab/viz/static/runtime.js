@@ -23,7 +23,7 @@ function scramble(x) {
   return (x ^ (x >>> 16)) >>> 0;
 }
 
-/** The numbers that core/random.py draws. */
+/** The numbers that arrays/random.py draws. */
 export function uniform(key, ...counters) {
   for (const counter of counters) key = scramble(key ^ scramble(counter + 0x9e3779b9));
   return ((key >>> 9) * 2 + 1) / 2 ** 24;
