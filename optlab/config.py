@@ -21,7 +21,7 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.quirks import QUIRKS, compose
 from optlab.core.registry import RULES
 from optlab.core.schedules import Function, Schedule, Table
-from optlab.errors import nearest
+from optlab.errors import log, nearest
 from optlab.schedules import SCHEDULES
 
 OnCode = Callable[[Any], Any]
@@ -177,6 +177,7 @@ def decode(data: Any) -> Any:
 def _is_data(x: Any) -> bool:
     try:
         encode(x)
-    except ValueError:
+    except ValueError as error:
+        log("config", "An argument is left out of the config: %s", error)
         return False
     return True

@@ -1,14 +1,15 @@
 """Whether the optimizer given to `load` is the saved one, and what would make it so."""
 
-import contextlib
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any
 
 from optlab import config
 from optlab.checkpoint import optimizers
+from optlab.checkpoint.attempts import attempt
 from optlab.checkpoint.metadata import Damaged, field
-from optlab.checkpoint.optimizers import Stepper
+from optlab.checkpoint.optimizers import Saveable
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
 
@@ -16,9 +17,11 @@ _Difference = tuple[str, Any, Any]
 """A place in a description, what was saved there, and what is there now."""
 
 _SHOWN = 12
+_OTHER_FORM = (LookupError, TypeError, ValueError, AttributeError)
+"""What a description of another form than the optimizer raises. The comparison will show it."""
 
 
-def check(contents: dict[str, Any], opt: Stepper, state: State) -> None:
+def check(contents: dict[str, Any], opt: Saveable, state: State) -> None:
     """Refuse an optimizer with which the run would not go on as it was."""
     force = "To change the run on purpose, pass force=True."
     if _between(contents["optimizer"], opt):
@@ -34,7 +37,7 @@ def check(contents: dict[str, Any], opt: Stepper, state: State) -> None:
             )
 
 
-def advice(described: dict[str, Any], opt: Stepper) -> str:
+def advice(described: dict[str, Any], opt: Saveable) -> str:
     """How `opt` differs from the saved optimizer, and how to go on with the run."""
     found = _between(described, opt)
     if not found:
@@ -42,7 +45,7 @@ def advice(described: dict[str, Any], opt: Stepper) -> str:
     lines = [f"{where} was {a!r:.60} and is {b!r:.60}" for where, a, b in found[:_SHOWN]]
     if not optimizers.code_in(described):
         mend = "Leave opt= out, and the file gives its own."
-    elif not (calls := _replacements(described, opt, "opt")):
+    elif not (calls := _replacements(described, opt)):
         mend = "Create opt as it was. If a default has changed, the changelog has the arguments."
     elif isinstance(opt, Optimizer):
         mend = f"Pass opt={calls[0]}."
@@ -51,51 +54,51 @@ def advice(described: dict[str, Any], opt: Stepper) -> str:
     return f"Its {'; '.join(lines)}. {mend}"
 
 
-def _replacements(described: Any, opt: Stepper, name: str) -> list[str]:
+def _pairs(described: Any, opt: Saveable, name: str = "opt") -> Iterator[tuple[str, Any, Any]]:
+    """Each optimizer within `opt`, after what to call it and its part of the description."""
+    if isinstance(opt, Optimizer):
+        yield name, described, opt
+    elif "optimizer" in (given := opt.as_arguments()):
+        name = "optimizer" if name == "opt" else name
+        yield from _pairs(described["optimizer"], given["optimizer"], name)
+    else:
+        for key, part in described["learners"]:
+            yield from _pairs(part, given["learners"][key], f"{key}'s optimizer")
+
+
+def _replacements(described: Any, opt: Saveable) -> list[str]:
     """The calls of `replace` that give the saved optimizers, each tried. Empty if none does."""
-    with contextlib.suppress(LookupError, TypeError, ValueError):
-        if isinstance(opt, Optimizer):
-            changes = {where: config.decode(saved) for where, saved, _ in _between(described, opt)}
-            if changes and not _between(described, opt.replace(**changes)):
-                return [f"{name}.replace({', '.join(f'{k}={x!r}' for k, x in changes.items())})"]
-            return []
-        given = opt.as_arguments()
-        if "optimizer" in given:
-            name = "optimizer" if name == "opt" else name
-            return _replacements(described["optimizer"], given["optimizer"], name)
-        return [
-            call
-            for key, part in described["learners"]
-            for call in _replacements(part, given["learners"][key], f"{key}'s optimizer")
-        ]
-    return []
+    calls = []
+    with attempt("find the arguments that give the saved optimizer", *_OTHER_FORM):
+        for name, saved, part in _pairs(described, opt):
+            changes = {where: config.decode(x) for where, x, _ in _between(saved, part)}
+            if changes and not _between(saved, part.replace(**changes)):
+                listed = ", ".join(f"{key}={x!r}" for key, x in changes.items())
+                calls.append(f"{name}.replace({listed})")
+    return calls
 
 
-def _between(described: dict[str, Any], opt: Stepper) -> list[_Difference]:
+def _between(described: dict[str, Any], opt: Saveable) -> list[_Difference]:
     found = list(_differences(_completed(described, opt), optimizers.encode(opt)))
-    with contextlib.suppress(Damaged):  # One optimizer can be spelt in several ways.
+    with attempt("build the saved optimizer, to see if it is only spelt otherwise", Damaged):
         if found and optimizers.decode(described) == opt:
             found = [each for each in found if each[0].endswith("row_wise")]
     return found
 
 
-def _completed(described: Any, opt: Stepper) -> Any:
+def _completed(described: Any, opt: Saveable) -> Any:
     """A description with the settings that were added to its rules after it was saved."""
-    with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):
-        if isinstance(opt, Optimizer):
-            saved, rule = described["settings"], type(opt.rule)
+    described = copy.deepcopy(described)
+    with attempt("pair the saved optimizers with those given", *_OTHER_FORM):
+        for _, saved, part in _pairs(described, opt):
+            rule = type(part.rule)
             added = {k: h.default for k, h in rule.hypers.items() if h.default is not ...}
-            added |= rule.former_settings(saved)
+            added |= rule.former_settings(saved["settings"])
             # A setting that is left to the roles follows the saved state, which records them.
             by_role = (k for implied in getattr(rule, "by_role", {}).values() for k in implied)
-            added |= {k: None for k in by_role if opt.settings[k] is None}
-            return described | {"settings": {k: config.encode(x) for k, x in added.items()} | saved}
-        given = opt.as_arguments()
-        if "optimizer" in given:
-            return described | {"optimizer": _completed(described["optimizer"], given["optimizer"])}
-        parts = [[k, _completed(x, given["learners"][k])] for k, x in described["learners"]]
-        return described | {"learners": parts}
-    return described  # It has another form than opt, which the comparison will show.
+            added |= {k: None for k in by_role if part.settings[k] is None}
+            saved["settings"] = {k: config.encode(x) for k, x in added.items()} | saved["settings"]
+    return described
 
 
 def _differences(saved: Any, given: Any, where: str = "") -> Iterator[_Difference]:

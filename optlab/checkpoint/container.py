@@ -1,4 +1,4 @@
-"""The file itself: safetensors, with a checksum for every array, written atomically.
+"""The file itself: safetensors, with a checksum for every array.
 
 The safetensors package reads these files, and the tests hold it to that. It is about as fast as
 this module, but is not used, because it cannot say what went wrong. To its reader (0.8) a cut file
@@ -11,8 +11,6 @@ import contextlib
 import dataclasses
 import math
 import os
-import secrets
-import stat
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO, TypeAlias
 
@@ -20,9 +18,8 @@ import ml_dtypes  # noqa: F401  It teaches numpy the name "bfloat16".
 import numpy as np
 import xxhash
 
-from optlab.checkpoint import metadata
+from optlab.checkpoint import disk, metadata
 from optlab.checkpoint.metadata import Damaged, field
-from optlab.errors import check_writable
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -77,24 +74,18 @@ def write(
     # Widest first, so that every array is aligned for readers that map the file.
     entries = dict(sorted(entries.items(), key=lambda e: -np.dtype(e[1].dtype).itemsize))
     size = len(_header(contents, entries, check=True))
-    with _replacing(path) as file:
+    with disk.replacing(path) as file:
         file.seek(size)
         for name, entry in entries.items():
             digest = xxhash.xxh3_64()
             for piece in _pieces(np.asarray(fetch(name), _little(entry.dtype), order="C")):
                 digest.update(piece)
                 file.write(piece)
-            _start_flushing(file, entry.nbytes)
+            if entry.nbytes >= _PIECE:
+                disk.start_flushing(file, entry.nbytes)
             entries[name] = dataclasses.replace(entry, xxh3=digest.hexdigest())
         file.seek(0)
         file.write(_header(contents, entries))
-
-
-def _start_flushing(file: BinaryIO, length: int) -> None:
-    """Have the disk begin on the last `length` bytes now, so that the final flush waits less."""
-    if length >= _PIECE and hasattr(os, "posix_fadvise"):
-        with contextlib.suppress(OSError):  # It is only advice.
-            os.posix_fadvise(file.fileno(), file.tell() - length, length, os.POSIX_FADV_DONTNEED)
 
 
 def _header(contents: dict[str, Any], entries: Mapping[str, Entry], check: bool = False) -> bytes:
@@ -128,41 +119,6 @@ def _pieces(array: np.ndarray) -> Iterator[memoryview]:
     """A contiguous array's own memory, in pieces that fit the processor's cache."""
     data = array.reshape(-1).view(np.uint8).data
     return (data[i : i + _PIECE] for i in range(0, len(data), _PIECE))
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only once all of it is on the disk."""
-    target = os.path.realpath(path)  # A link stays a link.
-    folder = os.path.dirname(target)
-    if os.path.exists(target) and not os.path.isfile(target):
-        kind = IsADirectoryError if os.path.isdir(target) else OSError
-        raise kind(f"{os.fspath(path)} is not a regular file. Give the name of a file to write.")
-    if not os.path.isdir(folder):
-        raise FileNotFoundError(f"The folder {folder} does not exist. Make it, then save again.")
-    check_writable(path)
-    temporary = os.path.join(folder, f".optlab-{secrets.token_hex(6)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with contextlib.suppress(OSError):
-                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        reason = f"{error.strerror or error}. Nothing was saved, and any earlier file is whole"
-        raise OSError(error.errno, reason, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-    # The new name survives a power cut once the folder is flushed too, which Windows cannot do.
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -204,14 +160,14 @@ class Reader:
 
     def _locate(self, header: dict[str, Any]) -> dict[str, int]:
         """Where each array begins, given that they fill the file and are those that were saved."""
-        for name in sorted(self.entries.keys() ^ header.keys()):
-            fault = "is missing" if name in self.entries else "is an extra one, added since"
-            raise Damaged(f"has been altered: the array {name!r} {fault}.")
+        if unpaired := self.entries.keys() ^ header.keys():
+            fault = "is an extra one, added since" if min(unpaired) in header else "is missing"
+            raise Damaged(f"has been altered: the array {min(unpaired)!r} {fault}.")
         offsets = {name: field(header[name], "data_offsets", [int]) for name in header}
         begins, end = {}, 0
         for name in sorted(offsets, key=offsets.__getitem__):
             wanted = self.entries[name].stored(end)
-            for key in (key for key in wanted if header[name].get(key) != wanted[key]):
+            if key := next((k for k in wanted if header[name].get(k) != wanted[k]), None):
                 found, saved = (x.get(key) for x in (header[name], wanted))
                 if key == "shape" and isinstance(found, list):
                     found, saved = tuple(found), tuple(saved or ())

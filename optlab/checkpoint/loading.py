@@ -13,7 +13,7 @@ from optlab.arrays.tree import Tree, where_is
 from optlab.checkpoint import comparison, container, optimizers, slots, trees
 from optlab.checkpoint.container import Path, Reader
 from optlab.checkpoint.metadata import Damaged, field, malformed
-from optlab.checkpoint.optimizers import Stepper
+from optlab.checkpoint.optimizers import Saveable
 from optlab.core.state import Leaves, State
 from optlab.errors import nearest
 from optlab.exchange import arrays
@@ -25,7 +25,7 @@ def load(
     path: Path,
     backend: str | None = None,
     *,
-    opt: Stepper | None = None,
+    opt: Saveable | None = None,
     template: Tree = None,
     force: bool = False,
 ) -> tuple[Any, Tree, State]:
@@ -81,8 +81,8 @@ def _skeleton(file: Reader, template: Tree) -> tuple[Tree, dict[str, str]]:
         shape, has = getattr(x, "shape", None), file.entries[names[k]].shape
         if shape is not None and tuple(shape) != has:
             raise Damaged(f"has shape {has} at {where_is(k)}, and the template {tuple(shape)}.")
-    for name in sorted(saved - set(names.values())):
-        raise Damaged(f"has the parameter {name.removeprefix('params/')!r}, and the template not.")
+    if extra := [name.removeprefix("params/") for name in saved - set(names.values())]:
+        raise Damaged(f"has the parameter {min(extra)!r}, and the template not.")
     return like, names
 
 
@@ -114,14 +114,16 @@ def _read(file: Reader, name: str, backend: str, place: Any) -> Array:
 
 
 def _state(
-    file: Reader, opt: Stepper, params: Tree, weights: Leaves, backend: str, places: dict[str, Any]
+    file: Reader, opt: Saveable, params: Tree, weights: Leaves, backend: str, places: dict[str, Any]
 ) -> State:
     names = {trees.state_key(name): name for name in file.entries if name.startswith("state/")}
     if len(names) + len(weights) != len(file.entries):
         raise malformed("it has arrays that are neither parameters nor state")
-    ghosts = {k: _ghost(file, k, places[k]) for k in weights}
+    stand_ins = {k: _placeholder(file, k, places[k]) for k in weights}
     try:
-        fresh = slots.outline(opt, params, ghosts, {k: file.entries[x] for k, x in names.items()})
+        fresh = slots.outline(
+            opt, params, stand_ins, {k: file.entries[x] for k, x in names.items()}
+        )
     except slots.Misfit as faults:
         advice = comparison.advice(file.contents["optimizer"], opt)
         raise Damaged(f"does not hold the state of {opt.label}: {faults}. {advice}") from None
@@ -137,7 +139,7 @@ def _state(
     return from_entries({key: read(key, model) for key, model in entries(fresh).items()}, fresh)
 
 
-def _ghost(file: Reader, k: str, place: Any) -> Placeholder:
+def _placeholder(file: Reader, k: str, place: Any) -> Placeholder:
     entry = file.entries[trees.array_name("params", k)]
     axes = tuple(getattr(place, "spec", ()))
     return Placeholder(entry.shape, entry.dtype, axes + (None,) * (len(entry.shape) - len(axes)))

@@ -1,6 +1,5 @@
 """An optimizer or a learner as JSON, and back. Nothing that the data names is imported or run."""
 
-import contextlib
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
@@ -8,6 +7,7 @@ from typing import Any, TypeAlias
 from optlab import config
 from optlab.arrays import tree
 from optlab.checkpoint import trees
+from optlab.checkpoint.attempts import attempt
 from optlab.checkpoint.container import Entry, Reader
 from optlab.checkpoint.metadata import Damaged, field
 from optlab.core import limits
@@ -18,7 +18,7 @@ from optlab.sparse import RowWise
 from optlab.training import CompositeLearner, Learner
 from optlab.training.base import BaseLearner
 
-Stepper: TypeAlias = Optimizer | BaseLearner
+Saveable: TypeAlias = Optimizer | BaseLearner
 
 _LEARNERS: dict[str, Any] = {"Learner": Learner, "CompositeLearner": CompositeLearner}
 
@@ -40,7 +40,7 @@ def _code_name(code: Any) -> str:
     return getattr(code, "__name__", type(code).__name__)
 
 
-def encode(opt: Stepper) -> dict[str, Any]:
+def encode(opt: Saveable) -> dict[str, Any]:
     if isinstance(opt, Optimizer):
         # The compiled path rounds differently from the plain one, so the choice is part of a run.
         data = config.to_config(opt, _code_name) | {"fused": opt.fused}
@@ -88,7 +88,7 @@ def check_limits(data: dict[str, Any], entries: Mapping[str, Entry]) -> None:
         raise Damaged(f"describes an optimizer that cannot be used. {error}") from None
 
 
-def decode(data: dict[str, Any]) -> Stepper:
+def decode(data: dict[str, Any]) -> Saveable:
     if code := code_in(data):
         raise Damaged(
             f"was saved with Python code of your own ({', '.join(dict.fromkeys(code)):.200}), and "
@@ -102,7 +102,7 @@ def decode(data: dict[str, Any]) -> Stepper:
         raise Damaged(f"describes an optimizer that cannot be built. {error!s:.600}") from None
 
 
-def _decoded(data: Any) -> Stepper:
+def _decoded(data: Any) -> Saveable:
     if "learner" not in data:
         opt = config.build(data)
         opt = opt if data["fused"] is None else opt.replace(fused=data["fused"])
@@ -117,7 +117,7 @@ def _decoded_argument(key: str, data: Any) -> Any:
     return _decoded(data) if key == "optimizer" else config.decode(data)
 
 
-def _each(opt: Stepper, state: State, prefix: str = "") -> Iterator[tuple[str, Optimizer, State]]:
+def _each(opt: Saveable, state: State, prefix: str = "") -> Iterator[tuple[str, Optimizer, State]]:
     if isinstance(opt, Optimizer):
         yield prefix, opt, state
     else:
@@ -125,17 +125,17 @@ def _each(opt: Stepper, state: State, prefix: str = "") -> Iterator[tuple[str, O
             yield from _each(part, state[key], f"{prefix}{key}/")
 
 
-def step(opt: Stepper, state: State) -> int:
+def step(opt: Saveable, state: State) -> int:
     return max(int(own["shared"]["step"]) for _, _, own in _each(opt, state))
 
 
-def next_values(opt: Stepper, state: State) -> dict[str, float]:
+def next_values(opt: Saveable, state: State) -> dict[str, float]:
     """What each schedule gives next. This is all that a file can know of a reader's function."""
     found = {}
     for prefix, part, own in _each(opt, state):
         for home, schedule in part.all_schedules().items():
             # A function need not be defined past the last step, where a run is often saved.
-            with contextlib.suppress(LookupError, ArithmeticError, ValueError, TypeError):
+            with attempt(f"read {home}", LookupError, ArithmeticError, ValueError, TypeError):
                 value = schedule.at(int(own["shared"]["step"]), states.within(own["shared"], home))
                 if abs(value := float(value)) < float("inf"):
                     found[prefix + home.removeprefix("schedule.")] = value

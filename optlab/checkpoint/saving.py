@@ -13,7 +13,7 @@ from optlab.arrays.tree import Tree, where_is
 from optlab.checkpoint import container, optimizers, slots, trees
 from optlab.checkpoint.container import Entry, Path
 from optlab.checkpoint.metadata import Damaged
-from optlab.checkpoint.optimizers import Stepper
+from optlab.checkpoint.optimizers import Saveable
 from optlab.core import fit
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
@@ -23,7 +23,7 @@ from optlab.training.layout import Placeholder
 from optlab.training.state import entries
 
 
-def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
+def save(path: Path, opt: Saveable, params: Tree, state: State) -> None:
     """Write an optimizer or a learner, the parameters and the state to one safetensors file.
 
     The file appears whole or not at all, and is on the disk when this returns.
@@ -39,9 +39,9 @@ def save(path: Path, opt: Stepper, params: Tree, state: State) -> None:
     for name, x in arrays.items():
         container.check_dtype(name, _dtype(x))
     described = {name: _described(x) for name, x in arrays.items()}
-    ghosts = {name: Placeholder(w.shape, _dtype(w)) for name, w in weights.items()}
+    stand_ins = {name: Placeholder(w.shape, _dtype(w)) for name, w in weights.items()}
     try:
-        slots.outline(opt, tree.rebuild(params, weights), ghosts, held)
+        slots.outline(opt, tree.rebuild(params, weights), stand_ins, held)
     except slots.Misfit as faults:
         raise ValueError(
             f"The state is not that of {opt.label} for these parameters: {faults}. Nothing was "

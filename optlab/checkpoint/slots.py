@@ -9,13 +9,13 @@ from typing import Any
 
 from optlab.arrays import tree
 from optlab.arrays.tree import Tree
-from optlab.checkpoint.optimizers import Stepper
+from optlab.checkpoint.attempts import attempt
+from optlab.checkpoint.optimizers import Saveable
 from optlab.core import specs
 from optlab.core.fit import misfit, shape_of
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
 from optlab.core.state_dict import may_lack
-from optlab.errors import log
 from optlab.training.layout import Placeholder
 from optlab.training.state import entries
 
@@ -27,17 +27,15 @@ class Misfit(ValueError):
 
 
 def outline(
-    opt: Stepper, params: Tree, ghosts: Mapping[str, Placeholder], held: Mapping[str, Any]
+    opt: Saveable, params: Tree, stand_ins: Mapping[str, Placeholder], held: Mapping[str, Any]
 ) -> State:
     """A first state of stand-ins, once the entries `held`, which have shapes, are known to fit."""
     # A reader's rule may do what a stand-in cannot, so only real parameters can prove a fault.
     fresh = None
-    try:
-        fresh = _first(opt, tree.rebuild(params, ghosts), held)
+    with attempt("start a state from stand-ins", Exception):
+        fresh = _first(opt, tree.rebuild(params, stand_ins), held)
         if not _misfit(held, fresh):
             return fresh
-    except Exception as error:
-        log("checkpoint", "%s cannot start from stand-ins, so a state is made: %r", opt, error)
     # But a few settings in a small file could ask for a state that fills the memory.
     if fresh is None or _size(entries(fresh)) <= _SPARE_ENTRIES + 16 * _size(held):
         fresh = _first(opt, params, held)
@@ -46,7 +44,7 @@ def outline(
     return fresh
 
 
-def _first(opt: Stepper, params: Tree, held: Mapping[str, Any]) -> State:
+def _first(opt: Saveable, params: Tree, held: Mapping[str, Any]) -> State:
     if isinstance(opt, Optimizer):
         return opt.fresh_state(params, specs.recovered(held, params))
     return opt.state_template(held, params)

@@ -39,7 +39,7 @@ def state_key(name: str) -> str:
 def encode(params: Tree) -> Any:
     # `map_named` visits the leaves in the order that `_encoded` does.
     names = iter(listed := _leaf_names(params))
-    for name in filter(_PASSING_NAME.search, listed):
+    if name := next(filter(_PASSING_NAME.search, listed), None):
         raise TypeError(
             f"A key in {tree.path(name)!r} would have another name in the next process, so the "
             "file could not be loaded. Use strings, numbers or tuples as keys."
@@ -107,8 +107,8 @@ def _decoded_key(key: Any) -> Any:
             return float(field(key, kind, str))
         if kind == "bytes":
             return bytes.fromhex(field(key, kind, str))
-    except ValueError:
-        pass
+    except ValueError as error:
+        raise malformed(f"{key!r:.80} is not a key: {error}") from None
     raise malformed(f"{key!r:.80} is not a key")
 
 

@@ -152,8 +152,10 @@ class Record:
 
     def __init__(self, **values: Any) -> None:
         owner = type(self).__name__
-        for name in sorted(values.keys() - self.hypers.keys()):
-            raise TypeError(f"{owner} has no setting {name!r}. {nearest(name, self.hypers)}")
+        if extra := sorted(values.keys() - self.hypers.keys()):
+            raise TypeError(
+                f"{owner} has no setting {extra[0]!r}. {nearest(extra[0], self.hypers)}"
+            )
         for name, declared in self.hypers.items():
             value = values.get(name, declared.default)
             if value is ...:

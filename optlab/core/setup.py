@@ -51,10 +51,7 @@ class Setup:
         asks(rule)  # A malformed rule is refused here, not at its first step.
         available = [compose(cls, quirks) for cls in MODIFIERS]
         known = rule.hypers.keys() | {key for cls in available for key in cls.hypers}
-        for key in sorted(settings.keys() - known):
-            raise UnknownKeyword(
-                f"{name} has no hyperparameter {key!r}. {nearest(key, known)}", key
-            )
+        _check_keywords(name, settings, known)
         if "weight_decay" in rule.hypers:
             for key in ("decay_mode", "peak_lr"):
                 if settings.pop(key, None) is not None:
@@ -122,12 +119,7 @@ class Setup:
                     'only optlab.create, without like=, reads "rule". Make the optimizer with no '
                     "groups, and then call optlab.create(opt, groups=...) in optlab's own names."
                 )
-            for key in sorted(group.settings.keys() - takes, key=str):
-                raise UnknownKeyword(
-                    f"{self.name} has no hyperparameter {key!r}. "
-                    f"{nearest(key, takes | grouping.OWN_KEYS.keys())}",
-                    key,
-                )
+            _check_keywords(self.name, group.settings, takes, grouping.OWN_KEYS)
             member = Setup(self.name, rule, inherited | group.settings, quirks, self.like)
             if "lr_scale" in group.keywords and member.settings.get("lr") is None:
                 raise TypeError(f"lr_scale multiplies lr, which {self.name} lacks. Leave it out.")
@@ -259,6 +251,15 @@ class Setup:
     def __repr__(self) -> str:
         shown = self._settings | ({"groups": list(self.groups)} if self.groups else {})
         return f"{self.label}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
+
+
+def _check_keywords(
+    name: str, given: Mapping[str, Any], known: set[str], hints: Iterable[str] = ()
+) -> None:
+    if unknown := given.keys() - known:
+        key = min(unknown, key=str)
+        hint = nearest(key, known.union(hints))
+        raise UnknownKeyword(f"{name} has no hyperparameter {key!r}. {hint}", key)
 
 
 def _is_on(modifier: type[Modifier], chosen: Mapping[str, Any]) -> bool:

@@ -10,6 +10,7 @@ import functools
 import importlib
 import numbers
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -87,14 +88,14 @@ def _shape(shape: Any) -> tuple[int, ...] | None:
 
 def as_dtype(dtype: Any) -> np.dtype:
     """numpy's dtype for a name, or for a dtype of any backend."""
-    if type(dtype).__module__ == "torch":
+    if (torch := sys.modules.get("torch")) and isinstance(dtype, torch.dtype):
         dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype == "bfloat16":
         importlib.import_module("ml_dtypes")  # Teaches numpy the name.
     try:
         return np.dtype(dtype)
-    except TypeError:
-        raise ValueError(f"dtype must be one such as 'float32', not {dtype!r}.") from None
+    except TypeError as error:
+        raise ValueError(f"dtype must be one such as 'float32', not {dtype!r}.") from error
 
 
 def _mesh_axes(given: Any, shape: tuple[int, ...] | None) -> tuple[Any, ...]:

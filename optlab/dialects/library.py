@@ -77,7 +77,7 @@ class Library:
     """A library's optimizers and schedules. The modules of its package register them."""
 
     common: tuple[str, ...] = ()
-    """Arguments that `cook` handles for every optimizer."""
+    """Arguments that `translate` handles for every optimizer."""
 
     refused: Mapping[str, Any] = {}
     """As in `Entry`, for every optimizer."""
@@ -161,7 +161,7 @@ class Library:
                 raise TypeError(f"{self.name}'s {name} needs a value for {key!r}.")
         return arguments
 
-    def cook(self, name: str, given: Mapping[str, Any]) -> Recipe:
+    def translate(self, name: str, given: Mapping[str, Any]) -> Recipe:
         """The recipe for a name. A library overrides this for what all its optimizers share."""
         entry = self.find(self.optimizers, name)
         return entry.build(**self.checked(name, entry, given))
@@ -187,7 +187,7 @@ class Library:
         return as_group(dataclasses.replace(group, arguments=group.settings), opt, own, named)
 
     def _plain(self, name: str, given: Mapping[str, Any]) -> Optimizer:
-        made = self.cook(name, {key: _testable(key, x) for key, x in given.items()})
+        made = self.translate(name, {key: _testable(key, x) for key, x in given.items()})
         try:
             return Optimizer(name.lower(), made.rule, made.settings, made.quirks, self.name, given)
         except ValueError as error:

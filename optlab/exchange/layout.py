@@ -16,7 +16,7 @@ from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.rule import Rule, Slots
 from optlab.core.state import Leaves, State
-from optlab.errors import nearest
+from optlab.errors import log, nearest
 from optlab.exchange import maths
 from optlab.exchange.arrays import as_numpy, permuted
 
@@ -24,7 +24,7 @@ Rename: TypeAlias = Mapping[str, str] | Callable[[str], str] | None
 Transpose: TypeAlias = str | Iterable[str] | Mapping[str, Iterable[int]] | None
 Axes: TypeAlias = tuple[int, ...]
 Keys: TypeAlias = Mapping[str, tuple[str, ...]]
-Run: TypeAlias = tuple[Optimizer, Tree, State]
+Snapshot: TypeAlias = tuple[Optimizer, Tree, State]
 
 
 def rearrange(
@@ -35,7 +35,7 @@ def rearrange(
     rename: Rename = None,
     transpose: Transpose = None,
     force: bool = False,
-) -> Run:
+) -> Snapshot:
     """The same run, with its parameters under other names or with their axes in another order.
 
     `rename` is a dict or a function from a parameter's path to its new one, in which "/" nests.
@@ -56,15 +56,15 @@ def new_paths(rename: Rename, names: Iterable[str]) -> dict[str, str]:
     """Each leaf's new path, by its old name."""
     old = {name: tree.path(name) for name in names}
     if isinstance(rename, Mapping):
-        for path in sorted(rename.keys() - set(old.values()), key=str):
-            raise ValueError(f"There is no {path!r} to rename. {nearest(path, old.values())}")
+        if lost := sorted(rename.keys() - set(old.values()), key=str):
+            raise ValueError(f"There is no {lost[0]!r} to rename. {nearest(lost[0], old.values())}")
         new = {name: rename.get(path, path) for name, path in old.items()}
     elif callable(rename):
         new = {name: rename(path) for name, path in old.items()}
     else:
         raise TypeError(f"rename must be a dict or a function, not {rename!r:.80}.")
-    for name in (name for name in new if not isinstance(new[name], str)):
-        raise TypeError(f"rename gave {new[name]!r} for {old[name]!r}. Give a string.")
+    if wrong := [name for name in new if not isinstance(new[name], str)]:
+        raise TypeError(f"rename gave {new[wrong[0]]!r} for {old[wrong[0]]!r}. Give a string.")
     ordered = sorted(new, key=lambda name: new[name].split("/"))
     for a, b in itertools.pairwise(ordered):
         if f"{new[b]}/".startswith(f"{new[a]}/"):
@@ -84,8 +84,7 @@ def new_axes(transpose: Transpose, arrays: Leaves) -> dict[str, Axes]:
     found: dict[str, Axes] = {}
     paths = {name: tree.path(name) for name in arrays}
     for pattern in patterns:
-        names = [name for name, path in paths.items() if _matches(pattern, path)]
-        if not names:
+        if not (names := _matching(pattern, paths)):
             raise ValueError(
                 f"The pattern {pattern!r} in transpose matches no whole path. "
                 f"{nearest(pattern, list(paths.values())[:50])}"
@@ -102,11 +101,14 @@ def new_axes(transpose: Transpose, arrays: Leaves) -> dict[str, Axes]:
     return {name: axes for name, axes in found.items() if list(axes) != sorted(axes)}
 
 
-def _matches(pattern: str, path: str) -> bool:
+def _matching(pattern: str, paths: Mapping[str, str]) -> list[str]:
+    """The names of the paths that equal a pattern, or that it matches."""
     try:
-        return pattern == path or bool(re.fullmatch(pattern, path))
-    except re.error:
-        return False
+        regex = re.compile(pattern)
+    except re.error as error:
+        log("exchange", "%r is taken as a path, since it is no pattern: %s", pattern, error)
+        regex = re.compile(re.escape(pattern))
+    return [name for name, path in paths.items() if pattern == path or regex.fullmatch(path)]
 
 
 def exactly(names: Iterable[str]) -> str:
@@ -114,7 +116,7 @@ def exactly(names: Iterable[str]) -> str:
     return "|".join(re.escape(tree.path(name)) for name in names) or "(?!)"
 
 
-def moved(run: Run, keys: Keys | None, axes: Mapping[str, Axes], force: bool) -> Run:
+def moved(run: Snapshot, keys: Keys | None, axes: Mapping[str, Axes], force: bool) -> Snapshot:
     """`rearrange`, given what happens to each leaf by its old name."""
     opt, params, state = run
     arrays = tree.present(params)
@@ -208,7 +210,9 @@ def _match_factors(name: str, slots: Slots, fresh: Slots) -> None:
             slots["row"], slots["column"] = slots["column"], slots["row"]
 
 
-def _trial(old: Run, new: Run, names: Mapping[str, str], axes: Mapping[str, Axes]) -> list[str]:
+def _trial(
+    old: Snapshot, new: Snapshot, names: Mapping[str, str], axes: Mapping[str, Axes]
+) -> list[str]:
     """Take one step both ways round, since any rule, a reader's too, may mind the orientation."""
 
     def turn(leaves: Leaves) -> Leaves:
@@ -229,7 +233,7 @@ def _trial(old: Run, new: Run, names: Mapping[str, str], axes: Mapping[str, Axes
     )
 
 
-def _step(run: Run, start: Leaves, grads: Leaves) -> Leaves:
+def _step(run: Snapshot, start: Leaves, grads: Leaves) -> Leaves:
     opt, params, state = run
     at, slope = tree.rebuild(params, start), tree.rebuild(params, grads)
     held = opt.load_state_dict(states.entries(state), at)

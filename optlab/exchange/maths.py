@@ -1,6 +1,5 @@
 """Whether two optimizers would take the same steps, and the refusal if they would not."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -8,17 +7,17 @@ import numpy as np
 
 from optlab.arrays import tree
 from optlab.arrays.conversion import dtype_name
-from optlab.core.hyper import hyper
 from optlab.core.optimizer import Optimizer
 from optlab.core.plan import Plan
 from optlab.core.precision import is_half
-from optlab.core.quirks import summary
+from optlab.core.quirks import QUIRKS, summary
 from optlab.core.rule import Rule
 from optlab.core.schedules import Schedule
-from optlab.core.state import Leaves
+from optlab.core.state import Leaves, is_state
 from optlab.dialects.quirks.adagrad import RateInsideRoll
 from optlab.dialects.quirks.adam_variants import ConstantMomentum
 from optlab.dialects.quirks.sgd import RateInsideMomentum
+from optlab.dialects.scheduling import count
 
 
 def check_call(call: str, opt: Any, state: Any = ...) -> None:
@@ -28,12 +27,12 @@ def check_call(call: str, opt: Any, state: Any = ...) -> None:
             f"The first argument must be what optlab.create returned, not a "
             f"{type(opt).__name__}. Call {call}."
         )
-    if state is not ... and not (isinstance(state, dict) and state.keys() == {"leaves", "shared"}):
+    if state is not ... and not is_state(state):
         raise TypeError(f"state must be what opt.init or opt.step returned. Call {call}.")
 
 
 def checked_step(step: Any) -> int | None:
-    return dataclasses.replace(hyper(None, at_least=0), kind=int).check("step", step)
+    return None if step is None else count("step", step, at_least=0)
 
 
 def refuse(differences: Iterable[str], doing: str, force: bool, mend: str = "") -> None:
@@ -57,7 +56,7 @@ def family(rule: Rule) -> type:
 
 
 def _is_quirk(cls: type) -> bool:
-    return cls.__module__.startswith("optlab.dialects.")
+    return cls in QUIRKS.values()
 
 
 def has(plan: Plan, quirk: type) -> bool:

@@ -28,8 +28,72 @@ def is_evaluating(groups: list[Group]) -> bool:
     return any(group.get(MODE) is False for group in groups)
 
 
+class Mode:
+    """Changes between the two, and sees that no step starts from the average.
+
+    `mark` is that of a state dict that has been loaded since the last step.
+    """
+
+    def __init__(self, mark: list[Any] | None = None) -> None:
+        self.mark, self._roots = mark, sharded.Roots()
+        self._before_eval: _SeenGradients | None = None
+        self._taken_at_average: _SeenGradients | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mode, (self.mark,)
+
+    def eval(self, groups: list[Group], state: TorchState, stepper: Stepper, module: Any) -> None:
+        self.check_loaded_weights(groups)
+        if not is_evaluating(groups):
+            self._before_eval = _SeenGradients(groups)
+        _to_average(groups, state, stepper)
+        self.follow(groups, module)
+
+    def train(self, groups: list[Group], state: TorchState, stepper: Stepper) -> None:
+        to_training_point(groups, state, stepper)
+        before, self._before_eval = self._before_eval, None
+        # Before the first step, the average is the training point.
+        if before and state and not before.are_current(groups):
+            self._taken_at_average = _SeenGradients(groups)
+        self._roots.release()
+
+    def follow(self, groups: list[Group], module: Any) -> None:
+        """Have a sharded module see the weights that it now holds."""
+        if is_evaluating(groups):
+            self._roots.watch(groups, module)
+        else:
+            self._roots.release()
+
+    def check_step(self, groups: list[Group], has_closure: bool) -> None:
+        if is_evaluating(groups):
+            raise RuntimeError(
+                "The model holds the averaged weights, which are not the ones to train. Call "
+                "optimizer.train(), or leave evaluating(), before the forward pass."
+            )
+        seen = self._taken_at_average
+        if seen and not has_closure and _gradients(groups) and seen.are_current(groups):
+            raise RuntimeError(
+                "These gradients were taken while the model held the averaged weights. Call "
+                "optimizer.train() before the forward pass, not after it."
+            )
+        self._taken_at_average = None
+
+    def check_loaded_weights(self, groups: list[Group]) -> None:
+        if not self.mark:
+            return
+        index, entry, average = self.mark
+        p = [p for group in groups for p in group["params"]][index]
+        if entry < p.numel() and not sharded.is_split(p) and p.flatten()[entry].item() == average:
+            raise RuntimeError(
+                "The model was saved holding the averaged weights, and the optimizer after "
+                "train(), so the training point is lost. Save both in the same mode. To go on from "
+                "the average, pass force=True to load_state_dict."
+            )
+        self.mark = None
+
+
 @torch.no_grad()
-def to_average(groups: list[Group], state: TorchState, stepper: Stepper) -> None:
+def _to_average(groups: list[Group], state: TorchState, stepper: Stepper) -> None:
     for group, plan in zip(groups, stepper.plans(groups), strict=True):
         if not plan.averages:
             continue
@@ -81,18 +145,7 @@ def mark(groups: list[Group], state: TorchState, stepper: Stepper) -> list[Any] 
     return None
 
 
-def refuse_marked(groups: list[Group], found: list[Any]) -> None:
-    index, entry, average = found
-    p = [p for group in groups for p in group["params"]][index]
-    if entry < p.numel() and not sharded.is_split(p) and p.flatten()[entry].item() == average:
-        raise RuntimeError(
-            "The model was saved holding the averaged weights, and the optimizer after train(), so "
-            "the training point is lost. Save both in the same mode. To go on from the average, "
-            "pass force=True to load_state_dict."
-        )
-
-
-class SeenGradients:
+class _SeenGradients:
     """The groups' gradients as they are now, to tell later whether any has been written since."""
 
     def __init__(self, groups: list[Group]) -> None:
@@ -102,14 +155,6 @@ class SeenGradients:
         """Whether there are no others. Dropping a gradient writes none."""
         seen = {(id(ref()), version) for ref, version in self._seen}
         return all((id(g), g._version) in seen for g in _gradients(groups))
-
-
-def refuse_taken_at_average(groups: list[Group], seen: SeenGradients) -> None:
-    if _gradients(groups) and seen.are_current(groups):
-        raise RuntimeError(
-            "These gradients were taken while the model held the averaged weights. Call "
-            "optimizer.train() before the forward pass, not after it."
-        )
 
 
 def _gradients(groups: list[Group]) -> list[torch.Tensor]:

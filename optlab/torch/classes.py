@@ -29,7 +29,7 @@ class _OfRule(Optimizer):
         if module and (
             trainer := callers.nearest(lambda x: isinstance(x, module.Trainer), depth=6)
         ):
-            self._stepper.roles |= roles_of(trainer.model)
+            self.stepper.roles |= roles_of(trainer.model)
 
 
 def optimizer_class(optimizer: OptimizerLike, /, like: str | None = None) -> type[Optimizer]:

@@ -68,7 +68,7 @@ def set_up(
     if groups:
         params, frozen = _by_pattern(params, groups, keys)
     Optimizer.__init__(made, params, spelling, fused, model)
-    made._freeze(frozen)
+    made.keep_frozen(frozen)
 
 
 def _pure(optimizer: OptimizerLike, like: str | None, given: dict[str, Any]) -> PureOptimizer:

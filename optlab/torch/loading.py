@@ -179,3 +179,23 @@ def _by_name(groups: list[Group]) -> dict[str, Any]:
 def _required(own: Slots, name: str) -> Slots:
     """A rule's slots must all be there. A modifier's may come and go, as it is turned on or off."""
     return {f"{name}/{k}": x for k, x in own.items() if k == "step" or k in rule_slots(own)}
+
+
+def asks_for_state(groups: list[Group]) -> bool:
+    """Whether a step has rates of 0 and gradients of 0, which is how torch's checkpoint code gets a
+    new optimizer to make its state.
+    """
+    if any(dict.get(group, "lr") != 0 or _shows_schedule(group) for group in groups):
+        return False
+    grads = [p.grad for group in groups for p in group["params"] if p.grad is not None]
+    is_readable = all(g.layout is torch.strided and not g.is_meta for g in grads)
+    return (
+        bool(grads)
+        and is_readable
+        and not any(g.count_nonzero() for g in map(sharded.whole, grads))
+    )
+
+
+def _shows_schedule(group: Group) -> bool:
+    record = scheduled.of_rate(group)
+    return record is not None and dict.get(group, "lr") is record["value"]

@@ -4,6 +4,7 @@ import operator
 
 import torch
 
+from optlab.core.rule import Slots
 from optlab.torch import sharded
 from optlab.torch.spelling import Group
 
@@ -78,3 +79,16 @@ class Model:
                     f"{name!r} has been replaced by {others}, which the optimizer does not train. "
                     "Add them with add_param_group, or make a new optimizer."
                 )
+
+
+def swap(replaced: Replaced, groups: list[Group], state: dict[torch.Tensor, Slots]) -> None:
+    """Put each new parameter in its old one's place, with that one's state if it fits."""
+    listed = {p for group in groups for p in group["params"]}
+    for group in groups:
+        for i, old in enumerate(group["params"]):
+            if (new := replaced.get(old, old)) not in listed:
+                group["params"][i] = new
+                listed.add(new)
+                own = state.pop(old, None)
+                if own and old.shape == new.shape and not old.is_meta:
+                    state[new] = own

@@ -18,15 +18,14 @@ from optlab.torch import (
     rates,
     saving,
     scheduled,
-    sharded,
     slots,
     zero,
 )
 from optlab.torch.closure import Closure
 from optlab.torch.gathering import TorchState
-from optlab.torch.model import Model, roles_of
+from optlab.torch.model import Model, roles_of, swap
 from optlab.torch.param_group import ParamGroup
-from optlab.torch.planner import Planner, placed, plain
+from optlab.torch.planner import Planner, in_group, plain
 from optlab.torch.spelling import Group, Spelling
 from optlab.torch.stepping import Stepper
 
@@ -40,8 +39,6 @@ class Optimizer(torch.optim.Optimizer):
 
     state: TorchState
     defaults: Group
-    _before_eval: averaging.SeenGradients | None = None
-    _taken_at_average: averaging.SeenGradients | None = None
 
     def __init__(
         self,
@@ -55,16 +52,15 @@ class Optimizer(torch.optim.Optimizer):
             raise ValueError(f"fused must be None, True or False, not {fused!r}.")
         if isinstance(params, torch.nn.Module):
             model, params = params, params.named_parameters()
-        self._stepper = Stepper(spelling, fused, {"step": 0})
-        self._schedules, self._tensors = scheduled.Schedules(), rates.SharedTensors()
-        self._roots = sharded.Roots()
-        self._average_mark: list[Any] | None = None
+        self.stepper = Stepper(spelling, fused, {"step": 0})
+        self.schedules, self._tensors = scheduled.Schedules(), rates.SharedTensors()
+        self._mode = averaging.Mode()
         self._frozen: list[torch.Tensor] = []
         self._model = None if model is None else Model(model)
-        self._stepper.roles = {} if model is None else roles_of(model)
+        self.stepper.roles = {} if model is None else roles_of(model)
         self._is_partial = zero.maker() is not None
         defaults = dict(spelling.defaults)
-        self._schedules.start(defaults, spelling.known, 0, [])
+        self.schedules.start(defaults, spelling.known, 0, [])
         if record := defaults.pop(scheduled.KEY, {}).get("lr"):
             defaults["lr"] = record["peak"]  # transformers' schedulers take this for the base.
         spelling.check_defaults({key: plain(x) for key, x in defaults.items()})
@@ -73,9 +69,9 @@ class Optimizer(torch.optim.Optimizer):
         self._show_shared()
 
     def __getstate__(self) -> dict[str, Any]:
-        keys = ("_stepper", "_schedules", "_tensors", "_is_partial", "_frozen", "_average_mark")
+        keys = ("stepper", "schedules", "_tensors", "_is_partial", "_frozen", "_mode")
         own = {key: getattr(self, key) for key in keys}
-        return super().__getstate__() | own | {"_model": None, "_roots": sharded.Roots()}
+        return super().__getstate__() | own | {"_model": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -83,7 +79,7 @@ class Optimizer(torch.optim.Optimizer):
         frozen.freeze(self._frozen, self)
 
     def __repr__(self) -> str:
-        lines = [f"{type(self).__name__}: {self._stepper.spelling.label} ("]
+        lines = [f"{type(self).__name__}: {self.stepper.spelling.label} ("]
         for i, group in enumerate(self.param_groups):
             shown = sorted(group.keys() - {"params", "param_names", saving.SHARED}, key=str)
             lines += [f"Parameter Group {i}", *(f"    {key}: {group[key]}" for key in shown)]
@@ -92,22 +88,22 @@ class Optimizer(torch.optim.Optimizer):
     @property
     def is_second_order(self) -> bool:
         """Whether `backward(create_graph=True)` is of use. timm's training script asks this."""
-        self._stepper.plans(self.param_groups)
-        return self._stepper.is_second_order
+        self.stepper.plans(self.param_groups)
+        return self.stepper.is_second_order
 
     def add_param_group(self, param_group: Group) -> None:
         """Add a copy of the group. A parameter that it lists twice is stepped once."""
         if not (isinstance(param_group, dict) and "params" in param_group):
             raise TypeError("A parameter group must be a dict with the key 'params'.")
-        index, stepper = len(self.param_groups), self._stepper
+        index, stepper = len(self.param_groups), self.stepper
         try:
             given = new_group.with_defaults(param_group, self.defaults, stepper.spelling)
             spelling = stepper.spelling.of_group(given)
             group = new_group.with_own_values(given, spelling)
-            self._schedules.start(group, spelling.known, stepper.shared["step"], self.param_groups)
+            self.schedules.start(group, spelling.known, stepper.shared["step"], self.param_groups)
             group = new_group.with_rate(group, spelling, is_own_rate="lr" in param_group)
         except (ValueError, TypeError) as error:
-            raise placed(error, index) from None
+            raise in_group(error, index) from None
         plan = Planner(stepper.spelling, index).follow(group)
         check_together([*stepper.plans(self.param_groups[:1]), plan])
         if self._is_partial:
@@ -153,89 +149,66 @@ class Optimizer(torch.optim.Optimizer):
         `loss=` will do.
         """
         groups = self.param_groups
-        self._catch_up(is_step=True)
-        self._check_loaded_weights()
-        self._advance()
-        if closure is None and not self.state and _asks_for_state(groups):
-            self._stepper.start(groups, self.state)
+        self.catch_up(is_step=True)
+        self._mode.check_loaded_weights(groups)
+        self.advance_schedules()
+        if closure is None and not self.state and loading.asks_for_state(groups):
+            self.stepper.start(groups, self.state)
             if averaging.is_evaluating(groups):
                 self.eval()
-        elif averaging.is_evaluating(groups):
-            raise RuntimeError(
-                "The model holds the averaged weights, which are not the ones to train. Call "
-                "optimizer.train(), or leave evaluating(), before the forward pass."
-            )
         else:
-            if self._taken_at_average and closure is None:
-                averaging.refuse_taken_at_average(groups, self._taken_at_average)
-            self._taken_at_average = None
-            model = self._model and self._model.module
-            loss = self._stepper.step(groups, self.state, closure, loss, model)
-            self._advance()
+            self._mode.check_step(groups, has_closure=closure is not None)
+            loss = self.stepper.step(groups, self.state, closure, loss, self._module)
+            self.advance_schedules()
         self._show_shared()
         return loss
 
-    def _catch_up(self, is_step: bool = False) -> None:
+    def catch_up(self, is_step: bool = False) -> None:
         """Take in what has been changed from outside."""
         self._follow_model()
         self._tensors.follow()
         for group in self.param_groups:
             if isinstance(group, ParamGroup):
                 group.settle(is_step)
-        shared = self._stepper.shared
+        shared = self.stepper.shared
         if (shown := self.param_groups[0].get(saving.SHARED, shared)) is not shared:
             shared.update(shown)
 
-    def _follow_mode(self) -> None:
-        if averaging.is_evaluating(self.param_groups):
-            self._roots.watch(self.param_groups, self._model and self._model.module)
-        else:
-            self._roots.release()
-
-    def _check_loaded_weights(self) -> None:
-        if self._average_mark:
-            averaging.refuse_marked(self.param_groups, self._average_mark)
-            self._average_mark = None
+    @property
+    def _module(self) -> torch.nn.Module | None:
+        return self._model and self._model.module
 
     def _show_shared(self) -> None:
         """Put the shared slots in the first group, if a run cannot resume without them.
 
         ZeRO and `torch.distributed.checkpoint` restore only the keys that the live groups have.
         """
-        shared, groups = self._stepper.shared, self.param_groups
-        if len(shared) > 1 or self._schedules or saving.SHARED in groups[0]:
+        shared, groups = self.stepper.shared, self.param_groups
+        if len(shared) > 1 or self.schedules or saving.SHARED in groups[0]:
             dict.__setitem__(groups[0], saving.SHARED, shared)
 
     def _follow_model(self) -> None:
         if not (self._model and (replaced := self._model.replaced(self.param_groups))):
             return
-        listed = {p for group in self.param_groups for p in group["params"]}
-        for group in self.param_groups:
-            for i, old in enumerate(group["params"]):
-                if (new := replaced.get(old, old)) not in listed:
-                    group["params"][i] = new
-                    listed.add(new)
-                    own = self.state.pop(old, None)
-                    if own and old.shape == new.shape and not old.is_meta:
-                        self.state[new] = own
-        self._stepper.roles |= roles_of(self._model.module)
+        swap(replaced, self.param_groups, self.state)
+        self.stepper.roles |= roles_of(self._model.module)
         frozen.note(self)
-        self._freeze([replaced[p] for p in self._frozen if p in replaced])
+        self.keep_frozen([replaced[p] for p in self._frozen if p in replaced])
 
-    def _freeze(self, params: list[torch.Tensor]) -> None:
+    def keep_frozen(self, params: list[torch.Tensor]) -> None:
         self._frozen += params
         frozen.freeze(params, self)
 
-    def _advance(self) -> None:
-        for group in self.param_groups if self._schedules else ():
-            self._schedules.advance(group, self._stepper.shared["step"])
+    def advance_schedules(self) -> None:
+        for group in self.param_groups if self.schedules else ():
+            self.schedules.advance(group, self.stepper.shared["step"])
 
     def observe(self, metric: Any) -> None:
         """Show a metric, such as a validation loss, to any plateau schedule of optlab's."""
         metric = float(precision.detached(metric))
         for group in self.param_groups:
-            self._schedules.observe(group, metric)
-        self._advance()
+            self.schedules.observe(group, metric)
+        self.advance_schedules()
 
     def eval(self) -> Self:
         """Put the weights to evaluate, or to ship, in the model, until `train` is called.
@@ -243,25 +216,16 @@ class Optimizer(torch.optim.Optimizer):
         Those are the averaged ones of a schedule-free rule or of `ema_decay`. With any other
         optimizer this does nothing.
         """
-        self._catch_up()
-        if any(plan.averages for plan in self._stepper.plans(self.param_groups)):
-            self._check_loaded_weights()
-            if not averaging.is_evaluating(self.param_groups):
-                self._before_eval = averaging.SeenGradients(self.param_groups)
-            averaging.to_average(self.param_groups, self.state, self._stepper)
-            self._follow_mode()
+        self.catch_up()
+        if any(plan.averages for plan in self.stepper.plans(self.param_groups)):
+            self._mode.eval(self.param_groups, self.state, self.stepper, self._module)
         return self
 
     def train(self) -> Self:
         """Undo `eval`. A new optimizer is ready to train."""
         if averaging.is_evaluating(self.param_groups):
-            self._catch_up()
-            averaging.to_training_point(self.param_groups, self.state, self._stepper)
-            before, self._before_eval = self._before_eval, None
-            # Before the first step, the average is the training point.
-            if before and self.state and not before.are_current(self.param_groups):
-                self._taken_at_average = averaging.SeenGradients(self.param_groups)
-            self._follow_mode()
+            self.catch_up()
+            self._mode.train(self.param_groups, self.state, self.stepper)
         return self
 
     @contextlib.contextmanager
@@ -277,12 +241,12 @@ class Optimizer(torch.optim.Optimizer):
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot in torch's layout. It shares no memory with the optimizer."""
-        self._catch_up()
+        self.catch_up()
         with self.register_state_dict_post_hook(Optimizer._snapshot, prepend=True):
             return super().state_dict()
 
     def _snapshot(self, packed: dict[str, Any]) -> dict[str, Any]:
-        return saving.snapshot(packed, self.param_groups, self.state, self._stepper)
+        return saving.snapshot(packed, self.param_groups, self.state, self.stepper)
 
     def load_state_dict(self, state_dict: dict[str, Any], *, force: bool = False) -> None:
         """Load copies, matched by name where there are names. A misfit changes nothing.
@@ -292,8 +256,8 @@ class Optimizer(torch.optim.Optimizer):
         """
         # torch's own would cast the state to the parameters' dtype, and match it by position.
         loading.check_layout(state_dict)
-        self._catch_up()
-        saved, stepper = dict(state_dict), self._stepper
+        self.catch_up()
+        saved, stepper = dict(state_dict), self.stepper
         for hook in self._optimizer_load_state_dict_pre_hooks.values():
             saved = hook(self, saved) or saved
         groups, state, shared = loading.read(saved, self.param_groups, stepper, force)
@@ -301,38 +265,18 @@ class Optimizer(torch.optim.Optimizer):
         if not averaging.is_evaluating(groups):
             averaging.to_training_point(self.param_groups, self.state, stepper, carry_edits=False)
         stepper.share(shared)
-        self._average_mark = mark
+        self._mode.mark = mark
         before = [dict(group) for group in self.param_groups]
         for group, new in zip(self.param_groups, groups, strict=True):
             group.clear()
             dict.update(group, new)
         self.state.clear()
         self.state.update({p: slots.ByAnyName(own) for p, own in state.items()})
-        self._follow_mode()
-        self._advance()
+        self._mode.follow(self.param_groups, self._module)
+        self.advance_schedules()
         self._show_shared()
         for group, old in zip(self.param_groups, before, strict=True):
             if isinstance(group, ParamGroup):
                 group.loaded(old)
         for after in self._optimizer_load_state_dict_post_hooks.values():
             after(self)
-
-
-def _asks_for_state(groups: list[Group]) -> bool:
-    """Whether a step has rates of 0 and gradients of 0, which is how torch's checkpoint code gets a
-    new optimizer to make its state.
-    """
-    if any(dict.get(group, "lr") != 0 or _shows_schedule(group) for group in groups):
-        return False
-    grads = [p.grad for group in groups for p in group["params"] if p.grad is not None]
-    is_readable = all(g.layout is torch.strided and not g.is_meta for g in grads)
-    return (
-        bool(grads)
-        and is_readable
-        and not any(g.count_nonzero() for g in map(sharded.whole, grads))
-    )
-
-
-def _shows_schedule(group: Group) -> bool:
-    record = scheduled.of_rate(group)
-    return record is not None and dict.get(group, "lr") is record["value"]

@@ -38,7 +38,7 @@ class Planner:
             if not (is_same and lr == self._lr):
                 self._rebuild(group, lr)
         except (ValueError, TypeError) as error:
-            raise placed(error, self._index) from None
+            raise in_group(error, self._index) from None
         return self.plan
 
     def _rebuild(self, group: Group, lr: Any) -> None:
@@ -87,7 +87,7 @@ class Planner:
         return changes
 
 
-def placed(error: Exception, index: int) -> Exception:
+def in_group(error: Exception, index: int) -> Exception:
     """The error, saying which group it is about."""
     message = f"In parameter group {index}: {error}"
     if isinstance(error, UnknownKeyword):

@@ -23,7 +23,7 @@ from optlab.core.schedules import Schedule, as_schedule, highest, peak, with_mom
 from optlab.torch.spelling import Group
 
 KEY = "scheduled"
-Record = dict[str, Any]
+Progress = dict[str, Any]
 
 # The arguments for which a list stands for a tuple, and not for a value at each step.
 _SEQUENCES = ("betas", "betas_1d", "eps", "etas", "ns_coefficients", "step_sizes")
@@ -44,13 +44,13 @@ def find(group: Group, known: frozenset[str]) -> dict[str, Schedule]:
     return with_momentum(found, held, beta="betas.0")
 
 
-def acting(group: Group) -> dict[str, Record]:
+def acting(group: Group) -> dict[str, Progress]:
     """The records of the schedules that are not standing aside, by place."""
     records = group.get(KEY, {}).items()
     return {at: x for at, x in records if x["driven"] or _read(group, at) == x["value"]}
 
 
-def of_rate(group: Group) -> Record | None:
+def of_rate(group: Group) -> Progress | None:
     return acting(group).get("lr") if KEY in group else None
 
 
@@ -90,7 +90,7 @@ class Schedules(list[Schedule]):
             write(group, place, value)
 
 
-def restored(saved: Group) -> dict[str, Record]:
+def restored(saved: Group) -> dict[str, Progress]:
     """The records in a state dict's group. Some writers drop what is empty or unknown to them."""
     least = {"driven": False, "memory": {}}
     return {place: least | record for place, record in saved.get(KEY, {}).items()}

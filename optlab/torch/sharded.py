@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
+from optlab.errors import log
 
 _COPIES = ("alias", "clone", "detach", "_to_copy", "zeros_like", "ones_like", "full_like")
 
@@ -107,7 +108,8 @@ def works_on_pieces(plan: Plan, p: torch.Tensor, slots: Slots) -> bool:
     try:
         with _Trial() as trial:
             leaf(plan, *arguments)
-    except (RuntimeError, NotImplementedError):  # It reads the values, and so needs them all.
+    except (RuntimeError, NotImplementedError) as error:
+        log("torch", "The rule reads values, so a split parameter is gathered for it: %r", error)
         return False
     return trial.is_entrywise
 

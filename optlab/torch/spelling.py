@@ -200,6 +200,6 @@ class Theirs(Spelling):
             self.optimizer(self.recipe(defaults))
 
     def recipe(self, values: Group) -> Recipe:
-        for key in (k for k in self._required if k not in values):
-            raise TypeError(f"{self.label} needs a value for {key!r}, here or for all groups.")
+        if unset := [key for key in self._required if key not in values]:
+            raise TypeError(f"{self.label} needs a value for {unset[0]!r}, here or for all groups.")
         return self._build(**values)

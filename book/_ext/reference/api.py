@@ -7,6 +7,7 @@ import inspect
 import pydoc
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -35,7 +36,7 @@ _RESULTS = (
 _INTERNAL = {
     *("all_schedules", "changes", "fresh_state", "frozen", "is_frozen", "member", "moving_plans"),
     *("as_arguments", "parts", "pauses_between", "state_template", "update_type"),
-    *("check_names", "check_setting", "plan", "plans", "trainable"),
+    *("catch_up", "check_names", "check_setting", "plan", "plans", "trainable"),
 }
 
 
@@ -70,8 +71,11 @@ def _exported(module: ModuleType) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _is_ours(value: Any) -> bool:
-    return str(getattr(value, "__module__", "")).startswith("optlab.")
+def _is_ours(member: Any) -> bool:
+    """Whether a method or a property is written in the package's files."""
+    holders = (getattr(member, key) for key in ("fget", "func") if hasattr(member, key))
+    function = inspect.unwrap(next(holders, member))
+    return Path(inspect.getfile(function)).is_relative_to(Path(optlab.__file__).parent)
 
 
 def _page(file: str, title: str, about: str, entries: list[str]) -> tuple[str, str]:
@@ -158,11 +162,12 @@ def _members(cls: type) -> dict[str, Any]:
     names = [
         name
         for base in cls.__mro__
-        if _is_ours(base) and (base is cls or base not in _RESULTS)
+        if base is cls or base not in _RESULTS
         for name, member in vars(base).items()
         if (inspect.isfunction(member) or isinstance(member, kinds))
         and (name == "__call__" or not name.startswith("_"))
         and name not in _INTERNAL
         and member.__doc__
+        and _is_ours(member)
     ]
     return {name: getattr(cls, name) for name in names}

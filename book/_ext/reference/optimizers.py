@@ -8,20 +8,33 @@ from optlab.core.registry import RULES
 from .differences import versions
 from .markup import Files, blocks, code, figure, prose, rule_link, settings, table
 
-# Each family's title, the chapter that explains it, and its modules in optlab.rules.
+# Each family's title, the chapter that explains it, and its rules.
 _FAMILIES = [
-    ("Gradient descent and momentum", "03-momentum", "sgd noisy_sgd"),
-    ("A rate for each entry", "05-adagrad-rmsprop", "adagrad dual_averaging"),
-    ("Adam and its relatives", "06-adam", "adam adam_scales adam_ahead adopt adan ademamix mars"),
-    ("Signs", "18-write-your-own", "sign"),
-    ("A rate for each array", "15-groups-and-learners", "layerwise projected"),
-    ("Less memory", "12-memory-and-precision", "adafactor"),
-    ("Matrices", "10-matrices", "muon kronecker"),
-    ("Curvature", "09-curvature", "newton lbfgs hutchinson"),
-    ("Less to tune", "08-schedulers", "schedule_free tuning_free"),
+    (
+        "Gradient descent and momentum",
+        "03-momentum",
+        "sgd momentum nesterov asgd optimistic_gradient_descent lookahead sam noisy_sgd",
+    ),
+    ("A rate for each entry", "05-adagrad-rmsprop", "adagrad rmsprop adadelta ftrl madgrad"),
+    (
+        "Adam and its relatives",
+        "06-adam",
+        "adam adamw amsgrad adamax radam adabelief yogi nadam nadamw optimistic_adam laprop adopt "
+        "adan ademamix simplified_ademamix mars mars_lion",
+    ),
+    ("Signs", "18-write-your-own", "sign_sgd signum lion rprop"),
+    (
+        "A rate for each array",
+        "15-groups-and-learners",
+        "lars larc lamb novograd fromage adamp sgdp",
+    ),
+    ("Less memory", "12-memory-and-precision", "adafactor adafactorbv sm3"),
+    ("Matrices", "10-matrices", "muon adamuon shampoo soap kron"),
+    ("Curvature", "09-curvature", "newton lbfgs adahessian sophia"),
+    ("Less to tune", "08-schedulers", "schedule_free_sgd schedule_free_adamw polyak_sgd prodigy"),
 ]
 # These treat a matrix as more than its entries, which a landscape of two variables cannot show.
-_ON_A_MATRIX = ("adafactor", "kronecker", "muon")
+_ON_A_MATRIX = ("adafactor", "adafactorbv", "sm3", "muon", "adamuon", "shampoo", "soap", "kron")
 
 _HESSIAN = "It needs [Hessian products](#hessian-products)."
 _COUPLED = (
@@ -48,20 +61,15 @@ _LIMITS = {
 
 def files() -> Files:
     index = []
-    for name in RULES:
-        if not any(_module(name) in modules.split() for *_, modules in _FAMILIES):
-            raise LookupError(f"Add {name}'s module, {_module(name)}, to a family in {__file__}.")
-    for title, chapter, modules in _FAMILIES:
-        names = [name for module in modules.split() for name in RULES if _module(name) == module]
+    if left_out := RULES.keys() - {name for *_, names in _FAMILIES for name in names.split()}:
+        raise LookupError(f"Add {', '.join(sorted(left_out))} to a family in {__file__}.")
+    for title, chapter, listed in _FAMILIES:
+        names = listed.split()
         see = f"See [chapter {int(chapter[:2])}](/chapters/{chapter}.ipynb)."
         index += [f"## {title}", see, table(("Name", "Idea", "Slots"), map(_row, names))]
         for name in names:
             yield f"optimizers/{name}.md", _page(name, f"{title}. {see}", names)
     yield "parts/families.txt", blocks(*index)
-
-
-def _module(name: str) -> str:
-    return RULES[name].__module__.rpartition(".")[2]
 
 
 def _row(name: str) -> tuple[str, ...]:
@@ -101,7 +109,7 @@ def _linked(paper: str) -> str:
 
 
 def _path(name: str) -> list[str]:
-    on_matrix = _module(name) in _ON_A_MATRIX
+    on_matrix = name in _ON_A_MATRIX
     problem, steps = ("matrix", 200) if on_matrix else ("rosenbrock", 500)
     rival = "momentum" if name == "adam" else "adam"
     link = f"../../playground/index.html#optimizers={name},{rival}&amp;problem={problem}"

@@ -11,7 +11,7 @@ from optlab.rules.schedules.combine import Shift
 class AXLearn(Library):
     """AXLearn reads a schedule at 1 on the first step. A list still starts at its first entry."""
 
-    def cook(self, name: str, given: Mapping[str, Any]) -> Recipe:
+    def translate(self, name: str, given: Mapping[str, Any]) -> Recipe:
         refused = self.find(self.optimizers, name).refused
         shifted = {
             key: Shift(value=value, by=1)
@@ -19,7 +19,7 @@ class AXLearn(Library):
             # A dtype is callable too.
             if callable(value) and not isinstance(value, type) and key not in refused
         }
-        return super().cook(name, {**given, **shifted})
+        return super().translate(name, {**given, **shifted})
 
     def example(self, name: str, given: Mapping[str, Any]) -> Optimizer:
         ordinary = {"clipping_threshold": 1.0} if name.lower() == "adafactor" else {}

@@ -21,7 +21,7 @@ class Keras(Library):
         "gradient_accumulation_steps",
     )  # fmt: skip
 
-    def cook(self, name: str, given: Mapping[str, Any]) -> Recipe:
+    def translate(self, name: str, given: Mapping[str, Any]) -> Recipe:
         entry = self.find(self.optimizers, name)
         arguments = self.checked(name, entry, given, self.common)
         base = {k: arguments.pop(k, None) for k in self.common if k not in entry.parameters}

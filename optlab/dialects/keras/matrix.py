@@ -15,10 +15,10 @@ class NoEmbeddings(Muon):
     """Parameters named as embeddings are meant for Adam; optlab refuses them."""
 
     def check_names(self, names: Iterable[str]) -> None:
-        for name in (name for name in names if "embedding" in name.lower()):
+        if found := [name for name in names if "embedding" in name.lower()]:
             raise ValueError(
-                f"optlab does not implement exclude_embeddings=True, which would give {name!r} to "
-                "Adam. Step it with its own optimizer, or pass exclude_embeddings=False."
+                f"optlab does not implement exclude_embeddings=True, which would give {found[0]!r} "
+                "to Adam. Step it with its own optimizer, or pass exclude_embeddings=False."
             )
 
 

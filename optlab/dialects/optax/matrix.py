@@ -9,7 +9,6 @@ from optlab.dialects.optax import optax
 from optlab.dialects.quirks import muon as quirks
 from optlab.rules.muon import Muon
 
-_STANDARD = (3.4445, -4.775, 2.0315)
 _NORMALIZATIONS: dict[str, list[type[Muon]]] = {
     "frobenius": [quirks.EpsilonAddedToNorm],
     "spectral": [quirks.EpsilonAddedToNorm, quirks.SpectralNorm],
@@ -24,7 +23,7 @@ _NORMALIZATIONS: dict[str, list[type[Muon]]] = {
 )
 def muon(
     learning_rate: Any,
-    ns_coeffs: Any = _STANDARD,
+    ns_coeffs: Any = quirks.STANDARD_QUINTIC,
     ns_steps: int = 5,
     beta: Any = 0.95,
     eps: Any = 1e-8,
@@ -43,7 +42,7 @@ def muon(
         raise ValueError(
             f"preconditioning must be one of {', '.join(_NORMALIZATIONS)}, not {preconditioning!r}."
         )
-    presets = {"standard": (_STANDARD,), "dion": quirks.TUNED_QUINTICS}
+    presets = {"standard": (quirks.STANDARD_QUINTIC,), "dion": quirks.TUNED_QUINTICS}
     table = quirks.coefficient_table("ns_coeffs", ns_coeffs, presets)
     if len(table) > 1 or not (isinstance(ns_coeffs, str) or np.ndim(ns_coeffs) == 1):
         if len(table) > ns_steps:

@@ -7,8 +7,9 @@ from optlab.arrays.bundle import repeat
 from optlab.core.hyper import hyper
 from optlab.core.quirks import quirk
 from optlab.core.rule import Objective, Update
+from optlab.dialects.quirks.curvature import MEMORY, heading
 from optlab.dialects.quirks.line_search import Point, cubic_search
-from optlab.ops import abs, dot, max, where
+from optlab.ops import abs, max, where
 from optlab.rules.lbfgs import LBFGS
 
 
@@ -41,11 +42,7 @@ class ManyIterations(LBFGS):
         self, w: Array, g: Array, t: Array, objective: Objective, loss: Array, **slots: Array
     ) -> Update:
         def iterate(n: Array, evals: Array, x: Array, loss: Array, g: Array, *memory: Array) -> Any:
-            s, y, w_prev, g_prev = memory
-            s, y = self.history(t + n, s, y, x - w_prev, g - g_prev)
-            d = self.two_loops(g, s, y, self.gamma(g, t + n, s[0], y[0]))
-            # The first slope is taken before the direction is shortened.
-            flat = dot(g, where(t + n > 1, d, g)) < self.tolerance_change
+            s, y, d, flat = heading(self, x, g, t + n, *memory)
             flat = flat | (max(abs(g)) <= self.tolerance_grad)
             last = flat | (n + 1 >= self.max_iter)
             if _is_known(flat) or (_is_known(last) and not self.line_search):
@@ -63,10 +60,9 @@ class ManyIterations(LBFGS):
             x, w_prev = where(flat, x, x - step), where(flat, x + self.lr * d, x)
             return done, (n + 1, evals + spent, x, new.loss, new.g, s, y, w_prev, g)
 
-        names = ("s", "y", "w_prev", "g_prev")
-        start = (0.0, 1.0, w, loss, g, *(slots[name] for name in names))
+        start = (0.0, 1.0, w, loss, g, *(slots[name] for name in MEMORY))
         _, _, x, _, _, *memory = repeat(iterate, start, self.max_iter)
-        return w - x, dict(zip(names, memory, strict=True))
+        return w - x, dict(zip(MEMORY, memory, strict=True))
 
     def advance(
         self, w: Array, g: Array, d: Array, loss: Array, objective: Objective, evals: Array

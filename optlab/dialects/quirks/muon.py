@@ -26,15 +26,19 @@ TUNED_QUINTICS: Table = (
 """The Newton-Schulz coefficients that timm calls "quintic" and optax "dion"."""
 
 
+STANDARD_QUINTIC = tuple(Muon.hypers[key].default for key in ("ns_a", "ns_b", "ns_c"))
+
+
 def coefficient_table(name: str, value: Any, presets: dict[str, Table]) -> Table:
     """A library's Newton-Schulz coefficients, given as a name, a triple or a list of triples."""
+    names = "".join(f", or {preset!r}" for preset in presets)
+    fault = ValueError(f"{name} must be (a, b, c), or a list of such{names}, not {value!r}.")
     try:
         table = np.array(presets[value] if isinstance(value, str) else value, float, ndmin=2)
-    except (KeyError, TypeError, ValueError):
-        table = np.zeros((0, 0))
+    except (KeyError, TypeError, ValueError) as error:
+        raise fault from error
     if table.shape[1:] != (3,) or not table.size or not np.isfinite(table).all():
-        names = "".join(f", or {preset!r}" for preset in presets)
-        raise ValueError(f"{name} must be (a, b, c), or a list of such{names}, not {value!r}.")
+        raise fault
     return tuple(map(tuple, table.tolist()))
 
 

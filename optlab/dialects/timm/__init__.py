@@ -10,6 +10,13 @@ from optlab.dialects.quirks.modifiers import LateSlowWeights
 from optlab.dialects.torch import EXECUTION_FLAGS
 from optlab.errors import nearest
 
+# The presets that a name's prefixes and suffixes stand for.
+CAUTIOUS = {"caution": True}
+CORRECTED = {"corrected_weight_decay": True}
+DECOUPLED = {"decoupled_decay": True}
+NESTEROV = {"nesterov": True}
+LOOKAHEAD = {"lookahead_alpha": 0.5, "lookahead_k": 6}
+
 
 class Timm(Library):
     """What the factory does for every name. An entry has the signature of timm's class."""
@@ -54,14 +61,21 @@ class Timm(Library):
             given.setdefault("momentum", 0.9)
         return name, given, prefixes[:1] == ["lookahead"]
 
-    def cook(self, name: str, given: Mapping[str, Any]) -> Recipe:
+    def translate(self, name: str, given: Mapping[str, Any]) -> Recipe:
         name, given, lookahead = self.resolve(name, given)
-        made = super().cook(name, given)
+        made = super().translate(name, given)
         return with_lookahead(made) if lookahead else made
 
 
-def with_lookahead(made: Recipe, k: int = 6, alpha: float = 0.5) -> Recipe:
-    return made.plus(LateSlowWeights, lookahead_k=k, lookahead_alpha=alpha)
+def with_lookahead(made: Recipe, given: Mapping[str, Any] = LOOKAHEAD) -> Recipe:
+    return made.plus(LateSlowWeights, **{k: given.get(k, x) for k, x in LOOKAHEAD.items()})
+
+
+def decay_mode(corrected: Any, decoupled: Any = True, switch: str = "decoupled_decay") -> str:
+    """Our name for a decay. `switch` is the class's name for `decoupled`."""
+    if corrected and not decoupled:
+        warn_ignored("timm", "corrected_weight_decay", f"without {switch}")
+    return "coupled" if not decoupled else "corrected" if corrected else "decoupled"
 
 
 timm = Timm("timm", "1.0.32")

@@ -10,11 +10,9 @@ from optlab.dialects.quirks.adagrad import (
     PrimedAverage,
     RateInsideRoll,
 )
-from optlab.dialects.timm import timm
+from optlab.dialects.timm import CAUTIOUS, CORRECTED, DECOUPLED, decay_mode, timm
 from optlab.dialects.torch.adagrad import adadelta, adagrad, rmsprop
 from optlab.rules.dual_averaging import MADGRAD
-
-DECOUPLED = {"decoupled_decay": True}
 
 timm.optimizer(adagrad={"eps": 1e-8})(adagrad)
 timm.optimizer("adadelta")(adadelta)
@@ -24,8 +22,8 @@ timm.optimizer(rmsprop={"alpha": 0.9})(rmsprop)
 @timm.optimizer(
     "rmsproptf",
     rmsproptfw=DECOUPLED,
-    rmsproptfc=DECOUPLED | {"corrected_weight_decay": True},
-    crmsproptf={"caution": True},
+    rmsproptfc=DECOUPLED | CORRECTED,
+    crmsproptf=CAUTIOUS,
 )
 def rmsproptf(
     lr: Any = 1e-2,
@@ -42,12 +40,9 @@ def rmsproptf(
     if caution and not momentum:
         warn_ignored("timm", "caution", "without momentum")
         caution = False
-    mode = "corrected" if corrected_weight_decay else "decoupled"
-    if corrected_weight_decay and not decoupled_decay:
-        warn_ignored("timm", "corrected_weight_decay", "without decoupled_decay")
     return rmsprop(lr, alpha, eps, weight_decay, momentum, centered).plus(
         EpsInAverage, PrimedAverage, momentum and lr_in_momentum and RateInsideRoll,
-        cautious=caution, decay_mode=mode if decoupled_decay else "coupled",
+        cautious=caution, decay_mode=decay_mode(corrected_weight_decay, decoupled_decay),
     )  # fmt: skip
 
 

@@ -9,7 +9,7 @@ from optlab.dialects.quirks.adam_variants import (
     PresentCorrection,
     WaitForVariance,
 )
-from optlab.dialects.timm import timm
+from optlab.dialects.timm import CAUTIOUS, CORRECTED, decay_mode, timm
 from optlab.dialects.torch.adam import adam, adamax, adamw, nadam, radam, settings
 from optlab.rules.adam_scales import AdaBelief, AMSGrad, RAdam
 
@@ -19,16 +19,14 @@ timm.optimizer("adamax")(adamax)
 timm.optimizer("nadam")(nadam)
 timm.optimizer("radam", radamw={"decoupled_weight_decay": True})(radam)
 
-_CAUTIOUS, _CORRECTED = {"caution": True}, {"corrected_weight_decay": True}
-
 
 def _with_options(made: Recipe, caution: bool, corrected: bool, clipping_threshold: Any) -> Recipe:
     if clipping_threshold is not None:
         made = made.plus(ClipByStaleness, clipping_threshold=clipping_threshold)
-    return made.plus(cautious=caution or None, decay_mode="corrected" if corrected else "decoupled")
+    return made.plus(cautious=caution or None, decay_mode=decay_mode(corrected))
 
 
-@timm.optimizer("adamwlegacy", adamc=_CORRECTED, cadamw=_CAUTIOUS, cadamc=_CAUTIOUS | _CORRECTED)
+@timm.optimizer("adamwlegacy", adamc=CORRECTED, cadamw=CAUTIOUS, cadamc=CAUTIOUS | CORRECTED)
 def adamw_legacy(
     lr: Any = 1e-3,
     betas: Any = (0.9, 0.999),
@@ -44,7 +42,7 @@ def adamw_legacy(
     return _with_options(made, caution, corrected_weight_decay, clipping_threshold)
 
 
-@timm.optimizer("nadamw", nadamc=_CORRECTED, cnadamw=_CAUTIOUS, cnadamc=_CAUTIOUS | _CORRECTED)
+@timm.optimizer("nadamw", nadamc=CORRECTED, cnadamw=CAUTIOUS, cnadamc=CAUTIOUS | CORRECTED)
 def nadamw(
     lr: Any = 1e-3,
     betas: Any = (0.9, 0.999),

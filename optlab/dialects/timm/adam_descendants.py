@@ -11,19 +11,17 @@ from optlab.dialects.quirks.adam_descendants import (
     RateWeightedMomentum,
     SignAfterCaution,
 )
-from optlab.dialects.timm import timm
+from optlab.dialects.timm import CAUTIOUS, CORRECTED, decay_mode, timm
 from optlab.errors import nearest
 from optlab.rules.adan import Adan
 from optlab.rules.adopt import ADOPT, LaProp
 from optlab.rules.mars import MARS, MARSLion
 
-_CAUTIOUS = {"caution": True}
-_DECOUPLED = {"decoupled": True}
-_CORRECTED = {"corrected_weight_decay": True}
+_ADOPTW = {"decoupled": True}
 
 
 @timm.optimizer(
-    "adan", adanw={"no_prox": True}, cadan=_CAUTIOUS, cadanw=_CAUTIOUS | {"no_prox": True}
+    "adan", adanw={"no_prox": True}, cadan=CAUTIOUS, cadanw=CAUTIOUS | {"no_prox": True}
 )
 def adan(
     lr: Any = 1e-3,
@@ -49,11 +47,11 @@ def adan(
 
 @timm.optimizer(
     "adopt",
-    adoptw=_DECOUPLED,
-    adoptc=_DECOUPLED | _CORRECTED,
-    cadopt=_CAUTIOUS,
-    cadoptw=_CAUTIOUS | _DECOUPLED,
-    cadoptc=_CAUTIOUS | _DECOUPLED | _CORRECTED,
+    adoptw=_ADOPTW,
+    adoptc=_ADOPTW | CORRECTED,
+    cadopt=CAUTIOUS,
+    cadoptw=CAUTIOUS | _ADOPTW,
+    cadoptc=CAUTIOUS | _ADOPTW | CORRECTED,
 )
 def adopt(
     lr: Any = 1e-3,
@@ -67,9 +65,6 @@ def adopt(
     maximize: bool = False,
 ) -> Recipe:
     beta1, beta2 = unpack("betas", betas, 2)
-    if corrected_weight_decay and not decoupled:
-        warn_ignored("timm", "corrected_weight_decay", "without decoupled")
-    mode = "corrected" if corrected_weight_decay else "decoupled"
     made = recipe(
         ADOPT,
         decoupled and weight_decay and NoFirstDecay,
@@ -78,14 +73,14 @@ def adopt(
         beta2=beta2,
         eps=eps,
         weight_decay=weight_decay or None,
-        decay_mode=mode if decoupled else "coupled",
+        decay_mode=decay_mode(corrected_weight_decay, decoupled, "decoupled"),
         cautious=caution,
         maximize=maximize,
     )
     return made.plus(clipped=False) if clip_exp is None else made.plus(clip_power=clip_exp)
 
 
-@timm.optimizer("laprop", lapropc=_CORRECTED, claprop=_CAUTIOUS)
+@timm.optimizer("laprop", lapropc=CORRECTED, claprop=CAUTIOUS)
 def laprop(
     lr: Any = 4e-4,
     betas: Any = (0.9, 0.999),
@@ -105,12 +100,12 @@ def laprop(
         beta2=beta2,
         eps=eps,
         weight_decay=weight_decay or None,
-        decay_mode="corrected" if corrected_weight_decay else "decoupled",
+        decay_mode=decay_mode(corrected_weight_decay),
         cautious=caution,
     )
 
 
-@timm.optimizer("mars", cmars=_CAUTIOUS)
+@timm.optimizer("mars", cmars=CAUTIOUS)
 def mars(
     lr: Any = 3e-3,
     betas: Any = (0.9, 0.99),

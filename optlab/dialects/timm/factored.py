@@ -16,7 +16,7 @@ from optlab.dialects.quirks.factored import (
     RisingRate,
     UncappedRate,
 )
-from optlab.dialects.timm import timm
+from optlab.dialects.timm import CAUTIOUS, CORRECTED, decay_mode, timm
 from optlab.rules.adafactor import Adafactor, BigVisionAdafactor
 
 
@@ -67,9 +67,9 @@ def adafactor(
 
 @timm.optimizer(
     "adafactorbv",
-    adafactorbvc={"corrected_weight_decay": True},
-    cadafactorbv={"caution": True},
-    cadafactorbvc={"caution": True, "corrected_weight_decay": True},
+    adafactorbvc=CORRECTED,
+    cadafactorbv=CAUTIOUS,
+    cadafactorbvc=CAUTIOUS | CORRECTED,
 )
 def adafactorbv(
     lr: Any = 1.0,
@@ -98,7 +98,7 @@ def adafactorbv(
         beta2_cap=beta2_cap,
         cautious=caution and momentum is not None,
         weight_decay=weight_decay or None,
-        decay_mode="corrected" if corrected_weight_decay else "decoupled",
+        decay_mode=decay_mode(corrected_weight_decay),
     )
     if unscaled_wd:
         level = peak(as_schedule(lr) or lr) if corrected_weight_decay else None

@@ -18,19 +18,19 @@ from optlab.dialects.quirks.layerwise import (
     SummedNorms,
 )
 from optlab.dialects.quirks.sgd import Dampened
-from optlab.dialects.timm import timm
+from optlab.dialects.timm import CAUTIOUS, CORRECTED, DECOUPLED, NESTEROV, decay_mode, timm
 from optlab.rules.layerwise import LAMB, LARS, NovoGrad
 from optlab.rules.projected import SGDP, AdamP
 
 
 @timm.optimizer(
     "lamb",
-    lambw={"decoupled_decay": True},
+    lambw=DECOUPLED,
     lambc={"trust_clip": True},
     lambcw={"trust_clip": True, "decoupled_decay": True},
-    lambcd={"decoupled_decay": True, "corrected_weight_decay": True},
-    clamb={"caution": True},
-    clambw={"caution": True, "decoupled_decay": True},
+    lambcd=DECOUPLED | CORRECTED,
+    clamb=CAUTIOUS,
+    clambw=CAUTIOUS | DECOUPLED,
 )
 def lamb(
     lr: Any = 1e-3,
@@ -47,7 +47,7 @@ def lamb(
     corrected_weight_decay: Any = False,
 ) -> Recipe:
     beta1, beta2 = unpack("betas", betas, 2)
-    corrected = _corrected(corrected_weight_decay, decoupled_decay)
+    corrected = decay_mode(corrected_weight_decay, decoupled_decay) == "corrected"
     return recipe(
         LAMB,
         (trust_clip and CappedTrustRatio) if weight_decay or always_adapt else NoTrustRatio,
@@ -70,7 +70,7 @@ def lamb(
 @timm.optimizer(
     "lars",
     larc={"trust_clip": True},
-    nlars={"nesterov": True},
+    nlars=NESTEROV,
     nlarc={"nesterov": True, "trust_clip": True},
 )
 def lars(
@@ -109,8 +109,8 @@ def lars(
 
 @timm.optimizer(
     "novograd",
-    novogradw={"decoupled_decay": True},
-    novogradc={"decoupled_decay": True, "corrected_weight_decay": True},
+    novogradw=DECOUPLED,
+    novogradc=DECOUPLED | CORRECTED,
 )
 def novograd(
     lr: Any = 1e-3,
@@ -136,14 +136,14 @@ def novograd(
         eps=eps,
         weight_decay=weight_decay or None,
     )
-    corrected = _corrected(corrected_weight_decay, decoupled_decay)
+    corrected = decay_mode(corrected_weight_decay, decoupled_decay) == "corrected"
     return made.plus(decay_mode="corrected") if corrected else made
 
 
 _ADAMP = {"wd_ratio": 0.01, "nesterov": True}
 
 
-@timm.optimizer(adamp=_ADAMP, cadamp=_ADAMP | {"caution": True})
+@timm.optimizer(adamp=_ADAMP, cadamp=_ADAMP | CAUTIOUS)
 def adamp(
     lr: Any = 1e-3,
     betas: Any = (0.9, 0.999),
@@ -169,7 +169,7 @@ def adamp(
     )
 
 
-@timm.optimizer(sgdp={"nesterov": True}, csgdp={"nesterov": True, "caution": True})
+@timm.optimizer(sgdp=NESTEROV, csgdp=NESTEROV | CAUTIOUS)
 def sgdp(
     lr: Any,
     momentum: Any = 0.0,
@@ -196,10 +196,3 @@ def sgdp(
         weight_decay=weight_decay or None,
     )
     return made.plus(Dampened, dampening=dampening) if dampening else made
-
-
-def _corrected(corrected_weight_decay: bool, decoupled_decay: bool) -> bool:
-    """Whether the correction applies."""
-    if corrected_weight_decay and not decoupled_decay:
-        warn_ignored("timm", "corrected_weight_decay", "without decoupled_decay")
-    return corrected_weight_decay and decoupled_decay

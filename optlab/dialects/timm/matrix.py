@@ -5,15 +5,15 @@ from typing import Any
 from optlab.arrays.backend import Array
 from optlab.core.quirks import quirk
 from optlab.core.schedules import as_schedule, peak
-from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
+from optlab.dialects.library import Recipe, recipe, unpack
 from optlab.dialects.quirks import kron as kron_quirks
 from optlab.dialects.quirks import muon as quirks
-from optlab.dialects.timm import timm
+from optlab.dialects.timm import CORRECTED, DECOUPLED, NESTEROV, decay_mode, timm
 from optlab.rules.kronecker import Kron
 from optlab.rules.muon import AdaMuon, Muon
 
 _COEFFICIENTS: dict[str, quirks.Table] = {
-    "original": ((3.4445, -4.775, 2.0315),),
+    "original": (quirks.STANDARD_QUINTIC,),
     "quintic": quirks.TUNED_QUINTICS,
     "polar_express": (
         (8.237312490495555, -23.157747414558198, 16.680568411445915),
@@ -50,7 +50,7 @@ def _check_choice(name: str, value: Any, choices: Any) -> None:
 
 @timm.optimizer(
     "muon",
-    nmuon={"nesterov": True},
+    nmuon=NESTEROV,
     adamuon={"algo": "adamuon"},
     nadamuon={"algo": "adamuon", "nesterov": True},
     refused={"verbose": False},
@@ -132,8 +132,8 @@ def routed(made: Recipe, use_muon: bool) -> Recipe:
 
 @timm.optimizer(
     "kron",
-    kronw={"decoupled_decay": True},
-    kronc={"decoupled_decay": True, "corrected_weight_decay": True},
+    kronw=DECOUPLED,
+    kronc=DECOUPLED | CORRECTED,
     refused={"mu_dtype": None, "precond_dtype": None, "stochastic_weight_decay": False},
 )
 def kron(
@@ -155,8 +155,7 @@ def kron(
     deterministic: bool = False,
 ) -> Recipe:
     """The probes are our own, and always repeatable, which is all that `deterministic` asks for."""
-    if corrected_weight_decay and not decoupled_decay:
-        warn_ignored("timm", "corrected_weight_decay", "without decoupled_decay")
+    corrected = decay_mode(corrected_weight_decay, decoupled_decay) == "corrected"
     made = recipe(
         Kron,
         kron_quirks.EstimatedNorm,
@@ -172,7 +171,7 @@ def kron(
         update_probability=preconditioner_update_probability,
         weight_decay=weight_decay or None,
         # timm's other decay is added after the preconditioner, so it is decoupled too.
-        decay_mode="corrected" if decoupled_decay and corrected_weight_decay else "decoupled",
+        decay_mode="corrected" if corrected else "decoupled",
     )
     if min_ndim_triangular > 1:
         made = made.plus(kron_quirks.DiagonalForFewAxes, min_ndim=min_ndim_triangular)

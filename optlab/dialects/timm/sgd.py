@@ -3,13 +3,9 @@
 from typing import Any
 
 from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
-from optlab.dialects.timm import timm
+from optlab.dialects.timm import CAUTIOUS, CORRECTED, NESTEROV, decay_mode, timm
 from optlab.dialects.torch.sgd import sgd
 from optlab.rules.sign import Lion
-
-NESTEROV = {"nesterov": True}
-CAUTIOUS = {"caution": True}
-CORRECTED = {"corrected_weight_decay": True}
 
 timm.optimizer("momentum", sgd=NESTEROV, nesterov=NESTEROV)(sgd)
 
@@ -35,9 +31,7 @@ def sgdw(
     if caution and not momentum:
         warn_ignored("timm", "caution", "without momentum")
         caution = False
-    return made.plus(
-        cautious=caution, decay_mode="corrected" if corrected_weight_decay else "decoupled"
-    )
+    return made.plus(cautious=caution, decay_mode=decay_mode(corrected_weight_decay))
 
 
 @timm.optimizer("lion", lionc=CORRECTED, clion=CAUTIOUS, clionc=CAUTIOUS | CORRECTED)
@@ -53,5 +47,5 @@ def lion(
     return recipe(
         Lion, lr=lr, beta1=beta1, beta2=beta2, cautious=caution, maximize=maximize,
         weight_decay=weight_decay or None,
-        decay_mode="corrected" if corrected_weight_decay else "decoupled",
+        decay_mode=decay_mode(corrected_weight_decay),
     )  # fmt: skip

@@ -13,7 +13,7 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
 from optlab.exchange import arrays, maths
 from optlab.exchange.arrays import as_numpy
-from optlab.jax.convert.names import CLOCKS
+from optlab.jax.convert.names import is_clock
 from optlab.jax.convert.pairing import Pairing, counts_leaves, mapped, nodes_of
 from optlab.jax.convert.trials import trials
 
@@ -43,7 +43,7 @@ def from_optax(
             "optax_state must be the state of one of optax's transformations; that of as_optax "
             "needs no conversion. Call from_optax(opt, optax_state, params)."
         )
-    clocks = {int(node.count) for node in nodes if type(node).__name__ in CLOCKS}
+    clocks = {int(node.count) for node in nodes if is_clock(node)}
     counts = {int(node.count) for node in nodes if counts_leaves(node)}
     told = maths.checked_step(step)
     clocks |= set() if told is None else {told}
@@ -114,7 +114,7 @@ def to_optax(
                 if x.size:  # An empty array never steps here, so its count stays at 0.
                     counts[slots["t"]] = name
         fields = {field: tree.rebuild(getattr(node, field), x) for field, x in new.items()}
-        if type(node).__name__ in CLOCKS:
+        if is_clock(node):
             counts = {state["shared"]["step"]: ""}
         if counts and "count" in node._fields:
             if len(counts) > 1:

@@ -4,6 +4,7 @@ from typing import Any
 
 from optlab.core.optimizer import Optimizer
 from optlab.core.plan import Plan
+from optlab.core.registry import RULES
 from optlab.dialects import dialect
 from optlab.dialects.quirks import adagrad, adam, adam_variants, factored
 from optlab.exchange import maths
@@ -37,24 +38,30 @@ CLOCKS = (
 
 WRAPPERS = ("MaskedState", "MultiTransformState", "PartitionState")
 
-_ALIASES = {
-    "AdaBelief": "adabelief", "Adadelta": "adadelta", "Adafactor": "adafactor",
-    "AdaGrad": "adagrad", "Adam": "adam", "Adamax": "adamax", "AMSGrad": "amsgrad",
-    "LAMB": "lamb", "Lion": "lion", "Momentum": "sgd", "NAdam": "nadam", "RAdam": "radam",
-    "RMSprop": "rmsprop", "SGD": "sgd", "Yogi": "yogi",
-}  # fmt: skip
+_SHARED_NAMES = """adabelief adadelta adafactor adagrad adam adamax amsgrad lamb lion nadam radam
+    rmsprop sgd yogi"""
+_ALIASES = {RULES[name]: name for name in _SHARED_NAMES.split()} | {RULES["momentum"]: "sgd"}
+
+
+def kind_of(node: Any) -> str:
+    """optax exports only some of its states' classes, so they are known by their names."""
+    return type(node).__name__
+
+
+def is_clock(node: Any) -> bool:
+    return kind_of(node) in CLOCKS
 
 
 def alias(opt: Optimizer, plan: Plan) -> str:
     """The name of the optax function that has this rule."""
     family = maths.family(plan.rule)
-    if family.__name__ not in _ALIASES or not family.__module__.startswith("optlab."):
+    if family not in _ALIASES:
         raise ValueError(
             f"The state of {opt.label} cannot be converted to or from optax's. These can: "
             f"{', '.join(sorted({*_ALIASES.values(), 'adamw', 'adamaxw', 'nadamw'}))}. "
             "For any other rule, optlab.jax.as_optax gives an optax transformation."
         )
-    name = _ALIASES[family.__name__]
+    name = _ALIASES[family]
     decays = maths.values(plan)["decay_mode"] not in (None, "coupled") or opt.name.endswith("w")
     return f"{name}w" if decays and name in ("adam", "adamax", "nadam") else name
 

@@ -18,7 +18,7 @@ from optlab.dialects import dialect
 from optlab.dialects.catalog import create
 from optlab.exchange import maths
 from optlab.jax.convert import names as spelling
-from optlab.jax.convert.names import CLOCKS, SLOTS, WRAPPERS
+from optlab.jax.convert.names import CLOCKS, SLOTS, WRAPPERS, is_clock, kind_of
 
 # optax does these in stages of a chain that keep no state, so only a trial can tell their values.
 _STAGES = ("clip_norm", "clip_value", "maximize", "weight_decay")
@@ -30,7 +30,7 @@ def mapped(visit: Callable[[Any], Any], node: Any) -> Any:
     """An optax state, with `visit` applied to each of its named tuples, innermost first."""
     inner = functools.partial(mapped, visit)
     if hasattr(node, "_fields"):
-        return visit(node if type(node).__name__ in SLOTS else type(node)(*map(inner, node)))
+        return visit(node if kind_of(node) in SLOTS else type(node)(*map(inner, node)))
     if isinstance(node, tuple | list):
         return type(node)(map(inner, node))
     return {k: inner(x) for k, x in node.items()} if isinstance(node, dict) else node
@@ -43,7 +43,7 @@ def nodes_of(optax_state: Any) -> list[Any]:
 
 
 def counts_leaves(node: Any) -> bool:
-    return type(node).__name__ in SLOTS and "count" in node._fields
+    return kind_of(node) in SLOTS and "count" in node._fields
 
 
 def _transformation(name: str, given: dict[str, Any]) -> Any:
@@ -79,7 +79,7 @@ class Pairing:
             is_inherent |= bool(maths.differences(plan, nearest, "optax", _STATELESS))
             sample = jax.eval_shape(_transformation(name, given).init, np.zeros(1, np.float32))
             self._nodes[key] = nodes_of(sample)
-            self._kinds[key] = {type(node).__name__ for node in self._nodes[key]} & SLOTS.keys()
+            self._kinds[key] = {kind_of(node) for node in self._nodes[key]} & SLOTS.keys()
         calls = list(self._calls.values())
         if not calls:
             raise ValueError("Every parameter is frozen, so there is no state to convert.")
@@ -112,7 +112,7 @@ class Pairing:
     def places(self, nodes: list[Any]) -> Iterator[tuple[Any, str, str, Any]]:
         """Each array that the rule has in optax, after its node, its field and its parameter."""
         for node in nodes:
-            for field in SLOTS.get(kind := type(node).__name__, ()):
+            for field in SLOTS.get(kind := kind_of(node), ()):
                 for name, x in tree.flatten(getattr(node, field)).items():
                     if name in self.plans and kind in self._kinds[id(self.plans[name])]:
                         yield node, field, name, x
@@ -122,7 +122,7 @@ class Pairing:
         held: dict[str, list[str]] = {name: [] for name in self.plans}
         found = []
         for node in nodes:
-            kind = type(node).__name__
+            kind = kind_of(node)
             if kind in SLOTS:
                 leaves = tree.flatten(getattr(node, next(iter(SLOTS[kind]))))
                 for name in (name for name, x in leaves.items() if x is not None):
@@ -155,7 +155,7 @@ class Pairing:
         """Differences that only the length of a chain shows, since many stages keep no state."""
         if self.opt.groups:
             return []
-        kinds = [type(node).__name__ for node in nodes]
+        kinds = [kind_of(node) for node in nodes]
         plan, empty = next(iter(self.plans.values())), sum(not node._fields for node in nodes)
         name = self._calls[id(plan)][0]
         on = {key for key in _STAGES if maths.values(plan).get(key)}
@@ -201,7 +201,7 @@ class Pairing:
         return [
             f"{key} is {calls[0][1][key]!r} here, and {float(x):.7g} in optax."
             for node in nodes
-            if len(calls) == 1 and not varying and type(node).__name__ in CLOCKS
+            if len(calls) == 1 and not varying and is_clock(node)
             for key, x in getattr(node, "hyperparams", {}).items()
             if isinstance(calls[0][1].get(key), float)
             and not np.isclose(float(x), calls[0][1][key], rtol=1e-6, atol=0)
@@ -214,7 +214,7 @@ class Pairing:
     def slot(self, node: Any, field: str, name: str, x: Any) -> str | None:
         """Our slot for optax's array x, once their shapes agree; None if x is not in use."""
         slots, w = self.leaves[name], self.weights[name]
-        slot, shape = self._named(type(node).__name__, field, name), w.shape
+        slot, shape = self._named(kind_of(node), field, name), w.shape
         if slot not in slots:
             return None
         if slot in ("row", "column"):
@@ -225,7 +225,7 @@ class Pairing:
             slot = next((k for k in (slot, "row", "column") if slots[k].shape == kept), "")
         if not slot or tuple(np.shape(x)) != shape:
             hint = "Pass the parameters that it was made for."
-            if type(node).__name__ == "FactoredState":
+            if kind_of(node) == "FactoredState":
                 hint = "Factor both alike: use like='optax', with the same min_dim_size_to_factor."
             raise ValueError(
                 f"optax's {field} of {tree.path(name)!r} has shape {tuple(np.shape(x))}, but "

@@ -11,9 +11,10 @@ from optlab.arrays.tree import Tree
 from optlab.core import precision
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
+from optlab.errors import log
 from optlab.exchange import arrays, maths
 from optlab.exchange.arrays import as_numpy
-from optlab.jax.convert.names import CLOCKS
+from optlab.jax.convert.names import is_clock
 from optlab.jax.convert.pairing import mapped, nodes_of
 
 
@@ -74,25 +75,22 @@ def _tried(
         or compared(grads, *fresh)  # Epsilon, beside the smallest gradients.
         or compared({name: np.zeros_like(x) for name, x in start.items()}, *fresh)  # Decay alone.
     )
-    if found or not (maths.scheduled(opt) or any(map(_is_clock, nodes_of(present)))):
+    if found or not (maths.scheduled(opt) or any(map(is_clock, nodes_of(present)))):
         return found
     # Two schedules can agree so far, as in a warm-up, and part later.
     for step in (state["shared"]["step"] + 4**n for n in range(1, 11)):
         ours = state | {"shared": state["shared"] | {"step": step}}
         try:
             found = compared(grads, ours, _at_step(present, step), f" at step {step}")
-        except (LookupError, ValueError):  # A function that is meant for a shorter run.
+        except (LookupError, ValueError) as error:  # A function that is meant for a shorter run.
+            log("jax", "The schedules are compared only before step %d: %r", step, error)
             break
         if found:
             break
     return found
 
 
-def _is_clock(node: Any) -> bool:
-    return type(node).__name__ in CLOCKS
-
-
 def _at_step(optax_state: Any, step: int) -> Any:
     """The state with its schedules' counts at `step`, as wide as JAX allows, to round less."""
     count = jax.numpy.asarray(step)
-    return mapped(lambda node: node._replace(count=count) if _is_clock(node) else node, optax_state)
+    return mapped(lambda node: node._replace(count=count) if is_clock(node) else node, optax_state)

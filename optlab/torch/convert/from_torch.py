@@ -15,7 +15,7 @@ from optlab.core.rule import Slots
 from optlab.core.state import State
 from optlab.dialects.catalog import create
 from optlab.exchange import arrays, layout, maths
-from optlab.exchange.layout import Rename, Run, Transpose
+from optlab.exchange.layout import Rename, Snapshot, Transpose
 from optlab.torch import foreign, rates
 from optlab.torch import optimizer as face
 from optlab.torch.convert import names as spelling
@@ -35,7 +35,7 @@ def from_torch(
     order: Sequence[str] | None = None,
     step: int | None = None,
     force: bool = False,
-) -> Run:
+) -> Snapshot:
     """`opt, params, state` that go on as a torch.optim optimizer would. All are copies.
 
     `optimizer` is a live one, its state dict, or the path of that. The weights are `model`'s,

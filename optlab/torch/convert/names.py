@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from optlab.core.plan import Plan
+from optlab.core.registry import RULES
 from optlab.dialects import dialect
 from optlab.exchange import maths
 from optlab.torch.foreign import SLOTS
@@ -11,7 +12,8 @@ from optlab.torch.foreign import SLOTS
 UNCOUNTED = ("SGD", "Muon")
 """The classes that keep no step count."""
 
-_CLASSES = {"Momentum": "SGD", "AMSGrad": "Adam", "AdaGrad": "Adagrad"}
+_CLASSES = {RULES[kind.lower()]: kind for kind in SLOTS}
+_CLASSES |= {RULES["momentum"]: "SGD", RULES["amsgrad"]: "Adam"}
 
 
 def arguments_of(kind: str) -> Mapping[str, Any]:
@@ -21,13 +23,12 @@ def arguments_of(kind: str) -> Mapping[str, Any]:
 def class_of(plan: Plan) -> str:
     """The name of the torch.optim class that has this rule."""
     family = maths.family(plan.rule)
-    kind = _CLASSES.get(family.__name__, family.__name__)
-    if kind not in SLOTS or not family.__module__.startswith("optlab."):
+    if family not in _CLASSES:
         raise ValueError(
             f"to_torch cannot make torch.optim's {family.__name__}. It makes {', '.join(SLOTS)}. "
             "For any other rule, optlab.torch.create gives a torch optimizer."
         )
-    return kind
+    return _CLASSES[family]
 
 
 def arguments(kind: str, plan: Plan) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def arguments(kind: str, plan: Plan) -> dict[str, Any]:
     get = ours.get
     offered = {k: x for k, x in ours.items() if x is not None} | {
         "betas": (get("beta1"), get("beta2")),
-        "amsgrad": maths.family(plan.rule).__name__ == "AMSGrad",
+        "amsgrad": maths.family(plan.rule) is RULES["amsgrad"],
         "decoupled_weight_decay": ours["decay_mode"] not in (None, "coupled"),
         "etas": (get("eta_minus"), get("eta_plus")),
         "step_sizes": (get("min_step"), get("max_step")),

@@ -18,11 +18,11 @@ from optlab.torch.planner import plain
 
 def as_pure(optimizer: Optimizer, named: Mapping[str, torch.Tensor]) -> tuple[PureOptimizer, State]:
     """For the parameters `named`, of which any that it does not hold are frozen. All is copied."""
-    stepper, all_groups = optimizer._stepper, optimizer.param_groups
+    stepper, all_groups = optimizer.stepper, optimizer.param_groups
     if averaging.is_evaluating(all_groups):
         raise ValueError("The model holds the averaged weights. Call optimizer.train() first.")
-    optimizer._catch_up()
-    optimizer._advance()
+    optimizer.catch_up()
+    optimizer.advance_schedules()
     stepper.plans(all_groups)
     names = leaf_names(named)
     first, groups, memories, idle = None, [], {}, set(named)
@@ -34,7 +34,7 @@ def as_pure(optimizer: Optimizer, named: Mapping[str, torch.Tensor]) -> tuple[Pu
         values = {k: x for k, x in group.items() if k in spelling.known}
         values = {k: plain(rates.next_rate(group) if k == "lr" else x) for k, x in values.items()}
         for place, record in scheduled.acting(group).items():
-            schedule = optimizer._schedules[record["source"]]
+            schedule = optimizer.schedules[record["source"]]
             scheduled.write(values, place, schedule)
             memories[id(schedule)] = record["memory"]
         # The pure optimizer multiplies a group's scale into its schedule, and into its peak.

@@ -73,10 +73,10 @@ def read(
 
 def names_of(params: Sequence[torch.Tensor], named: Mapping[str, torch.Tensor]) -> list[str]:
     names = {id(p): name for name, p in reversed(list(named.items()))}
-    for p in (p for p in params if id(p) not in names):
+    if strays := [p for p in params if id(p) not in names]:
         raise ValueError(
-            f"The optimizer has a parameter of shape {tuple(p.shape)} that is not the model's. "
-            "Pass the model that it trains, or a dict of all its parameters by name."
+            f"The optimizer has a parameter of shape {tuple(strays[0].shape)} that is not the "
+            "model's. Pass the model that it trains, or a dict of all its parameters by name."
         )
     return [names[id(p)] for p in params]
 
@@ -135,14 +135,14 @@ def _check_layout(saved: Any) -> None:
             "Expected a torch.optim optimizer, its state dict (with 'state' and 'param_groups') "
             f"or the path of one, not {saved!r:.60}."
         )
+    malformed = ValueError("The state dict is malformed: its state does not fit its param_groups.")
     try:
-        ids = [i for group in saved["param_groups"] for i in group["params"]]
-        fits = saved["state"].keys() <= set(ids)
-        fits &= all(isinstance(slots, Mapping) for slots in saved["state"].values())
-    except (TypeError, KeyError, AttributeError):
-        fits = False
+        ids = {i for group in saved["param_groups"] for i in group["params"]}
+        fits = all(i in ids and isinstance(own, Mapping) for i, own in saved["state"].items())
+    except (TypeError, KeyError, AttributeError) as error:
+        raise malformed from error
     if not (fits and ids):
-        raise ValueError("The state dict is malformed: its state does not fit its param_groups.")
+        raise malformed
 
 
 def _guess(group: Mapping[str, Any]) -> str:
@@ -167,10 +167,10 @@ def _order(saved: Any, named: dict[str, torch.Tensor], order: Sequence[str] | No
         order = [name for group in groups for name in group["param_names"]]
     if order is None:
         return _deduce([[saved["state"].get(i) or {} for i in g["params"]] for g in groups], named)
-    for name in (name for name in order if name not in named):
+    if unknown := [name for name in order if name not in named]:
         raise ValueError(
-            f"The model has no parameter {name!r}. {nearest(name, list(named)[:200])} Give the "
-            "model's names, in the groups' order, as order=[...]."
+            f"The model has no parameter {unknown[0]!r}. {nearest(unknown[0], list(named)[:200])} "
+            "Give the model's names, in the groups' order, as order=[...]."
         )
     count = sum(len(group["params"]) for group in groups)
     if len(order) != count:

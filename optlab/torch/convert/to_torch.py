@@ -18,7 +18,7 @@ from optlab.core.state import Leaves, State
 from optlab.dialects.catalog import create
 from optlab.errors import nearest
 from optlab.exchange import arrays, layout, maths
-from optlab.exchange.layout import Rename, Run, Transpose
+from optlab.exchange.layout import Rename, Snapshot, Transpose
 from optlab.torch.convert import names as spelling
 from optlab.torch.convert import saved
 from optlab.torch.convert.names import UNCOUNTED
@@ -89,19 +89,22 @@ def to_torch(
     return into
 
 
-def _as_in(named: Leaves, run: Run, rename: Rename, transpose: Transpose, force: bool) -> Run:
+def _as_in(
+    named: Leaves, run: Snapshot, rename: Rename, transpose: Transpose, force: bool
+) -> Snapshot:
     """The run with the model's names and shapes."""
     model = tree.flatten(named)
     theirs = layout.new_paths(rename or {}, model)
     weights = tree.present(run[1])
     ours = {tree.path(name): name for name in weights}
-    for path in sorted(ours.keys() - set(theirs.values())):
+    if extra := sorted(ours.keys() - set(theirs.values())):
         raise ValueError(
-            f"The model has no parameter {path!r}. {nearest(path, list(theirs.values())[:200])} "
-            "Where names differ, pass rename=, from the model's names to those of params."
+            f"The model has no parameter {extra[0]!r}. "
+            f"{nearest(extra[0], list(theirs.values())[:200])} Where names differ, pass rename=, "
+            "from the model's names to those of params."
         )
-    for path in sorted(set(theirs.values()) - ours.keys()):
-        raise ValueError(f"The model's parameter {path!r} is missing from params. Add it.")
+    if missing := set(theirs.values()) - ours.keys():
+        raise ValueError(f"The model's parameter {min(missing)!r} is missing from params. Add it.")
     axes = layout.new_axes(transpose, model)
     for name, p in model.items():
         has = tuple(np.shape(weights[ours[theirs[name]]]))
@@ -141,9 +144,9 @@ def _groups(opt: Optimizer, kind: str, plans: Mapping[str, Plan]) -> list[dict[s
 
 def _groups_of(into: Any, named: Leaves, plans: Mapping[str, Plan]) -> list[dict[str, Any]]:
     groups = [g | {"params": saved.names_of(g["params"], named)} for g in into.param_groups]
-    for key in sorted({key for group in groups for key in group["params"]} ^ plans.keys()):
-        holder = "opt" if key in plans else "the torch optimizer"
-        raise ValueError(f"Only {holder} trains {key!r}. Give both the same parameters.")
+    if unpaired := {key for group in groups for key in group["params"]} ^ plans.keys():
+        holder = "opt" if min(unpaired) in plans else "the torch optimizer"
+        raise ValueError(f"Only {holder} trains {min(unpaired)!r}. Give both the same parameters.")
     return groups
 
 

@@ -43,7 +43,9 @@ class TimmOptimizer(Optimizer):
         super().__init__(params, Timms(self._entry, defaults | kwargs), fused)
 
     @classmethod
-    def _of(cls, params: Any, spelling: Timms, fused: bool | None, model: Any) -> "TimmOptimizer":
+    def of_spelling(
+        cls, params: Any, spelling: Timms, fused: bool | None, model: Any
+    ) -> "TimmOptimizer":
         made = cls.__new__(cls)
         Optimizer.__init__(made, params, spelling, fused, model)
         return made
@@ -51,7 +53,7 @@ class TimmOptimizer(Optimizer):
     @torch.no_grad()
     def sync_lookahead(self) -> None:
         """Take Lookahead's slow step now, as timm does after an epoch. Without it, do nothing."""
-        plans = self._stepper.plans(self.param_groups)
+        plans = self.stepper.plans(self.param_groups)
         for plan, group in zip(plans, self.param_groups, strict=True):
             lookahead: Any = next((m for m in plan.modifiers if m.namespace == "lookahead"), None)
             for p in group["params"] if lookahead else ():

@@ -130,7 +130,9 @@ def create_optimizer_v2(
             )
         params, spelling.defaults["weight_decay"] = _named(groups, model), 0.0
     cls = class_for(dialect("timm").optimizers[spelling.name].build)
-    return cls._of(params, spelling, fused, model if isinstance(model, torch.nn.Module) else None)
+    return cls.of_spelling(
+        params, spelling, fused, model if isinstance(model, torch.nn.Module) else None
+    )
 
 
 def _named(params: Any, model: torch.nn.Module) -> list[dict[str, Any]]:

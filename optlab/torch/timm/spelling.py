@@ -5,11 +5,10 @@ from typing import Any
 
 from optlab.core.schedules import as_schedule, peak
 from optlab.dialects.library import Recipe, warn_ignored
-from optlab.dialects.timm import timm, with_lookahead
+from optlab.dialects.timm import LOOKAHEAD, timm, with_lookahead
 from optlab.dialects.timm.matrix import routed
 from optlab.torch.spelling import Group, Theirs
 
-LOOKAHEAD = {"lookahead_alpha": 0.5, "lookahead_k": 6}
 _ROUTES = ("use_fallback", "use_muon")
 
 
@@ -64,7 +63,4 @@ class Timms(Theirs):
             made = made.plus(peak_lr=values["max_lr_snapshot"])
         if values.get("use_fallback") or "use_muon" in values:
             made = routed(made, not values.get("use_fallback") and values["use_muon"])
-        if "lookahead_k" in values:
-            alpha = values.get("lookahead_alpha", LOOKAHEAD["lookahead_alpha"])
-            made = with_lookahead(made, values["lookahead_k"], alpha)
-        return made
+        return with_lookahead(made, values) if "lookahead_k" in values else made
