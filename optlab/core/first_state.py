@@ -76,8 +76,8 @@ def _check_slot_names(rule: type[Rule], names: tuple[Any, ...]) -> None:
             )
     try:
         inspect.signature(rule.update).bind(*"swgt", **dict.fromkeys([*names, *asks(rule)]))
-    except TypeError:
+    except TypeError as error:
         wanted = ", ".join(["self, w, g, t", *names])
         raise TypeError(
             f"{rule.__name__}.update must take its slots by name: def update({wanted})"
-        ) from None
+        ) from error

@@ -53,6 +53,12 @@ def unpack(name: str, value: Any, count: int) -> tuple[Any, ...]:
     return tuple(value)
 
 
+def moments(lr: Any, betas: Any, eps: Any, weight_decay: Any, count: int = 2) -> dict[str, Any]:
+    """Our keywords for the arguments that every relative of Adam takes."""
+    rates = {f"beta{i}": beta for i, beta in enumerate(unpack("betas", betas, count), 1)}
+    return {"lr": lr, **rates, "eps": eps, "weight_decay": weight_decay or None}
+
+
 def _testable(key: str, value: Any) -> Any:
     """Dialects choose quirks by whether a value is 0. A traced one may not be, like a schedule."""
     is_rate = key in ("lr", "learning_rate")

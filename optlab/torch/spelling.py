@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from optlab.core.modifiers import KEYWORDS
@@ -41,7 +41,7 @@ class Spelling:
         """The spelling of the rule that steps this group."""
         if (name := group.get(RULE)) is not None:
             if (RULE, name) not in self._others:
-                self._others[RULE, name] = self._for_rule(name)
+                self._others[RULE, name] = self.for_rule(name)
             return self._others[RULE, name]
         return self._others.get((_PATTERN, group.get(_PATTERN, "")), self)
 
@@ -50,14 +50,14 @@ class Spelling:
         if not isinstance(group.get(RULE), str | None):
             rule = group[RULE]
             other = (
-                self._for_rule(rule) if isinstance(rule, type) else Ours(catalog.create(rule), {})
+                self.for_rule(rule) if isinstance(rule, type) else Ours(catalog.create(rule), {})
             )
             taken = sum(name.partition("#")[0] == other.label for _, name in self._others)
             group[RULE] = f"{other.label}#{taken}" if taken else other.label
             self._others[RULE, group[RULE]] = other
         return self.of_group(group)
 
-    def _for_rule(self, rule: Any) -> "Spelling":
+    def for_rule(self, rule: Any) -> "Spelling":
         """Another rule, with its own defaults, and the keywords that the optimizer was given."""
         raise NotImplementedError
 
@@ -135,7 +135,7 @@ class Ours(Spelling):
         """The parameter group that stands for one of the optimizer's `groups`."""
         return {_PATTERN: pattern} if (_PATTERN, pattern) in self._others else dict(settings)
 
-    def _for_rule(self, rule: Any) -> Spelling:
+    def for_rule(self, rule: Any) -> Spelling:
         return Ours(catalog.create(rule, **inherited(rule, self._given)), {})
 
     def respell(self, group: Group, defaults: Group) -> None:
@@ -174,7 +174,7 @@ class Theirs(Spelling):
         library = dialect(like)
         self.name, self.like = name.lower(), library.name
         entry = library.find(library.optimizers, name)
-        self._build, parameters = entry.build, entry.parameters
+        parameters = entry.parameters
         # An argument with no default may yet come from each group.
         self._required = [k for k, p in parameters.items() if p.default is p.empty]
         # torch's two kernels give the same values, so a script may ask for either.
@@ -182,18 +182,16 @@ class Theirs(Spelling):
         arguments = library.checked(name, entry, dict.fromkeys(self._required, ...) | given)
         defaults = {k: p.default for k, p in parameters.items()} | arguments
         self.defaults = {k: v for k, v in defaults.items() if v is not ...}
-        self.known, self._given, self._others = frozenset(parameters), given, {}
+        self.known, self.given, self._others = frozenset(parameters), given, {}
 
-    def _for_rule(self, rule: Any) -> Spelling:
+    def for_rule(self, rule: Any) -> Spelling:
         library = dialect(str(self.like))
         takes = library.find(library.optimizers, rule).parameters
-        return Theirs(library.name, rule, {k: x for k, x in self._given.items() if k in takes})
+        return Theirs(library.name, rule, {k: x for k, x in self.given.items() if k in takes})
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "_build"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _build=dialect(state["like"]).optimizers[state["name"]].build)
+    @property
+    def build(self) -> Callable[..., Recipe]:
+        return dialect(str(self.like)).optimizers[self.name].build
 
     def check_defaults(self, defaults: Group) -> None:
         if defaults.keys() >= set(self._required):
@@ -202,4 +200,4 @@ class Theirs(Spelling):
     def recipe(self, values: Group) -> Recipe:
         if unset := [key for key in self._required if key not in values]:
             raise TypeError(f"{self.label} needs a value for {unset[0]!r}, here or for all groups.")
-        return self._build(**values)
+        return self.build(**values)

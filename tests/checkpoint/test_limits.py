@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from test_checkpoint_faults import parts, refused, rewrite
+from checkpoint_files import parts, refused, rewrite
 
 import optlab
 from optlab import cli, config, schedules

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe, warn_ignored
+from optlab.dialects.library import Recipe, moments, recipe, warn_ignored
 from optlab.dialects.optax import optax, under_root
 from optlab.dialects.quirks.adam_descendants import (
     AdanEpsilonUnderRoot,
@@ -28,13 +28,8 @@ def adan(
     made = recipe(
         Adan,
         ShortExtrapolation,
-        lr=learning_rate,
-        beta1=b1,
-        beta2=b2,
-        beta3=b3,
-        eps=eps,
-        weight_decay=weight_decay or None,
         decay_mode="decoupled",
+        **moments(learning_rate, (b1, b2, b3), eps, weight_decay, count=3),
     )
     return made.plus(AdanEpsilonUnderRoot, eps_root=eps_root) if eps_root else made
 
@@ -79,14 +74,7 @@ def ademamix(
     weight_decay: Any = 0.0,
 ) -> Recipe:
     made = recipe(
-        AdEMAMix,
-        lr=learning_rate,
-        beta1=b1,
-        beta2=b2,
-        beta3=b3,
-        alpha=alpha,
-        eps=eps,
-        weight_decay=weight_decay or None,
+        AdEMAMix, alpha=alpha, **moments(learning_rate, (b1, b2, b3), eps, weight_decay, count=3)
     )
     return under_root(made, eps_root)
 
@@ -102,12 +90,6 @@ def simplified_ademamix(
     weight_decay: Any = 0.0,
 ) -> Recipe:
     made = recipe(
-        SimplifiedAdEMAMix,
-        lr=learning_rate,
-        beta1=b1,
-        beta2=b2,
-        alpha=alpha,
-        eps=eps,
-        weight_decay=weight_decay or None,
+        SimplifiedAdEMAMix, alpha=alpha, **moments(learning_rate, (b1, b2), eps, weight_decay)
     )
     return under_root(made, eps_root)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe
+from optlab.dialects.library import Recipe, moments, recipe
 from optlab.dialects.optax import optax
 from optlab.dialects.quirks.curvature import (
     CorrectedMomentum,
@@ -66,12 +66,8 @@ def sophia(
         Sophia,
         CorrectedMomentum,
         LateDiagonal,
-        lr=learning_rate,
-        beta1=b1,
-        beta2=b2,
-        eps=eps,
         gamma=gamma,
         update_interval=update_interval,
-        weight_decay=weight_decay or None,
+        **moments(learning_rate, (b1, b2), eps, weight_decay),
     )
     return made if clip_threshold == 1 else made.plus(OtherClip, clip_threshold=clip_threshold)

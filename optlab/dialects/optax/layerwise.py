@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe
+from optlab.dialects.library import Recipe, moments, recipe
 from optlab.dialects.optax import optax, under_root
 from optlab.dialects.quirks.layerwise import (
     DecayInsideMomentum,
@@ -76,12 +76,8 @@ def novograd(
     made = recipe(
         NovoGrad,
         weight_decay and DecayInsideMomentum,
-        lr=learning_rate,
-        beta1=b1,
-        beta2=b2,
-        eps=eps,
         follow="paper",
-        weight_decay=weight_decay or None,
+        **moments(learning_rate, (b1, b2), eps, weight_decay),
     )
     return made.plus(EpsilonUnderNorm, eps_root=eps_root) if eps_root else made
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from optlab.arrays.backend import backend_of
 from optlab.core.schedules import as_schedule
-from optlab.dialects.library import Recipe, recipe, unpack
+from optlab.dialects.library import Recipe, moments, recipe
 from optlab.dialects.optax import optax
 from optlab.dialects.quirks.tuning_free import (
     CorrectedRate,
@@ -70,22 +70,17 @@ def prodigy(
     weight_decay: Any = 0.0,
     safeguard_warmup: bool = False,
 ) -> Recipe:
-    beta1, beta2 = unpack("betas", betas, 2)
     return recipe(
         Prodigy,
         CorrectedRate,
         weight_decay and DecayByEstimate,
         NewEstimateInEpsilon,
         safeguard_warmup and SafeguardedWarmup,
-        lr=learning_rate,
-        beta1=beta1,
-        beta2=beta2,
         beta3=beta3,
-        eps=eps,
         d0=estim_lr0,
         follow="paper",
         d_coef=estim_lr_coef,
-        weight_decay=weight_decay or None,
+        **moments(learning_rate, betas, eps, weight_decay),
     )
 
 

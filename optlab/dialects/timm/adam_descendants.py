@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
+from optlab.dialects.library import Recipe, moments, recipe, unpack, warn_ignored
 from optlab.dialects.quirks.adam_descendants import (
     AdamForVectors,
     CautiousMomentum,
@@ -31,17 +31,11 @@ def adan(
     no_prox: bool = False,
     caution: bool = False,
 ) -> Recipe:
-    beta1, beta2, beta3 = unpack("betas", betas, 3)
     return recipe(
         Adan,
         caution and CautiousMomentum,
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        beta3=beta3,
-        eps=eps,
-        weight_decay=weight_decay or None,
         decay_mode="decoupled" if no_prox else "proximal",
+        **moments(lr, betas, eps, weight_decay, count=3),
     )
 
 
@@ -64,18 +58,13 @@ def adopt(
     caution: bool = False,
     maximize: bool = False,
 ) -> Recipe:
-    beta1, beta2 = unpack("betas", betas, 2)
     made = recipe(
         ADOPT,
         decoupled and weight_decay and NoFirstDecay,
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
-        weight_decay=weight_decay or None,
         decay_mode=decay_mode(corrected_weight_decay, decoupled, "decoupled"),
         cautious=caution,
         maximize=maximize,
+        **moments(lr, betas, eps, weight_decay),
     )
     return made.plus(clipped=False) if clip_exp is None else made.plus(clip_power=clip_exp)
 
@@ -89,19 +78,14 @@ def laprop(
     caution: bool = False,
     corrected_weight_decay: bool = False,
 ) -> Recipe:
-    beta1, beta2 = unpack("betas", betas, 2)
     return recipe(
         LaProp,
         RateWeightedMomentum,
         weight_decay and DecayAfterStep,
         follow="paper",
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
-        weight_decay=weight_decay or None,
         decay_mode=decay_mode(corrected_weight_decay),
         cautious=caution,
+        **moments(lr, betas, eps, weight_decay),
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe, unpack
+from optlab.dialects.library import Recipe, moments, recipe
 from optlab.dialects.quirks.curvature import KernelAverage
 from optlab.dialects.timm import timm
 from optlab.rules.hutchinson import AdaHessian
@@ -19,16 +19,11 @@ def adahessian(
     n_samples: int = 1,
     avg_conv_kernel: bool = False,
 ) -> Recipe:
-    beta1, beta2 = unpack("betas", betas, 2)
     return recipe(
         AdaHessian,
         avg_conv_kernel and KernelAverage,
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
         hessian_power=hessian_power,
         update_interval=update_each,
         samples=n_samples,
-        weight_decay=weight_decay or None,
+        **moments(lr, betas, eps, weight_decay),
     )

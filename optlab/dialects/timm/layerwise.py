@@ -4,7 +4,7 @@ from typing import Any
 
 from optlab.core.hyper import hyper
 from optlab.core.schedules import as_schedule, peak
-from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
+from optlab.dialects.library import Recipe, moments, recipe, warn_ignored
 from optlab.dialects.quirks.adam import UncorrectedM, UncorrectedV
 from optlab.dialects.quirks.layerwise import (
     AveragedGradients,
@@ -46,7 +46,6 @@ def lamb(
     decoupled_decay: Any = False,
     corrected_weight_decay: Any = False,
 ) -> Recipe:
-    beta1, beta2 = unpack("betas", betas, 2)
     corrected = decay_mode(corrected_weight_decay, decoupled_decay) == "corrected"
     return recipe(
         LAMB,
@@ -54,16 +53,12 @@ def lamb(
         not bias_correction and UncorrectedM,
         not bias_correction and UncorrectedV,
         not grad_averaging and SummedGradients,
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
         clip_norm=max_grad_norm,
         cautious=caution,
-        weight_decay=weight_decay or None,
         # The trust ratio takes the norm of weights that have already decayed.
         decay_mode="before" if decoupled_decay else "rescaled",
         peak_lr=peak(as_schedule(lr) or lr) if corrected else None,
+        **moments(lr, betas, eps, weight_decay),
     )
 
 
@@ -122,7 +117,6 @@ def novograd(
     decoupled_decay: Any = False,
     corrected_weight_decay: Any = False,
 ) -> Recipe:
-    beta1, beta2 = unpack("betas", betas, 2)
     made = recipe(
         NovoGrad,
         amsgrad and LargestNorm,
@@ -130,11 +124,7 @@ def novograd(
         weight_decay and not decoupled_decay and DecayInsideMomentum,
         RestartFromZero,
         follow="paper",
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
-        weight_decay=weight_decay or None,
+        **moments(lr, betas, eps, weight_decay),
     )
     corrected = decay_mode(corrected_weight_decay, decoupled_decay) == "corrected"
     return made.plus(decay_mode="corrected") if corrected else made
@@ -154,18 +144,13 @@ def adamp(
     nesterov: Any = False,
     caution: Any = False,
 ) -> Recipe:
-    beta1, beta2 = unpack("betas", betas, 2)
     return recipe(
         AdamP,
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
         delta=delta,
         wd_ratio=wd_ratio,
         nesterov=nesterov,
         cautious=caution,
-        weight_decay=weight_decay or None,
+        **moments(lr, betas, eps, weight_decay),
     )
 
 

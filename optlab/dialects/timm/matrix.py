@@ -5,7 +5,7 @@ from typing import Any
 from optlab.arrays.backend import Array
 from optlab.core.quirks import quirk
 from optlab.core.schedules import as_schedule, peak
-from optlab.dialects.library import Recipe, recipe, unpack
+from optlab.dialects.library import Recipe, moments, recipe
 from optlab.dialects.quirks import kron as kron_quirks
 from optlab.dialects.quirks import muon as quirks
 from optlab.dialects.timm import CORRECTED, DECOUPLED, NESTEROV, decay_mode, timm
@@ -77,7 +77,6 @@ def muon(
     _check_choice("adjust_lr_fn", adjust_lr_fn, _SCALES[algo])
     _check_choice("conv_mode", conv_mode, ("flatten", "batched"))
     table = quirks.coefficient_table("ns_coefficients", ns_coefficients, _COEFFICIENTS)
-    beta1, beta2 = unpack("betas", betas, 2)
     if adamw_lr is not None:
         base = peak(as_schedule(lr) or lr)
         if base == 0:
@@ -97,17 +96,13 @@ def muon(
         nesterov and quirks.NesterovFallback,
         adaptive and quirks.UnsignedMomentum,
         adaptive and not match_rms and quirks.CorrectedInsteadOfNormalized,
-        lr=lr,
         momentum=momentum,
         nesterov=nesterov,
         ns_steps=ns_steps,
         **quirks.coefficient_settings(table),
         target_rms=0.2 if adaptive or match_rms else None,
-        eps=eps,
         adam_lr_ratio=fallback_lr_scale,
-        beta1=beta1,
-        beta2=beta2,
-        weight_decay=weight_decay or None,
+        **moments(lr, betas, eps, weight_decay),
     )
     if safety_factor != 1:
         return made.plus(quirks.SafetyFactor, safety_factor=safety_factor)

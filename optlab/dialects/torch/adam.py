@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe, unpack
+from optlab.dialects.library import Recipe, moments, recipe
 from optlab.dialects.quirks.adam import EpsilonBeforeCorrection, SkipZeros
 from optlab.dialects.torch import torch
 from optlab.rules.adam import Adam
@@ -14,16 +14,8 @@ def settings(
     lr: Any, betas: Any, eps: Any, weight_decay: Any, decoupled: bool, maximize: bool = False
 ) -> dict[str, Any]:
     """Our keywords for the arguments that this whole family takes."""
-    beta1, beta2 = unpack("betas", betas, 2)
-    return {
-        "lr": lr,
-        "beta1": beta1,
-        "beta2": beta2,
-        "eps": eps,
-        "weight_decay": weight_decay or None,
-        "decay_mode": "decoupled" if decoupled else "coupled",
-        "maximize": maximize or None,
-    }
+    more = {"decay_mode": "decoupled" if decoupled else "coupled", "maximize": maximize or None}
+    return moments(lr, betas, eps, weight_decay) | more
 
 
 @torch.optimizer("adam")

@@ -53,6 +53,17 @@ def _transformation(name: str, given: dict[str, Any]) -> Any:
     return function(**{k: x for k, x in given.items() if k in known or x})
 
 
+class _Peer:
+    """The call of optax's that comes nearest to a plan, with its maths and its state's layout."""
+
+    def __init__(self, opt: Optimizer, plan: Plan, has_tx: bool) -> None:
+        self.name, self.given = spelling.alias(opt, plan), spelling.arguments(opt, plan, has_tx)
+        self.plan = create(self.name, like="optax", **self.given).plan()
+        init = _transformation(self.name, self.given).init
+        self.nodes = nodes_of(jax.eval_shape(init, np.zeros(1, np.float32)))
+        self.kinds = set(map(kind_of, self.nodes)) & SLOTS.keys()
+
+
 class Pairing:
     """An optimizer at some step, beside optax's function for the same rule.
 
@@ -65,22 +76,16 @@ class Pairing:
         self.opt, self.leaves, self.weights = opt, state["leaves"], weights
         self.plans = opt.plans(weights, state)
         self.differences = maths.row_wise(opt, "optax")
-        self._calls: dict[int, tuple[str, dict[str, Any]]] = {}
-        self._twins: dict[int, Plan] = {}
-        self._nodes: dict[int, list[Any]] = {}
-        self._kinds: dict[int, set[str]] = {}
         alone, is_inherent = strict and tx is None, False
-        for key, plan in {id(plan): plan for plan in self.plans.values()}.items():
-            name, given = spelling.alias(opt, plan), spelling.arguments(opt, plan, tx is not None)
-            self._calls[key] = name, given
-            self._twins[key] = twin = create(name, like="optax", **given).plan()
-            self.differences += maths.differences(plan, twin, "optax", () if alone else _STATELESS)
-            nearest = create(name, like="optax", **spelling.arguments(opt, plan, True)).plan()
+        distinct = dict.fromkeys(self.plans.values())
+        peers = {plan: _Peer(opt, plan, tx is not None) for plan in distinct}
+        self._peers = {name: peers[plan] for name, plan in self.plans.items()}
+        for plan, peer in peers.items():
+            excused = () if alone else _STATELESS
+            self.differences += maths.differences(plan, peer.plan, "optax", excused)
+            nearest = create(peer.name, like="optax", **spelling.arguments(opt, plan, True)).plan()
             is_inherent |= bool(maths.differences(plan, nearest, "optax", _STATELESS))
-            sample = jax.eval_shape(_transformation(name, given).init, np.zeros(1, np.float32))
-            self._nodes[key] = nodes_of(sample)
-            self._kinds[key] = {kind_of(node) for node in self._nodes[key]} & SLOTS.keys()
-        calls = list(self._calls.values())
+        self._calls = calls = [(peer.name, peer.given) for peer in peers.values()]
         if not calls:
             raise ValueError("Every parameter is frozen, so there is no state to convert.")
         if alone and (len(self.plans) < len(weights) or any(call != calls[0] for call in calls)):
@@ -104,7 +109,7 @@ class Pairing:
 
     def usual(self) -> Any:
         """optax's function, for the sake of its state's layout."""
-        name, given = next(iter(self._calls.values()))
+        name, given = self._calls[0]
         if "lr" in maths.scheduled(self.opt):
             given = given | {"learning_rate": optax.constant_schedule(0.0)}
         return _transformation(name, given)
@@ -114,7 +119,7 @@ class Pairing:
         for node in nodes:
             for field in SLOTS.get(kind := kind_of(node), ()):
                 for name, x in tree.flatten(getattr(node, field)).items():
-                    if name in self.plans and kind in self._kinds[id(self.plans[name])]:
+                    if name in self.plans and kind in self._peers[name].kinds:
                         yield node, field, name, x
 
     def match(self, nodes: list[Any]) -> list[str]:
@@ -135,12 +140,12 @@ class Pairing:
             elif node._fields and kind not in (*CLOCKS, *WRAPPERS):
                 found.append(f"optax keeps a {kind}, which is not converted.")
         for name, plan in self.plans.items():
-            needed = self._kinds[id(plan)]
+            needed = self._peers[name].kinds
             if any(held[name].count(kind) != 1 for kind in needed):
                 raise ValueError(
                     f"For {tree.path(name)!r}, optax holds {', '.join(held[name]) or 'no state'}, "
                     f"but {self.opt.label} needs one {' and one '.join(sorted(needed))}, as in "
-                    f"optax.{self._calls[id(plan)][0]}. Give both the same rule and switches."
+                    f"optax.{self._peers[name].name}. Give both the same rule and switches."
                 )
             found += [
                 f"optax keeps a {k}, which is not converted." for k in held[name] if k not in needed
@@ -157,12 +162,11 @@ class Pairing:
             return []
         kinds = [kind_of(node) for node in nodes]
         plan, empty = next(iter(self.plans.values())), sum(not node._fields for node in nodes)
-        name = self._calls[id(plan)][0]
+        peer = next(iter(self._peers.values()))
         on = {key for key in _STAGES if maths.values(plan).get(key)}
-        fewest = (
-            len(on - {"maximize"}) + 1 + (name == "lamb")
-        )  # The rate has one, and a trust ratio.
-        usual, twin = self._nodes[id(plan)], maths.values(self._twins[id(plan)])
+        # The rate has one, and so has a trust ratio.
+        fewest = len(on - {"maximize"}) + 1 + (peer.name == "lamb")
+        usual, twin = peer.nodes, maths.values(peer.plan)
         most = sum(not node._fields for node in usual) + sum(not twin.get(key) for key in on)
         if any(kind in WRAPPERS for kind in kinds):
             fault = "treats some parameters apart, and here there are no groups"
@@ -197,7 +201,7 @@ class Pairing:
 
     def injected(self, nodes: list[Any]) -> list[str]:
         """Differences from the values that `optax.inject_hyperparams` has put in the state."""
-        calls, varying = list(self._calls.values()), maths.scheduled(self.opt)
+        calls, varying = self._calls, maths.scheduled(self.opt)
         return [
             f"{key} is {calls[0][1][key]!r} here, and {float(x):.7g} in optax."
             for node in nodes
@@ -208,7 +212,7 @@ class Pairing:
         ]
 
     def _named(self, kind: str, field: str, name: str) -> str:
-        is_adamax = self._calls[id(self.plans[name])][0].startswith("adamax")
+        is_adamax = self._peers[name].name.startswith("adamax")
         return "u" if is_adamax and field == "nu" else SLOTS[kind][field]
 
     def slot(self, node: Any, field: str, name: str, x: Any) -> str | None:
@@ -237,6 +241,6 @@ class Pairing:
         """optax's array over ours. Its RMSprop keeps the momentum of the update, sign included."""
         if slot != "m":
             return 1.0
-        plan = self.plans[name]
-        sign = -1.0 if self._calls[id(plan)][0] == "rmsprop" else 1.0
-        return sign * maths.momentum_ratio(plan, self._twins[id(plan)])
+        peer = self._peers[name]
+        sign = -1.0 if peer.name == "rmsprop" else 1.0
+        return sign * maths.momentum_ratio(self.plans[name], peer.plan)

@@ -129,7 +129,7 @@ def create_optimizer_v2(
                 **common,
             )
         params, spelling.defaults["weight_decay"] = _named(groups, model), 0.0
-    cls = class_for(dialect("timm").optimizers[spelling.name].build)
+    cls = class_for(spelling.build)
     return cls.of_spelling(
         params, spelling, fused, model if isinstance(model, torch.nn.Module) else None
     )

@@ -18,7 +18,7 @@ class Timms(Theirs):
     def __init__(self, name: str, given: Mapping[str, Any]) -> None:
         # These choose a kernel or a log, and not the values.
         super().__init__("timm", name, {k: x for k, x in given.items() if k != "verbose"})
-        self._chosen = self._given
+        self._chosen = self.given
         self._arguments, defaults = self.known, self.defaults
         lr = defaults.get("lr")
         top = None if lr is None else float(peak(as_schedule(lr) or lr))
@@ -30,7 +30,7 @@ class Timms(Theirs):
         if "betas_1d" in defaults and not defaults["optimize_1d"]:
             defaults["betas_1d"] = defaults["betas_1d"] or defaults["betas"]
         if defaults.get("adamw_lr") is not None:
-            ratio = self._build(**defaults).settings["adam_lr_ratio"]
+            ratio = self.build(**defaults).settings["adam_lr_ratio"]
             defaults.update(adamw_lr=None, fallback_lr_scale=ratio)
         self.known = frozenset({*self.known, *defaults, *LOOKAHEAD, *_ROUTES})
 
@@ -44,7 +44,7 @@ class Timms(Theirs):
             spelling.defaults |= LOOKAHEAD
         return spelling
 
-    def _for_rule(self, rule: Any) -> "Timms":
+    def for_rule(self, rule: Any) -> "Timms":
         takes = Timms.of_factory(rule, {}).known
         return Timms.of_factory(rule, {k: x for k, x in self._chosen.items() if k in takes})
 
