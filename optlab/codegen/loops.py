@@ -1,20 +1,41 @@
 """A loop that is traced once, however many turns it takes."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from optlab.arrays import tree
 from optlab.arrays.tree import Tree
-from optlab.codegen.surroundings import Surroundings
-from optlab.codegen.trace import Loop, Node, Untranslatable, reachable
+from optlab.codegen.trace import Loop, Node, Untranslatable
 from optlab.codegen.vectors import SHORT, Vector, is_tracing
+from optlab.codegen.verify.evaluate import TURNS
+from optlab.codegen.verify.rehearsal import loop_body
 from optlab.core.hyper import Hyper
 
 _STEPS = Hyper(1, int, bounds={"at_least": 1, "at_most": 1_000_000})
 
 Step = Callable[[Tree, Any], tuple[Tree, Tree]]
+
+
+_is_brief = contextvars.ContextVar("is_brief", default=False)
+
+
+@contextlib.contextmanager
+def briefly() -> Iterator[None]:
+    """While a figure's function is checked on plain numbers, its loops take only a few turns."""
+    token = _is_brief.set(True)
+    try:
+        yield
+    finally:
+        _is_brief.reset(token)
+
+
+def is_in_figure() -> bool:
+    """Whether a live figure's function is being traced or checked."""
+    return is_tracing() or _is_brief.get()
 
 
 def scan(step: Step, carry: Tree, steps: int) -> Tree:
@@ -24,31 +45,23 @@ def scan(step: Step, carry: Tree, steps: int) -> Tree:
     keeps its shapes. In a live figure this is one loop in the browser, where a Python loop would
     be written out turn by turn.
     """
+    return looped(step, carry, _STEPS.check("steps", steps))[1]
+
+
+def looped(step: Step, carry: Tree, steps: Any) -> tuple[Tree, Tree]:
+    """The last carry, and the stacked records."""
     if isinstance(steps, Vector):
         raise Untranslatable("a slider sets the length of a run; give that slider a list of values")
-    steps = _STEPS.check("steps", steps)
     if is_tracing():
-        return traced_scan(step, carry, steps, [step])[1]
+        return _traced(step, carry, steps)
     rows = []
     with np.errstate(all="ignore"):
-        for t in range(steps):
+        for t in range(min(steps, TURNS) if _is_brief.get() else steps):
             carry, record = _pair(step(carry, t))
             # Copies, since the next turn may change an array in place.
             rows.append({name: np.array(x, float) for name, x in tree.flatten(record).items()})
-    return tree.map_named(lambda name, _: np.array([row[name] for row in rows], float), record)
-
-
-def traced_scan(
-    step: Step, carry: Tree, steps: int, readers: Sequence[Any] = ()
-) -> tuple[Tree, Tree]:
-    """The last carry and the stacked records, as vectors.
-
-    `readers` is what the step runs of a reader's code, for which one trace may not be enough.
-    """
-    result = _traced(step, carry, steps)
-    if Surroundings(readers).effect and _form(result[1]) != _form(_traced(step, carry, steps)[1]):
-        raise Untranslatable("its loop draws its own random numbers, or keeps a count of its own")
-    return result
+    turns = np.minimum(np.arange(steps), len(rows) - 1)
+    return carry, tree.map_named(lambda k, _: np.array([row[k] for row in rows])[turns], record)
 
 
 def _traced(step: Step, carry: Tree, steps: int) -> tuple[Tree, Tree]:
@@ -56,7 +69,8 @@ def _traced(step: Step, carry: Tree, steps: int) -> tuple[Tree, Tree]:
     initial = _pieces(first)
     inside = [Node("carry") for _ in range(1 + len(initial))]
     t = Vector.of(np.array(inside[0], dtype=object))
-    new, record = _pair(step(tree.rebuild(carry, _assembled(first, inside[1:])), t))
+    with loop_body(step):
+        new, record = _pair(step(tree.rebuild(carry, _assembled(first, inside[1:])), t))
     after, records = _vectors(new), _vectors(record)
     if {k: x.shape for k, x in after.items()} != {k: x.shape for k, x in first.items()}:
         raise Untranslatable("the carry of its scan changes shape from one turn to the next")
@@ -68,19 +82,6 @@ def _traced(step: Step, carry: Tree, steps: int) -> tuple[Tree, Tree]:
         for (name, x), item in zip(records.items(), items[len(initial) :], strict=True)
     }
     return tree.rebuild(carry, _assembled(first, items)), tree.rebuild(record, stacked)
-
-
-def _form(records: Tree) -> str:
-    """Equal for two traces that do the same arithmetic on the same numbers."""
-    nodes = reachable(x.node for x in _vectors(records).values())
-    places = {node: [i] for i, node in enumerate(nodes)}
-    lines = []
-    for node in nodes:
-        inputs, detail = node.args, node.detail
-        if isinstance(detail, Loop):
-            inputs, detail = inputs + detail.results, detail.limit
-        lines.append((node.op, detail, [places.get(x, x) for x in inputs]))
-    return repr(lines)
 
 
 def _pair(result: Any) -> tuple[Tree, Tree]:

@@ -1,5 +1,6 @@
 """Arrays that record the arithmetic done on them, entry by entry, as a graph."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -27,6 +28,21 @@ _MOST_ARGUMENTS = {
 
 class Untranslatable(TypeError):
     """The code needs a value that exists only at run time, or a function with no translation."""
+
+
+class NoAttribute(Untranslatable, AttributeError):
+    """An attribute that arrays have, and a stand-in lacks."""
+
+
+@contextlib.contextmanager
+def translating() -> Iterator[None]:
+    """Within it, every way in which code can resist a trace comes out as Untranslatable."""
+    try:
+        yield
+    except Untranslatable:
+        raise
+    except Exception as error:
+        raise Untranslatable(f"tracing it raised {type(error).__name__}: {error}") from error
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -200,7 +216,7 @@ class Traced(Proxy):
         methods = ("sum", "mean", "max", "min", "clip", "dot")
         if name in methods or isinstance(vars(np).get(name), np.ufunc):
             return functools.partial(call, name, self)
-        raise AttributeError(f"it uses the array attribute .{name}")
+        raise NoAttribute(f"it uses the array attribute .{name}")
 
     @property
     def T(self) -> "Traced":

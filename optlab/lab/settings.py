@@ -12,6 +12,13 @@ Path: TypeAlias = tuple[str | int, ...]
 _Owner = TypeVar("_Owner", bound=Optimizer | Record)
 
 
+def setting(owner: Any, path: Path) -> Any:
+    """The value at a path."""
+    for key in path:
+        owner = owner[key] if isinstance(key, int) else owner.settings[key]
+    return owner
+
+
 def turned(owner: _Owner, values: Mapping[Path, Any]) -> _Owner:
     """A copy with the settings at some paths changed."""
     return _turned(owner, values)

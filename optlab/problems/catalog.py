@@ -1,6 +1,5 @@
 """Problems by name, or from a reader's function."""
 
-import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -8,21 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from optlab.arrays.backend import Array, is_symbolic
-from optlab.errors import nearest
+from optlab.errors import log, nearest
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import LANDSCAPES, Custom
 from optlab.problems.matrix import Matrix
 from optlab.problems.model import Model
 
-# Each is loaded on first use: together they take longer to import than a landscape takes to run.
-MODELS = {
-    "linear": ("supervised", "Linear"),
-    "logistic": ("supervised", "Logistic"),
-    "mlp": ("supervised", "MLP"),
-    "gru": ("text", "GRU"),
-    "transformer": ("text", "Transformer"),
-    "click": ("click", "Click"),
-}
+MODELS = ("linear", "logistic", "mlp", "gru", "transformer", "click")
 _SMALL: dict[str, type[Problem]] = {**LANDSCAPES, Matrix.name: Matrix}
 PROBLEMS = (*_SMALL, *MODELS)
 ProblemLike: TypeAlias = str | Problem | Model | Callable[[Array, Array], Array]
@@ -38,10 +29,7 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
     if isinstance(source, str):
         if source.lower() not in PROBLEMS:
             raise ValueError(f"There is no problem named {source!r}. {nearest(source, PROBLEMS)}")
-        if not is_model(source):
-            return _SMALL[source.lower()](**options)
-        module, name = MODELS[source.lower()]
-        return getattr(importlib.import_module(f"optlab.problems.{module}"), name)(**options)
+        return (_SMALL.get(source.lower()) or _model_class(source.lower()))(**options)
     if not callable(source):
         raise TypeError(f"Expected a problem's name or a function of (x, y), not {source!r}.")
     custom = Custom(function=source, **options)
@@ -49,8 +37,8 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
         inspect.signature(source).bind(0.0, 0.0)
     except TypeError:
         raise TypeError(f"{custom.title} must take two numbers: def f(x, y): ...") from None
-    except ValueError:
-        pass  # A function written in C has no signature to read.
+    except ValueError as error:  # A function written in C has no signature to read.
+        log("problem", "The arguments of %s are not checked: %s", custom.title, error)
     with np.errstate(all="ignore"):
         value = custom.loss(custom.start)
     if is_symbolic(value) and np.shape(value) == ():  # It depends on a live figure's slider.
@@ -59,26 +47,17 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
         raise TypeError(f"{custom.title} must return one real number, not {value!r}.")
     if "start" not in options and not np.isfinite(value):
         return problem(source, start=(2.0, 2.0), **options)  # Logarithms and roots need this.
-    _check_meaning(custom, value)
+    custom.check_meaning(custom.start, value)
     return custom
 
 
-def _check_meaning(custom: Custom, on_floats: float) -> None:
-    """Refuse a function that tells optlab's numbers from floats, as `isinstance` does."""
-    try:
-        with np.errstate(all="ignore"):
-            ours = custom.objective(custom.start)[0]
-            if not np.isfinite(on_floats) or np.isclose(ours, on_floats, rtol=1e-5, atol=1e-8):
-                return
-            again = custom.loss(custom.start), custom.objective(custom.start)[0]
-    except Exception:
-        return  # It can still be drawn, and a run will say why it has no gradient.
-    if np.array_equal(again, (on_floats, ours), equal_nan=True):  # Else it draws random numbers.
-        raise TypeError(
-            f"At {custom.start}, {custom.title} is {on_floats:.6g} on floats but {ours:.6g} on the "
-            "numbers that carry its derivatives. Write it without tests of type, complex numbers, "
-            "or changes in place to part of an array."
-        )
+def _model_class(name: str) -> type[Model]:
+    # Together these take longer to import than a landscape takes to run.
+    from optlab.problems.click import Click
+    from optlab.problems.supervised import MLP, Linear, Logistic
+    from optlab.problems.text import GRU, Transformer
+
+    return (Linear, Logistic, MLP, GRU, Transformer, Click)[MODELS.index(name)]
 
 
 def is_model(source: ProblemLike) -> bool:

@@ -1,6 +1,5 @@
 """Functions of (x, y). Each is written once, with no derivative."""
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -8,8 +7,12 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from optlab.arrays.backend import Array
+from optlab.arrays.backend import Array, is_symbolic
+from optlab.arrays.conversion import to_numpy
+from optlab.codegen.trace import Untranslatable
+from optlab.codegen.verify.rehearsal import Rehearsal, current
 from optlab.core.hyper import hyper, opaque
+from optlab.errors import log
 from optlab.ops import cos, sin
 from optlab.problems.base import Problem
 from optlab.problems.dual import Dual, SaturatingDual, hessian_product, value_and_gradient
@@ -178,12 +181,48 @@ class Custom(Landscape):
     def f(self, x: Array, y: Array) -> Array:
         if isinstance(x, float) and isinstance(y, float):
             # Where Python raises or gives a complex number, numpy gives an infinity or a NaN.
-            with contextlib.suppress(ArithmeticError, AttributeError, TypeError):
+            try:
                 value = self._function(float(x), float(y))
                 if not isinstance(value, complex):
                     return np.float64(value) if type(value) in (int, float) else value
+            except (ArithmeticError, AttributeError, TypeError) as error:
+                log("problem", "On floats, %s raised %r", self.title, error)
             x, y = np.float64(x), np.float64(y)
         return on_numbers(self._function, x, y)
+
+    def objective(self, w: Array) -> tuple[Array, Array]:
+        if not (is_symbolic(w) or current.get()) and self._tells_numbers_from_floats:
+            at = tuple(to_numpy(w).tolist())
+            self.check_meaning(at, self.loss(at))
+        return super().objective(w)
+
+    @functools.cached_property
+    def _tells_numbers_from_floats(self) -> bool:
+        """Whether it takes two paths, which may agree at the start and part later."""
+        try:
+            on_floats = Rehearsal([self], lambda: self.loss(self.start))
+            on_ours = Rehearsal([self], lambda: self.objective(self.start))
+        except Untranslatable as error:
+            log("problem", "%s is checked only at its start, because %s", self.title, error)
+            return False
+        return on_floats.paths != on_ours.paths
+
+    def check_meaning(self, at: Point, on_floats: float) -> None:
+        """Refuse a function whose gradient would be that of another, as `isinstance` can cause."""
+        try:
+            with np.errstate(all="ignore"):
+                ours = super().objective(at)[0]
+                if not np.isfinite(on_floats) or np.isclose(ours, on_floats, rtol=1e-5, atol=1e-8):
+                    return
+                again = self.loss(at), super().objective(at)[0]
+        except Exception as error:  # It can still be drawn, and a run will raise this again.
+            return log("problem", "%s has no gradient at %s: %s", self.title, at, error)
+        if np.array_equal(again, (on_floats, ours), equal_nan=True):  # Else it is random.
+            raise TypeError(
+                f"At {at}, {self.title} is {on_floats:.6g} on floats but {ours:.6g} on the "
+                "numbers that carry its derivatives. Write it without tests of type, complex "
+                "numbers, or changes in place to part of an array."
+            )
 
 
 LANDSCAPES = {

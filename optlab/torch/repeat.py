@@ -18,6 +18,7 @@ from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
 from optlab.core.state import Leaves
+from optlab.errors import log
 from optlab.torch.spelling import Group
 
 
@@ -33,7 +34,8 @@ def repeat_of(
         return None
     try:
         return Repeat(batches, groups, plans, params, state)
-    except (AttributeError, TypeError):  # A torch with no `TensorGuards`, or with another.
+    except (AttributeError, TypeError) as error:  # A torch with no `TensorGuards`, or another.
+        log("fused", "Each step takes the general route: %r", error)
         return None
 
 
@@ -42,7 +44,7 @@ class _Part:
 
     def __init__(self, batch: Batch, place: int, params: list[torch.Tensor], state: Any) -> None:
         self.batch, self._place, self._params = batch, place, params
-        self._edition, program = batch.tracer.edition, batch.program
+        program = batch.program
         self._slots = {
             k: _spelt(k) for k in (*program.arrays, *program.small) if k not in ("w", "g")
         }
@@ -72,7 +74,7 @@ class _Part:
         batch, held = self.batch, [*map(state.get, self._params)]
         plan = plans[self._place].with_safe_divisors(self._params[0])
         tracer, given = tracer_of(leaf, plan, in_place=True)
-        if tracer is not batch.tracer or tracer.edition != self._edition:
+        if tracer is not batch.tracer:
             return None
         if set(map(len, held)) != {self._width}:
             return None
@@ -84,10 +86,14 @@ class _Part:
         columns = self._columns(held)
         if not self._guard.check(*chain(*columns.values())):
             return None
-        table, numbers = batch.table(columns, columns, memory), batch.program.numbers(given)
-        if numbers is None or 0 in table or self._kept(table) != self._starts:
+        table, known = batch.table(columns, columns, memory), dict[Any, Any]()
+        if 0 in table or self._kept(table) != self._starts:
             return None
-        batch.numbers = numbers
+        for kinds in batch.kinds:
+            found = tracer.find(plan, kinds, given, known)
+            if not found or found[0] is not batch.program:
+                return None
+            batch.numbers = found[1]
         return held, columns, table
 
 
@@ -119,8 +125,10 @@ class Repeat:
             return False
         try:
             ready = [part.ready(plans, state, self._memory) for part in self._parts]
-        except (KeyError, TypeError, ValueError, RuntimeError):
-            return False  # State has been deleted, counts differ, or a tensor has no memory.
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            # State has been deleted, counts differ, or a tensor has no memory.
+            log("fused", "This step takes the general route: %r", error)
+            return False
         if None in ready:
             return False
         for part, (held, columns, table) in zip(self._parts, ready, strict=True):

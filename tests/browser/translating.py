@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
+from optlab.lab.run.rows import row
 from optlab.lab.run.run import walk
-from optlab.viz.explorer import programs
 
 
 def close(actual, expected):
@@ -31,7 +31,7 @@ def programs_of(view):
 def assert_steps_agree(js, view):
     """Each step starts from Python's previous one, since whole paths can part on rounding alone."""
     (run,) = view.runs.values()
-    rows = [list(map(float, programs.row(f))) for f in walk(run.optimizer, run.problem, view.steps)]
+    rows = [list(map(float, row(f))) for f in walk(run.optimizer, run.problem, view.steps)]
     assert len(rows) > 3
     generated = js(
         """({ variant, h, source, shape, rows, noise, key }) => {

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import optlab
 from optlab.codegen import lanes
 from optlab.lab.sweep import sweep as sweeping
-from optlab.lab.sweep.batch import Program
+from optlab.lab.sweep.cohort import CohortTurn
 from optlab.viz.explorer.explore import for_exploring
 
 LRS = np.geomspace(1e-4, 1, 12)
@@ -181,14 +181,14 @@ def test_memory_does_not_grow_with_the_steps():
 
 
 def test_an_interrupt_keeps_the_finished_cells(monkeypatch):
-    real, calls = Program.run, itertools.count()
+    real, calls = CohortTurn.run, itertools.count()
 
     def interrupted(*args):
         if next(calls) == 1:
             raise KeyboardInterrupt
         return real(*args)
 
-    monkeypatch.setattr(Program, "run", interrupted)
+    monkeypatch.setattr(CohortTurn, "run", interrupted)
     with pytest.warns(UserWarning, match="Interrupted after 12 of 24 runs"):
         grid = optlab.sweep(["adam", "lion"], steps=5, lr=LRS)
     assert grid.finished[0].all() and not grid.finished[1].any() and not grid.diverged.any()

@@ -113,7 +113,7 @@ def rule(update):
         (lambda self, w, g, t: (float(self.lr) * ops.sign(g), {}), "plain Python number"),
         (lambda self, w, g, t: (self.lr * np.spacing(g), {}), "calls spacing"),
         (lambda self, w, g, t: (self.lr * np.sort(ops.sign(g)), {}), "calls sort"),
-        (lambda self, w, g, t: (self.lr * np.random.rand(2), {}), "different result each time"),
+        (lambda self, w, g, t: (self.lr * np.random.rand(2), {}), "own random numbers"),
     ],
 )
 def test_what_does_not_translate_is_computed_in_the_kernel(update, reason):

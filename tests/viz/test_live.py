@@ -64,8 +64,8 @@ def through_a_slice(a):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda a: [0, root_or_zero(a)], "uses try"),
-        (lambda a: [0, a if isinstance(a, int) else 0], "uses isinstance"),
+        (lambda a: [0, root_or_zero(a)], "root_or_zero takes another path"),
+        (lambda a: [0, a if isinstance(a, int) else 0], "takes another path"),
         (lambda a: [1.0] * a, "length of a list"),
         (lambda a: draw.line([0, 1], dash=a > 1), "branches"),
         (lambda a: [draw.line([0, 1]), f"{[a * np.ones(2)]}"], "whole array"),

@@ -17,6 +17,7 @@ from optlab.arrays.backend import backend_of, is_transformed
 from optlab.codegen import interrupts
 from optlab.core.state import counted, updated
 from optlab.core.step import Call, Result, Step
+from optlab.errors import log
 
 _LEAST_WORK = 2**17
 """Entries below which a plain step takes under a millisecond, and compiling would not pay."""
@@ -91,10 +92,7 @@ def loads_numba() -> bool:
 
         from optlab.codegen.fused import native  # noqa: F401
     except ImportError as error:
-        import logging
-
-        message = "Steps take the plain path: %s. For speed: pip install numba"
-        logging.getLogger("optlab.fused").info(message, error)
+        log("fused", "Steps take the plain path: %s. For speed: pip install numba", error)
         return False
     return True
 

@@ -6,17 +6,22 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from optlab.arrays.backend import Array
+from optlab.arrays.conversion import dtype_name, like
+from optlab.codegen import verify
 from optlab.codegen.fused.memory import Form, Memory
 from optlab.codegen.fused.program import Program
-from optlab.codegen.fused.tracing import Tracer, Work, log, tracer_of
+from optlab.codegen.fused.tracing import Found, Tracer, Work, tracer_of
+from optlab.codegen.verify.rehearsal import Rehearsal
 from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
+from optlab.core.precision import REMAINDER
 from optlab.core.rule import Slots, Update
 from optlab.core.step import Call
+from optlab.errors import log
 
 Job = tuple[Plan, Array, Array, Slots]
 """One leaf's plan, parameter, gradient and slots."""
@@ -34,11 +39,30 @@ class Batch:
     program: Program
     numbers: dict[int, Any]
     names: list[str] = dataclasses.field(default_factory=list)
+    kinds: list[Any] = dataclasses.field(default_factory=list)
+    """The shapes and dtypes that are among them, as `Tracer.find` takes those."""
     sizes: tuple[int, ...] = ()
     extents: list[int] = dataclasses.field(default_factory=list)
     """The bytes that each parameter spans, where it lies."""
     has_copies: bool = False
     """Whether an array had to be copied into the order that the kernels use."""
+
+    def add(self, jobs: Mapping[str, Job], kinds: Any, columns: Columns, memory: Memory) -> None:
+        """Take in some leaves of one kind, and put their arrays in `columns`."""
+        program, form = self.program, kinds[0][1]
+        keeps_order, misfits = _layout(kinds, program.takes_any_order)
+        self.names += jobs
+        self.kinds.append(kinds)
+        self.sizes += (math.prod(form.shape),) * len(jobs)
+        self.extents += [form.extent()] * len(jobs)
+        self.has_copies |= bool(misfits)
+        _, ws, gs, held = zip(*jobs.values(), strict=True)
+        for k in (*program.arrays, *program.small):
+            arrays: Any = ws if k == "w" else gs if k == "g" else [slots[k] for slots in held]
+            if k in misfits:
+                orders = ws if keeps_order and k in program.arrays else [None] * len(ws)
+                arrays = map(memory.reordered, arrays, orders)
+            columns.setdefault(k, []).extend(arrays)
 
     def table(self, old: Columns, new: Columns, memory: Memory) -> list[int]:
         """The addresses that the kernels read and write, column after column."""
@@ -75,22 +99,29 @@ def step(
     """The new weights and slots of the leaves that can be compiled, and the batches they ran in."""
     batches = _sorted(leaf, jobs, memory, in_place)
     if in_place and _overlap([batch for batch, _ in batches], jobs, memory):
-        log.info("The step takes the plain path: two parameters share their memory")
+        log("fused", "The step takes the plain path: two parameters share their memory")
         return {}, []
-    done = {}
-    for batch, old in batches:
-        new = old
-        if not in_place:
-            new = old | {k: [*map(memory.empty_like, old[k])] for k in batch.program.written}
-        counts = batch.run(old, new, memory)
-        changed = [k for k in new if k not in ("w", "g")]
-        for i, name in enumerate(batch.names):
-            _, w, _, slots = jobs[name]
-            slots = slots | counts
-            for k in changed:
-                slots[k] = new[k][i]
-            done[name] = w if new["w"][i] is w else memory.as_parameter(new["w"][i], w), slots
+    done: dict[str, Update] = {}
+    for batch, columns in batches:
+        done |= _stepped(batch, columns, jobs, memory, in_place)
     return done, [batch for batch, _ in batches]
+
+
+def _stepped(
+    batch: Batch, old: Columns, jobs: Mapping[str, Job], memory: Memory, in_place: bool
+) -> dict[str, Update]:
+    new, done = old, {}
+    if not in_place:
+        new = old | {k: [*map(memory.empty_like, old[k])] for k in batch.program.written}
+    counts = batch.run(old, new, memory)
+    changed = [k for k in new if k not in ("w", "g")]
+    for i, name in enumerate(batch.names):
+        _, w, _, slots = jobs[name]
+        slots = slots | counts
+        for k in changed:
+            slots[k] = new[k][i]
+        done[name] = w if new["w"][i] is w else memory.as_parameter(new["w"][i], w), slots
+    return done
 
 
 def _overlap(batches: list[Batch], jobs: Mapping[str, Job], memory: Memory) -> bool:
@@ -124,35 +155,53 @@ def _sorted(
     for (key, slot_names, forms), names in alike.items():
         plan = jobs[names[0]][0]
         if None in forms:
-            log.info("%r takes the plain path: it is not a plain array on the CPU", names[0])
+            log("fused", "%r takes the plain path: it is not a plain array on the CPU", names[0])
             continue
         try:
             tracers[key] = tracers.get(key) or tracer_of(work, plan, in_place)
         except TypeError as error:  # A setting that cannot be hashed.
-            log.info("%s takes the plain path: %s", type(plan.rule).__name__, error)
+            log("fused", "%s takes the plain path: %s", type(plan.rule).__name__, error)
             continue
         tracer, settings = tracers[key]
         counts = tuple([x for x in forms if type(x) is not tuple])
-        kinds = _kinds(slot_names, tuple([x if type(x) is tuple else None for x in forms]))
-        if not (found := tracer.find(plan, kinds, (*settings, *counts), known[key, counts])):
+        kinds = _kinds_of(slot_names, forms)
+        trial = functools.partial(_trial, jobs[names[0]], tracer, memory)
+        if not (found := tracer.find(plan, kinds, (*settings, *counts), known[key, counts], trial)):
             continue
-        program = found[0]
-        if (key, counts, program) not in batches:
-            batches[key, counts, program] = Batch(plan, tracer, *found), {}
-        batch, columns = batches[key, counts, program]
-        keeps_order, misfits = _layout(kinds, program.takes_any_order)
-        batch.names += names
-        batch.sizes += (math.prod(forms[0][0]),) * len(names)
-        batch.extents += [kinds[0][1].extent()] * len(names)
-        batch.has_copies |= bool(misfits)
-        _, ws, gs, held = zip(*[jobs[name] for name in names], strict=True)
-        for k in (*program.arrays, *program.small):
-            arrays: Any = ws if k == "w" else gs if k == "g" else [slots[k] for slots in held]
-            if k in misfits:
-                orders = ws if keeps_order and k in program.arrays else [None] * len(ws)
-                arrays = map(memory.reordered, arrays, orders)
-            columns.setdefault(k, []).extend(arrays)
+        if (key, counts, found[0]) not in batches:
+            batches[key, counts, found[0]] = Batch(plan, tracer, *found), {}
+        batch, columns = batches[key, counts, found[0]]
+        batch.add({name: jobs[name] for name in names}, kinds, columns, memory)
     return list(batches.values())
+
+
+def _trial(job: Job, tracer: Tracer, memory: Memory, traced: Rehearsal, found: Found) -> None:
+    """Step copies of a leaf by the kernel and by plain Python, and again with a steeper slope."""
+    plan, w, g, slots = job
+    compared = [k for k in slots if k != REMAINDER]  # It holds what rounding has left over.
+
+    def copies(scale: float) -> Job:
+        held = {k: like(x, x, copy=True) for k, x in slots.items()}
+        return plan, like(w, w, copy=True), like(scale * g, g), held
+
+    def numbers(w: Array, slots: Slots) -> list[Array]:
+        return [w, *(slots[k] for k in compared)]
+
+    def compiled(scale: float) -> list[Array]:
+        jobs, batch, columns = {"": copies(scale)}, Batch(plan, tracer, *found), Columns()
+        _, w, g, slots = jobs[""]
+        batch.add(
+            jobs, _kinds_of(slots, map(memory.form, (w, g, *slots.values()))), columns, memory
+        )
+        return numbers(*_stepped(batch, columns, jobs, memory, tracer.in_place)[""])
+
+    tolerance = {"float64": 1e-9, "float32": 1e-5}.get(dtype_name(w), 1e-2)
+    for scale, plain in verify.compare_paths(traced, (1, 64), lambda x: leaf(*copies(x))):
+        verify.compare_numbers(numbers(*plain), functools.partial(compiled, scale), tolerance)
+
+
+def _kinds_of(slot_names: Iterable[str], forms: Iterable[Any]) -> Any:
+    return _kinds(tuple(slot_names), tuple([x if type(x) is tuple else None for x in forms]))
 
 
 @functools.lru_cache(4096)

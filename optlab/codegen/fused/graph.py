@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optlab.arrays.backend import Proxy, call
-from optlab.codegen.trace import Untranslatable, clip
+from optlab.codegen.trace import NoAttribute, Untranslatable, clip
+from optlab.codegen.verify.rehearsal import is_in_readers_code
 
 Shape = tuple[int, ...]
 
@@ -65,6 +66,8 @@ class Graph:
         """The numbers that Python has branched on. The trace holds while they keep these values."""
         self.count_names: list[str] = []
         """The slots that hold Python numbers, in the order in which they are given."""
+        self.holds_for_any_shape = True
+        """Whether a reader's code has been traced without its asking for a shape."""
         self._places: dict[Node, int] = {}
         self._has_read_a_number = False
 
@@ -172,6 +175,8 @@ class Value(Proxy):
 
     @property
     def shape(self) -> Shape:
+        if is_in_readers_code():
+            self.graph.holds_for_any_shape = False
         return self.node.shape
 
     @property
@@ -261,7 +266,7 @@ class Value(Proxy):
     def __getattr__(self, name: str) -> Any:
         if name in ("sum", "mean", "max", "min", "clip"):
             return functools.partial(call, name, self)
-        raise AttributeError(f"it uses the array attribute .{name}")
+        raise NoAttribute(f"it uses the array attribute .{name}")
 
     def __bool__(self) -> bool:
         return self.graph.read(self if self.node.dtype == "bool" else self != 0)

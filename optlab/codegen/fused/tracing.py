@@ -1,25 +1,31 @@
 """Trace the core's own step of one leaf, and remember the programs that come of it."""
 
+import collections
 import functools
-import logging
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from optlab.arrays.conversion import dtype_name
+from optlab.codegen import verify
 from optlab.codegen.fused.graph import HALVES, NUMBER, Graph
 from optlab.codegen.fused.memory import Form
 from optlab.codegen.fused.program import Program, outline
-from optlab.codegen.surroundings import Surroundings
-from optlab.codegen.trace import Untranslatable
-from optlab.core.builtin import is_builtin
+from optlab.codegen.trace import Untranslatable, translating
+from optlab.codegen.verify.rehearsal import NewPath, Rehearsal, current
+from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
 from optlab.core.rule import Update
+from optlab.errors import log
 
 Work = Callable[..., Update]
 """What is traced: `layers.stack.leaf`, or a function like it."""
 
-log = logging.getLogger("optlab.fused")
+Found = tuple[Program, dict[int, Any]]
+"""A program, with its scalars for this step."""
+
+Trial = Callable[[Rehearsal, Found], None]
+"""Raises Untranslatable unless a recording, and its program, do what plain Python does."""
 
 _BRANCHES = 4
 """How many traces are kept of a rule that branches in Python on t or on a setting."""
@@ -33,38 +39,30 @@ def tracer_of(work: Work, plan: Plan, in_place: bool) -> tuple["Tracer", list[fl
     records = plan.rule, *plan.modifiers
     values = [x for record in records for x in record.settings.values()]
     switches = tuple([float if type(x) is float else x for x in values])
-    tracer = _tracer(work, (*map(type, records), switches), in_place)
-    if tracer.is_readers and tracer.surroundings.have_changed():
-        tracer.start_afresh()
+    tracer = _tracer(work, tuple(map(type, records)), switches, in_place)
     return tracer, [x for x in values if type(x) is float]
 
 
 @functools.lru_cache(256)
-def _tracer(work: Work, structure: tuple[Any, ...], in_place: bool) -> "Tracer":
-    return Tracer(work, structure, in_place)
+def _tracer(work: Work, classes: tuple[type, ...], switches: Any, in_place: bool) -> "Tracer":
+    roots = [*classes, switches]
+    if verify.has_readers_code(*roots):
+        return ReadersTracer(work, in_place, roots)
+    return Tracer(work, in_place)
 
 
 class Tracer:
     """The programs of one rule with its modifiers, by the shapes and dtypes of a leaf's arrays."""
 
-    def __init__(self, work: Work, structure: tuple[Any, ...], in_place: bool) -> None:
+    def __init__(self, work: Work, in_place: bool) -> None:
         self.work, self.in_place = work, in_place
-        self.is_readers = not is_builtin(structure[0])
-        self._roots = structure if self.is_readers else ()
-        self.edition = 0
-        """Counts the times that a change in the rule's surroundings has voided its programs."""
-        self._outlines: Any = weakref.WeakValueDictionary()
-        self.start_afresh()
-
-    def start_afresh(self) -> None:
-        self.surroundings = Surroundings(self._roots, unused=("init", "evaluate"))
         self.programs: dict[Any, list[Program] | None] = {}
-        self.edition += 1
+        self._outlines: Any = weakref.WeakValueDictionary()
 
     def find(
-        self, plan: Plan, kinds: Any, given: Sequence[Any], known: dict[Any, Any]
-    ) -> tuple[Program, dict[int, Any]] | None:
-        """The program for this step, with its scalars. `known` holds those already worked out.
+        self, plan: Plan, kinds: Any, given: Sequence[Any], known: Any, trial: Trial | None = None
+    ) -> Found | None:
+        """The program for this step. The dict `known` holds what the step has worked out so far.
 
         `kinds` pairs each name with a `Form`, or with None if its value is a number in `given`.
         """
@@ -76,34 +74,91 @@ class Tracer:
                 known[program] = program.numbers(given)
             if known[program] is not None:
                 return program, known[program]
-        if len(self.programs) >= _SHAPES:
-            self.programs.clear()
         try:
-            program = self._trace(plan, dict(kinds), given, is_first=not programs)
-        except Exception as error:  # A fault in the rule is raised again by the plain path.
-            log.info("%s takes the plain path: %s", type(plan.rule).__name__, error)
-            if not isinstance(error, ArithmeticError):
-                self.programs[kinds] = None
+            with translating():
+                program = self.program_of(*_record(self.work, plan, dict(kinds), given))
+        except Untranslatable as error:  # A fault in the rule is raised again by the plain path.
+            log("fused", "%s takes the plain path: %s", type(plan.rule).__name__, error)
+            if not isinstance(error.__cause__, ArithmeticError):
+                self.keep(kinds, None)
             return None
-        self.programs[kinds] = [program, *programs][:_BRANCHES]
+        self.keep(kinds, [program, *programs][:_BRANCHES])
         known[program] = numbers = program.numbers(given)
         return None if numbers is None else (program, numbers)
 
-    def _trace(
-        self, plan: Plan, forms: Mapping[str, Any], given: Sequence[Any], is_first: bool
-    ) -> Program:
-        if self.surroundings.effect:
-            raise Untranslatable(self.surroundings.effect)
-        if self.is_readers and plan.rule.needs_loss:
-            raise Untranslatable("it reads the loss")
-        graph, results = _record(self.work, plan, forms, given)
-        key = outline(graph, results)
-        if self.is_readers and is_first and key != outline(*_record(self.work, plan, forms, given)):
-            raise Untranslatable("it gives two results for the same inputs")
-        program = self._outlines.get(key)
+    def program_of(self, graph: Graph, results: dict[str, int]) -> Program:
+        program = self._outlines.get(key := outline(graph, results))
         if program is None:
             program = self._outlines[key] = Program(graph, results, self.in_place)
         return program
+
+    def keep(self, kinds: Any, programs: list[Program] | None) -> None:
+        if len(self.programs) >= _SHAPES:
+            self.programs.clear()
+        self.programs[kinds] = programs
+
+
+class ReadersTracer(Tracer):
+    """Records a reader's code afresh on every step, since anything that it reads may have changed.
+
+    Each path through the code is put to a trial when it is first taken.
+    """
+
+    def __init__(self, work: Work, in_place: bool, roots: list[Any]) -> None:
+        super().__init__(work, in_place)
+        self._roots = roots
+        self._passed: dict[Any, set[int]] = collections.defaultdict(set)
+        self._refusals: collections.Counter[Any] = collections.Counter()
+
+    def find(
+        self, plan: Plan, kinds: Any, given: Sequence[Any], known: Any, trial: Trial | None = None
+    ) -> Found | None:
+        last = self.programs.get(kinds) or []
+        if last and last[0] in known:
+            return last[0], known[last[0]]
+        if self.work is not leaf or current.get():
+            return None  # It would run twice in the step, or out of another check's sight.
+        refusals = self._refusals[kinds]
+        if refusals & (refusals - 1):  # It is tried again after 1, 2, 4 ... steps.
+            self._refusals[kinds] += 1
+            return None
+        try:
+            graph, found = self._afresh(plan, kinds, given, trial)
+        except Untranslatable as error:
+            log("fused", "%s takes the plain path: %s", type(plan.rule).__name__, error)
+            if len(self._refusals) >= _SHAPES:
+                self._refusals.clear()
+            self._refusals[kinds] += trial is not None
+            self.keep(kinds, None)
+            return None
+        del self._refusals[kinds]
+        self.keep(kinds, [found[0], *(x for x in last if x is not found[0])][:_BRANCHES])
+        if graph.holds_for_any_shape:
+            known[found[0]] = found[1]
+        return found
+
+    @translating()
+    def _afresh(
+        self, plan: Plan, kinds: Any, given: Sequence[Any], trial: Trial | None
+    ) -> tuple[Graph, Found]:
+        if plan.rule.needs_loss:
+            raise Untranslatable("it reads the loss")
+        record = functools.partial(_record, self.work, plan, dict(kinds), given)
+        w = kinds[0][1]
+        passed = self._passed[w.dtype, len(w.shape)]  # What its arrays' types depend on.
+        try:
+            traced, trial = Rehearsal(self._roots, record, within=passed), None
+        except NewPath:
+            if trial is None:
+                raise
+            traced = Rehearsal(self._roots, record)
+        program = self.program_of(*traced.result)
+        if (numbers := program.numbers(given)) is None:
+            raise Untranslatable("one of its numbers is complex")
+        if trial:
+            trial(traced, (program, numbers))
+            passed |= traced.trodden
+        return traced.result[0], (program, numbers)
 
 
 def _record(
@@ -111,8 +166,8 @@ def _record(
 ) -> tuple[Graph, dict[str, int]]:
     """The graph of one step, and the places in it of the new weights and slots."""
     dtypes = {name: dtype_name(form) for name, form in forms.items() if form}
-    for name in sorted(set(dtypes.values()) - {*HALVES, "float32", "float64"}):
-        raise Untranslatable(f"an array holds {name}")
+    if others := set(dtypes.values()) - {*HALVES, "float32", "float64"}:
+        raise Untranslatable(f"an array holds {min(others)}")
     shapes = {name: tuple(form.shape) for name, form in forms.items() if form}
     if shapes["g"] != shapes["w"]:
         raise Untranslatable("the gradient has another shape than the parameter")

@@ -7,11 +7,12 @@ import numpy as np
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, call
 from optlab.arrays.random import box_muller, key_of, uniform
-from optlab.codegen.loops import traced_scan
+from optlab.codegen.loops import looped
 from optlab.codegen.trace import Untranslatable
-from optlab.codegen.vectors import Vector
+from optlab.codegen.vectors import Vector, is_tracing
 from optlab.core.registry import OptimizerLike
 from optlab.dialects.catalog import create
+from optlab.lab.run.checked import check_noise
 from optlab.lab.run.frames import Frame, advance, begin, is_sound
 from optlab.lab.run.result import Run
 from optlab.problems import catalog
@@ -47,9 +48,9 @@ def traced_run(
     opt, problem = create(optimizer, **settings), catalog.problem(source)
     if not isinstance(problem, Problem):
         raise Untranslatable("it trains a model")
-    if isinstance(steps, Vector):
-        raise Untranslatable("a slider sets the length of a run; give that slider a list of values")
-    w = Vector.of(problem.start if start is None else start)
+    check_noise(problem)
+    w = problem.start if start is None else start
+    w = Vector.of(w) if is_tracing() else np.array(w, float)
     noisy = isinstance(problem.noise, Vector) or problem.noise > 0
 
     def turn(carry: tuple[Frame, Array], t: Array) -> Any:
@@ -60,7 +61,6 @@ def traced_run(
         return (frame, sound), record
 
     first = begin(opt, problem, w)
-    readers = [type(opt.rule), *opt.settings.values(), problem]
-    (last, _), records = traced_scan(turn, (first, 1.0), steps, readers)
+    (last, _), records = looped(turn, (first, 1.0), steps)
     path, loss = (np.concatenate([first[k][None], records[k]]) for k in ("point", "loss"))
     return _TracedRun(opt, problem, path, loss, records["lr"], None, last["w"], last["state"])

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from optlab.codegen import python
-from optlab.codegen.trace import Traced, entries
+from optlab.codegen.trace import Traced, Untranslatable, entries
 from optlab.core.optimizer import Optimizer
+from optlab.errors import log
+from optlab.lab.run import rows
 from optlab.lab.run import turn as turns
 from optlab.lab.run.frames import Frame, advance, is_sound
 from optlab.lab.run.result import Run
@@ -27,14 +29,15 @@ def quick_run(opt: Optimizer, problem: Problem, steps: int) -> Run | None:
     if steps < _FEWEST_STEPS:
         return None
     with np.errstate(all="ignore"):
-        turn = turns.trace(opt, problem, {})
-        if turn is None or not is_sound(first := turn.first):
-            return None
-        ordinary = entries(Traced(turn.sound) & Traced(turn.legal)).item()
-        noises = turns.noise_of(problem, 0, 1).shape[1]
         try:
+            turn = turns.trace(opt, problem, {})
+            ordinary = entries(Traced(turn.sound) & Traced(turn.legal)).item()
+            noises = turns.noise_of(problem, 0, 1).shape[1]
             walk = python.on_floats(turn.after, noises, [turn.loss, turn.lr, *turn.point], ordinary)
-        except (TypeError, KeyError):
+        except Untranslatable as error:  # If it is a mistake, the plain path will say so.
+            log("run", "%s on %s takes the plain path, because %s", opt.label, problem.title, error)
+            return None
+        if not is_sound(first := turn.first):
             return None
         table = np.full((steps + 1, 2 + len(turn.point)), np.nan)
         table[0] = _recorded(first)
@@ -73,4 +76,4 @@ def _frame(template: Frame, row: Any) -> Frame:
             return np.array(row[offset : offset + model.size], model.dtype).reshape(model.shape)
         return type(model)(row[offset])
 
-    return turns.unpacked(template, read)
+    return rows.unpacked(template, rows.CARRIED, read)

@@ -9,25 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from optlab.arrays.backend import Array, check_backend
+from optlab.arrays.backend import Array, check_backend, is_symbolic
 from optlab.arrays.conversion import like, to_numpy
-from optlab.codegen.vectors import is_tracing
-from optlab.core.hyper import Hyper
+from optlab.codegen.loops import is_in_figure
+from optlab.codegen.verify import has_readers_code
+from optlab.core.hyper import Hyper, opaque
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
+from optlab.core.schedules import Memory, Wrapper
 from optlab.dialects.catalog import create
 from optlab.errors import UnknownKeyword, require
+from optlab.lab.run.checked import jitted_if_possible
 from optlab.lab.run.frames import Frame, advance, begin, is_sound
 from optlab.lab.run.live import traced_run
 from optlab.lab.run.quick import quick_run
 from optlab.lab.run.result import Run as Run
 from optlab.lab.run.train import is_learner, train
+from optlab.lab.settings import Path, turned
 from optlab.problems import catalog
 from optlab.problems.base import Problem
 from optlab.problems.catalog import ProblemLike
 from optlab.problems.model import Model
 
 STEPS = Hyper(500, int, bounds={"at_least": 0, "at_most": 10_000_000})
+
+
+class NotFiniteAtStart(ValueError):
+    """A run cannot begin. In a sweep over many starts, that is only one more that diverged."""
 
 
 def run(
@@ -51,7 +59,7 @@ def run(
     `validate_every` steps (by default 20 times), and plateau schedules observe that loss. The
     `progress` bar by default appears after a second. An interrupt returns the steps so far.
     """
-    if is_tracing():  # Inside the function of a live figure.
+    if is_in_figure():
         return traced_run(optimizer, problem, steps, start, hyperparameters)
     built = catalog.problem(problem) if catalog.is_model(problem) else with_start(problem, start)
     steps = STEPS.check("steps", steps)
@@ -115,7 +123,7 @@ def record(opt: Optimizer, landscape: Problem, steps: int, frames: Iterator[Fram
         path[count], loss[count], lr[count] = (to_numpy(frame[k]) for k in ("point", "loss", "lr"))
         count += 1
     if count == 0:
-        raise ValueError(
+        raise NotFiniteAtStart(
             f"{landscape.title} is not finite at {landscape.start}. Choose another start."
         )
     diverged_at = count if count <= steps else None
@@ -134,10 +142,10 @@ def walk(
     `interrupt(step, frame)` gives the frame to carry on from.
     """
     with np.errstate(all="ignore"), float64(backend) as vector:
-        turn = functools.partial(advance, opt, landscape)
+        turn: Any = functools.partial(advance, _reading_once(opt), landscape)
         frame = begin(opt, landscape, vector(landscape.start))
         if backend == "jax":
-            turn = _jitted_if_possible(turn, frame)
+            turn = jitted_if_possible(turn, opt, landscape)
         for step in range(steps + 1):
             if not is_sound(frame):
                 return
@@ -147,6 +155,28 @@ def walk(
                 frame = turn(
                     interrupt(step, frame) if interrupt else frame, like(noise, frame["w"])
                 )
+
+
+class _ReadOnce(Wrapper):
+    """A turn reads a schedule to step, and to record the rate. A reader's runs once for both."""
+
+    last: dict[Any, Array] = opaque()
+
+    def at(self, step: Array, memory: Memory) -> Array:
+        if is_symbolic(step):
+            return self.inner(step, memory)
+        key = tuple(map(float, (step, *memory.values())))
+        if key not in self.last:
+            self.last.clear()
+            self.last[key] = self.inner(step, memory)
+        return self.last[key]
+
+
+def _reading_once(opt: Optimizer) -> Optimizer:
+    own: dict[Path, Any] = {
+        (k,): _ReadOnce(value=x, last={}) for k, x in opt.schedules.items() if has_readers_code(x)
+    }
+    return turned(opt, own) if own and type(opt) is Optimizer else opt
 
 
 @contextlib.contextmanager
@@ -162,13 +192,3 @@ def float64(backend: str) -> Iterator[Callable[[Any], Array]]:
         jax = require("jax", "jax")
         with jax.enable_x64(True):
             yield jax.numpy.array
-
-
-def _jitted_if_possible(turn: Any, frame: Frame) -> Any:
-    jax = require("jax", "jax")
-    jitted = jax.jit(turn)
-    try:
-        jitted(frame, frame["g"])
-    except Exception:
-        return turn  # If it is a mistake, and not a branch on a value, the plain turn will say so.
-    return jitted

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from optlab.arrays import tree
 from optlab.arrays.conversion import to_numpy
 from optlab.arrays.tree import Tree
 from optlab.core.hyper import Hyper
-from optlab.errors import require
+from optlab.errors import log, require
+from optlab.lab.run.checked import jitted_if_possible
 from optlab.lab.run.frames import LIMIT
 from optlab.lab.run.result import ModelRun
 from optlab.problems import threads
@@ -75,19 +75,22 @@ class _Training:
         self.rows: list[dict[str, float]] = []
         self.validated: dict[int, dict[str, float]] = {}
         self.held_out = model.put(model.held_out(), backend)
-        compiled = _jitted if backend == "jax" and model.jit else lambda function: function
-        self.step = compiled(functools.partial(model.train_step, optimizer))
-        self.loss, self.metrics = compiled(model.loss), compiled(model.metrics)
+        self.step: Any = functools.partial(model.train_step, optimizer)
+        self.loss, self.metrics = model.loss, model.metrics
+        if backend == "jax" and model.jit:
+            self.step = jitted_if_possible(self.step, optimizer)
+            self.loss, self.metrics = map(jitted_if_possible, (model.loss, model.metrics))
 
     def advance(self) -> bool:
         """Take a step, unless the loss has blown up."""
         step, params, state = self.now
         try:
             params, state, row = self.step(params, state, self.model.batch(step, self.backend))
-        except (ArithmeticError, RuntimeError, ValueError):
+        except (ArithmeticError, RuntimeError, ValueError) as error:
             # A matrix factorization refuses the gradients of a run that has already diverged.
             if self._is_sound(self._loss_now()):
                 raise
+            log("run", "The run has diverged, and its next step raised %r", error)
             return False
         row = {name: _number(x) for name, x in row.items()}
         if not self._is_sound(row["loss"]):
@@ -177,21 +180,6 @@ def _started(model: Model, start: Tree, backend: str) -> Tree:
             )
     copies = {name: to_numpy(x).astype(needed[name].dtype) for name, x in given.items()}
     return model.put(tree.rebuild(own, copies), backend)
-
-
-def _jitted(function: Callable[..., Any]) -> Callable[..., Any]:
-    jax = require("jax", "jax")
-    chosen = jax.jit(function)
-
-    def call(*args: Any) -> Any:
-        nonlocal chosen
-        try:
-            return chosen(*args)
-        except jax.errors.JAXTypeError:
-            chosen = function  # The reader's code branches on values.
-            return function(*args)
-
-    return call
 
 
 @contextlib.contextmanager

@@ -1,17 +1,24 @@
 """One turn of an experiment as a graph of scalars, traced from the Python of the plain path."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from optlab.codegen import python
-from optlab.codegen.surroundings import Surroundings
-from optlab.codegen.trace import Node, Traced, argument, entries, is_truth, outermost
-from optlab.core import state as states
+from optlab.codegen.trace import (
+    Node,
+    Traced,
+    Untranslatable,
+    argument,
+    entries,
+    is_truth,
+    translating,
+)
 from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
+from optlab.lab.run import rows
+from optlab.lab.run.checked import check_noise, check_turn
 from optlab.lab.run.frames import Frame, advance, begin, is_sound
 from optlab.lab.settings import Path, turned
 from optlab.problems.base import Problem
@@ -35,10 +42,6 @@ class Turn:
     sound: Any
     legal: Any
 
-    @property
-    def outputs(self) -> list[Any]:
-        return [*self.after, *self.point, self.loss, self.lr, self.sound, self.legal]
-
 
 def scalars(*arrays: Any) -> list[Any]:
     """The entries of some arrays, traced or not, with booleans as numbers."""
@@ -48,41 +51,21 @@ def scalars(*arrays: Any) -> list[Any]:
 
 def carried(frame: Frame) -> list[Any]:
     """What one turn hands to the next, as one row."""
-    return scalars(frame["w"], *states.entries(frame["state"]).values())
+    return scalars(*rows.row(frame, rows.CARRIED))
 
 
-def unpacked(template: Frame, read: Callable[[Any, int], Any]) -> Frame:
-    """The inverse of `carried`. `read(model, offset)` gives the array that is like `model`."""
-    flat, offset = {}, template["w"].size
-    for key, model in states.entries(template["state"]).items():
-        flat[key] = read(model, offset)
-        offset += getattr(model, "size", 1)
-    return {"w": read(template["w"], 0), "state": states.from_entries(flat, template["state"])}
-
-
-def trace(opt: Optimizer, problem: Problem, symbols: Mapping[Path, Traced]) -> Turn | None:
-    """The turn with `symbols` for some settings, or None if only the plain path is right."""
+@translating()
+def trace(opt: Optimizer, problem: Problem, symbols: Mapping[Path, Traced]) -> Turn:
+    """The turn with `symbols` for some settings. Untranslatable if only the plain path is right."""
     if type(opt) is not Optimizer or opt.groups or opt.fused is False:
-        return None
-    try:
-        around = Surroundings([type(opt.rule), *opt.settings.values(), problem])
-        if around.effect:
-            return None
-        with np.errstate(all="ignore"):
-            first = begin(opt, problem, np.array(problem.start))
-        opt = turned(opt, symbols) if symbols else opt
-        turn = _trace(opt, problem, first)
-        if around.has_code and _text(turn) != _text(_trace(opt, problem, first)):
-            return None  # It has a memory of its own.
-    except Exception:
-        return None  # If it is a mistake, and not a branch on a value, the plain path will say so.
-    return turn
-
-
-def _trace(opt: Optimizer, problem: Problem, template: Frame) -> Turn:
-    shape = np.shape(problem.start)
-    frame = unpacked(template, lambda model, offset: argument("row", np.shape(model), offset))
-    noise = argument("noise", shape) if is_noisy(problem) else Traced(np.zeros(shape).tolist())
+        raise Untranslatable("its optimizer has groups, fused=False or a class of its own")
+    check_noise(problem)
+    check_turn(opt, problem, problem.start, symbols)
+    with np.errstate(all="ignore"):
+        first = begin(opt, problem, np.array(problem.start))
+    opt, shape = turned(opt, symbols) if symbols else opt, np.shape(problem.start)
+    frame = rows.unpacked(first, rows.CARRIED)
+    noise = argument("noise", shape) if problem.noise else Traced(np.zeros(shape).tolist())
     legal: Any = True
     for name, value in opt.hyperparameters(frame["state"]).items():
         if isinstance(opt.settings[name], Schedule):
@@ -92,21 +75,11 @@ def _trace(opt: Optimizer, problem: Problem, template: Frame) -> Turn:
     new = advance(opt, problem, frame, noise)
     sound, legal = (entries(x).item() for x in (is_sound(new), legal))
     loss, lr = scalars(new["loss"], new["lr"])
-    return Turn(template, carried(new), scalars(new["point"]), loss, lr, sound, legal)
-
-
-def _text(turn: Turn) -> list[Any]:
-    printer = python.Printer(python.FLOATS)
-    lines = printer.statements(outermost(turn.outputs))
-    return [*lines, *map(printer.name, turn.outputs), *printer.tables]
-
-
-def is_noisy(problem: Problem) -> bool:
-    return bool(problem.noise) or type(problem).noise_at is not Problem.noise_at
+    return Turn(first, carried(new), scalars(new["point"]), loss, lr, sound, legal)
 
 
 def noise_of(problem: Problem, first: int, count: int) -> np.ndarray:
     """The noise of some steps, one a row. The rows are empty if there is none."""
-    if not is_noisy(problem):
+    if not problem.noise:
         return np.zeros((count, 0))
     return np.array([problem.noise_at(step).ravel() for step in range(first, first + count)], float)

@@ -11,7 +11,7 @@ from optlab.arrays.backend import backend_of
 from optlab.dialects.catalog import create
 from optlab.lab.run.run import keywords_of, optimizer_for, with_start
 from optlab.lab.settings import split
-from optlab.lab.sweep.batch import Batch
+from optlab.lab.sweep.cohort import Cohort
 from optlab.problems import catalog
 
 MOST_CELLS = 5_000_000
@@ -49,8 +49,8 @@ def _length(values: Any) -> int:
 
 
 def _check_size(sizes: Mapping[str, int], steps: int) -> None:
-    for name in (name for name, size in sizes.items() if size == 0):
-        raise ValueError(f"{name} has no values. Give at least one, or leave it out.")
+    if empty := [name for name, size in sizes.items() if size == 0]:
+        raise ValueError(f"{empty[0]} has no values. Give at least one, or leave it out.")
     if len(sizes) > _MOST_AXES:
         raise ValueError(f"This has {len(sizes)} axes, and the limit is {_MOST_AXES}. Fix some.")
     cells, grid = math.prod(sizes.values()), " × ".join(f"{n:,} {k}" for k, n in sizes.items())
@@ -66,7 +66,7 @@ def _check_size(sizes: Mapping[str, int], steps: int) -> None:
         )
 
 
-class Plan:
+class Cells:
     """A sweep's checked arguments. A cell is an index into the flattened grid."""
 
     def __init__(
@@ -107,10 +107,9 @@ class Plan:
         try:
             built = [self.build(self.first | {"optimizer": each}) for each in firsts]
         except ValueError as error:
-            if any(
-                isinstance(x, tuple) and f"not {x!r}" in str(error) for x in self.fixed.values()
-            ):
-                raise ValueError(f"{error} A tuple is one value, and a list is an axis.") from None
+            for name, x in self.fixed.items():
+                if isinstance(x, tuple) and name not in (*_OWN, "groups"):
+                    error.add_note(f"{name} is a tuple, which is one value. A list is an axis.")
             raise
         numeric = []
         for name, values in self.axes.items():
@@ -142,10 +141,10 @@ class Plan:
         with keywords_of(self.caller, problem):
             try:
                 opt = optimizer_for(problem, optimizer, given)
-            except TypeError as error:
-                if "seed" not in given or "'seed'" not in str(error):
+            except TypeError:
+                if "seed" not in given:
                     raise
-                seed = given.pop("seed")  # The optimizer draws nothing, so it is the problem's.
+                seed = given.pop("seed")  # If that was the fault, the seed is the problem's.
                 opt = optimizer_for(problem, optimizer, given)
         if seed is not None:
             problem = problem.replace(seed=seed)
@@ -156,7 +155,7 @@ class Plan:
         place = np.unravel_index(cell, self.shape)
         return {name: x[i] for (name, x), i in zip(self.axes.items(), place, strict=True)}
 
-    def batches(self) -> Iterator[Batch]:
+    def cohorts(self) -> Iterator[Cohort]:
         """Every cell once, with those that differ only in real numbers together."""
         inner = [*self.numeric, *(["start"] if "start" in self.axes else [])]
         cells = np.arange(self.size, dtype=np.int32).reshape(self.shape)
@@ -171,11 +170,11 @@ class Plan:
             key = form, kind, *options.items()
             groups.setdefault(key, []).append((opt, problem, own, reals))
             if count % _MOST_HELD == 0:
-                yield from map(self._batch, groups.values())
+                yield from map(self._cohort, groups.values())
                 groups = {}
-        yield from map(self._batch, groups.values())
+        yield from map(self._cohort, groups.values())
 
-    def _batch(self, members: list[Any]) -> Batch:
+    def _cohort(self, members: list[Any]) -> Cohort:
         opts, problems, cells, reals = zip(*members, strict=True)
         all_cells, each = np.concatenate(cells), len(cells[0])
         columns = {path: [own[path] for own in reals] for path in reals[0]}
@@ -187,7 +186,7 @@ class Plan:
 
         varying |= {(name,): along(name, self.axes[name]) for name in self.numeric}
         starts = along("start", self.starts) if "start" in self.axes else None
-        return Batch(opts[0], problems[0], all_cells, varying, starts)
+        return Cohort(opts[0], problems[0], all_cells, varying, starts)
 
 
 def _copied(values: Any) -> Any:

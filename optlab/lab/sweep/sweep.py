@@ -10,18 +10,19 @@ import numpy as np
 
 from optlab.arrays.backend import check_backend
 from optlab.codegen import lanes
+from optlab.codegen.trace import Untranslatable
 from optlab.core.hyper import Hyper
 from optlab.core.registry import OptimizerLike
-from optlab.lab.run.frames import begin, is_sound
-from optlab.lab.run.run import STEPS, run
-from optlab.lab.sweep.batch import Batch, Program
-from optlab.lab.sweep.cells import Plan
+from optlab.errors import log
+from optlab.lab.run.run import STEPS, NotFiniteAtStart, run
+from optlab.lab.sweep.cells import Cells
+from optlab.lab.sweep.cohort import Cohort, CohortTurn
 from optlab.lab.sweep.grid import Grid
 from optlab.plots.labels import label
 from optlab.problems.catalog import ProblemLike
 
 COMPILE_FROM = 4_000_000
-"""The steps, over a batch's runs, from which numba is used. Below it numpy takes only a moment."""
+"""The steps, over a cohort's runs, from which numba is used. Below it numpy takes only a moment."""
 
 _SEEDS = Hyper(1, int, bounds={"at_least": 1})
 
@@ -57,20 +58,20 @@ def sweep(
         seeds = list(seeds) if isinstance(seeds, tuple) else seeds
         is_count = not (isinstance(seeds, list | range) or np.ndim(seeds))
         arguments["seeds"] = range(_SEEDS.check("seeds", seeds)) if is_count else seeds
-    plan = Plan(arguments, steps, sweep)
+    asked = Cells(arguments, steps, sweep)
     options = {"backend": backend, "validate_every": validate_every}
-    work = _Work(plan, steps, options, progress)
+    work = _Work(asked, steps, options, progress)
     try:
         with contextlib.closing(work.bar):
             # Every backend gives the same numbers, so only the plain path needs the one asked for.
-            if plan.of_models or validate_every is not None:
-                work.one_by_one(range(plan.size))
+            if asked.of_models or validate_every is not None:
+                work.one_by_one(range(asked.size))
             else:
-                for batch in plan.batches():
-                    work.together(batch)
+                for cohort in asked.cohorts():
+                    work.together(cohort)
     except KeyboardInterrupt:
         message = (
-            f"Interrupted after {work.finished.sum():,} of {plan.size:,} runs, which are kept."
+            f"Interrupted after {work.finished.sum():,} of {asked.size:,} runs, which are kept."
         )
         warnings.warn(message, stacklevel=2)
     return work.grid()
@@ -80,66 +81,65 @@ class _Work:
     """A sweep in progress. Its arrays have one entry for each cell."""
 
     def __init__(
-        self, plan: Plan, steps: int, options: dict[str, Any], progress: bool | None
+        self, asked: Cells, steps: int, options: dict[str, Any], progress: bool | None
     ) -> None:
-        self.plan, self.steps, self.options = plan, steps, options
-        opt, problem, _ = plan.build(plan.first)
-        who = "optimizers" if "optimizer" in plan.axes else label(opt)
-        self.title = f"{who} on {'problems' if 'problem' in plan.axes else problem.title}"
-        self.bar = _Bar(self.title, plan.size, progress)
-        self.loss = np.full(plan.size, np.nan)
+        self.asked, self.steps, self.options = asked, steps, options
+        opt, problem, _ = asked.build(asked.first)
+        who = "optimizers" if "optimizer" in asked.axes else label(opt)
+        self.title = f"{who} on {'problems' if 'problem' in asked.axes else problem.title}"
+        self.bar = _Bar(self.title, asked.size, progress)
+        self.loss = np.full(asked.size, np.nan)
         self.validation: np.ndarray | None = None
         self.diverged_at, self.finished = (
-            np.full(plan.size, -1, np.int32),
-            np.zeros(plan.size, bool),
+            np.full(asked.size, -1, np.int32),
+            np.zeros(asked.size, bool),
         )
-        shapes = {np.shape(getattr(each, "start", ())) for each in plan.problems.values()}
-        has_points = len(shapes) == 1 and not plan.of_models
-        self.point = np.full((plan.size, *shapes.pop()), np.nan) if has_points else None
+        shapes = {np.shape(getattr(each, "start", ())) for each in asked.problems.values()}
+        has_points = len(shapes) == 1 and not asked.of_models
+        self.point = np.full((asked.size, *shapes.pop()), np.nan) if has_points else None
 
-    def together(self, batch: Batch) -> None:
+    def together(self, cohort: Cohort) -> None:
         steps = self.steps
         # An operation on arrays costs as much as twenty on floats, and a trace as a thousand turns.
-        if len(batch) * (steps + 1000) < 20 * steps + 2000:
-            return self.one_by_one(batch.cells)
+        if len(cohort) * (steps + 1000) < 20 * steps + 2000:
+            return self.one_by_one(cohort.cells)
         try:
-            program = Program(batch)
-        except Exception:
-            return self.one_by_one(batch.cells)
-        wanted = batch.optimizer.fused or len(batch) * steps >= COMPILE_FROM
-        compiled = wanted and lanes.covers(program.after)
-        size = program.width(steps, compiled)
-        for part in (batch[i : i + size] for i in range(0, len(batch), size)):
-            self._advance(program, part, compiled)
+            traced = CohortTurn(cohort)
+        except Untranslatable as error:
+            log("sweep", "%s runs cell by cell, because %s", self.title, error)
+            return self.one_by_one(cohort.cells)
+        wanted = cohort.optimizer.fused or len(cohort) * steps >= COMPILE_FROM
+        compiled = wanted and lanes.covers(traced.after)
+        size = traced.width(steps, compiled)
+        for part in (cohort[i : i + size] for i in range(0, len(cohort), size)):
+            self._advance(traced, part, compiled)
 
-    def _advance(self, program: Program, batch: Batch, compiled: bool) -> None:
+    def _advance(self, traced: CohortTurn, cohort: Cohort, compiled: bool) -> None:
         before = self.bar.done
 
         def report(step: int) -> None:
-            self.bar.show(before + len(batch) * step // (self.steps + 1))
+            self.bar.show(before + len(cohort) * step // (self.steps + 1))
 
         try:
-            outcome = program.run(batch, self.steps, compiled, report)
-        except (ArithmeticError, KeyError, TypeError, np.linalg.LinAlgError):
-            return self.one_by_one(batch.cells)  # One singular matrix stops all that are with it.
+            outcome = traced.run(cohort, self.steps, compiled, report)
+        except (ArithmeticError, KeyError, TypeError, np.linalg.LinAlgError) as error:
+            # One singular matrix stops all that are with it.
+            log("sweep", "Part of %s runs cell by cell, after %r", self.title, error)
+            return self.one_by_one(cohort.cells)
         sound, sure = outcome.age == self.steps, ~outcome.doubtful
-        cells = batch.cells[sure & sound]
+        cells = cohort.cells[sure & sound]
         self.loss[cells] = outcome.loss[sure & sound]
         if self.point is not None:
             self.point[cells] = outcome.point[sure & sound].reshape(-1, *self.point.shape[1:])
-        self.diverged_at[batch.cells[sure & ~sound]] = outcome.age[sure & ~sound] + 1
-        self.finished[batch.cells[sure]] = True
+        self.diverged_at[cohort.cells[sure & ~sound]] = outcome.age[sure & ~sound] + 1
+        self.finished[cohort.cells[sure]] = True
         self.bar.show(before + int(sure.sum()))
-        self.one_by_one(batch.cells[~sure])
+        self.one_by_one(cohort.cells[~sure])
 
     def one_by_one(self, cells: Any) -> None:
         for cell in cells:
-            values = self.plan.values_at(cell)
-            opt, problem, start = self.plan.build(values)
-            if "start" in values and _is_outside(opt, problem):
-                self.diverged_at[cell], self.finished[cell] = 0, True
-                self.bar.show(self.bar.done + 1)
-                continue
+            values = self.asked.values_at(cell)
+            opt, problem, start = self.asked.build(values)
             try:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Interrupted after")
@@ -147,6 +147,10 @@ class _Work:
                         opt, problem, self.steps, start, progress=False, **self.options
                     )
             except Exception as error:
+                if "start" in values and isinstance(error, NotFiniteAtStart):
+                    self.diverged_at[cell], self.finished[cell] = 0, True
+                    self.bar.show(self.bar.done + 1)
+                    continue
                 place = ", ".join(f"{name}={label(x)}" for name, x in values.items())
                 error.add_note(f"This came from the sweep's run with {place or 'no axes'}.")
                 raise
@@ -162,20 +166,16 @@ class _Work:
             self.point[cell] = result.path[-1]
         if validation := getattr(result, "validation", None):
             if self.validation is None:
-                self.validation = np.full(self.plan.size, np.nan)
+                self.validation = np.full(self.asked.size, np.nan)
             self.validation[cell] = validation["loss"][-1]
         self.finished[cell] = True
 
     def grid(self) -> Grid:
         arrays = self.loss, self.diverged_at, self.finished, self.point, self.validation
-        shaped: Any = (x if x is None else x.reshape(self.plan.shape + x.shape[1:]) for x in arrays)
-        return Grid(self.title, self.steps, self.plan.axes, *shaped)
-
-
-def _is_outside(opt: Any, problem: Any) -> bool:
-    """Whether the loss is not finite at the start, as it may well be for a few of many starts."""
-    with np.errstate(all="ignore"):
-        return not is_sound(begin(opt, problem, np.array(problem.start)))
+        shaped: Any = (
+            x if x is None else x.reshape(self.asked.shape + x.shape[1:]) for x in arrays
+        )
+        return Grid(self.title, self.steps, self.asked.axes, *shaped)
 
 
 class _Bar:

@@ -5,23 +5,34 @@ In the browser a frame is one flat row of numbers. `h` holds the knobs' values, 
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from optlab.arrays import ops
 from optlab.arrays.backend import Array
-from optlab.codegen import javascript
-from optlab.codegen.trace import Traced, Untranslatable, argument, entries, invoke, reachable
-from optlab.core import state as states
+from optlab.codegen import javascript, verify
+from optlab.codegen.trace import (
+    Traced,
+    Untranslatable,
+    argument,
+    entries,
+    invoke,
+    reachable,
+    translating,
+)
+from optlab.codegen.verify.evaluate import evaluate
 from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
-from optlab.lab.run.frames import Frame, advance, begin, is_sound
+from optlab.errors import log
+from optlab.lab.run import rows
+from optlab.lab.run.checked import check_noise, check_turn, starts_around
+from optlab.lab.run.frames import advance, begin
+from optlab.lab.settings import turned
 from optlab.problems.base import Problem
-from optlab.viz.explorer.knobs import Knob, turned
+from optlab.viz.explorer.knobs import Knob
 
-_T = TypeVar("_T")
 Shape = tuple[int, ...]
 
 _MOST_CHARACTERS = 4_000_000
@@ -30,40 +41,10 @@ _MOST_SWITCHES = 4
 """Each combination of switches is its own program, so further switches stay as they were set."""
 
 
-def columns(frame: Frame) -> dict[str, Array]:
-    """A frame's arrays in the order of its row. The state's keys start with a slash."""
-    own = {name: frame[name] for name in ("point", "loss", "w", "g", "lr")}
-    state = {f"/{key}": x for key, x in states.entries(frame["state"]).items()}
-    return own | {"sound": is_sound(frame)} | state
-
-
-def layout(frame: Frame) -> dict[str, tuple[int, int]]:
-    """Each column's offset and length."""
-    sizes = {name: math.prod(np.shape(x)) for name, x in columns(frame).items()}
-    offsets = itertools.accumulate(sizes.values(), initial=0)
-    return {
-        name: (offset, size) for (name, size), offset in zip(sizes.items(), offsets, strict=False)
-    }
-
-
-def row(frame: Frame) -> list[Any]:
-    return [x for column in columns(frame).values() for x in entries(column).flat]
-
-
-def _translated(trace: Callable[[], _T]) -> _T:
-    """The result of `trace`, with every way that a reader's code can resist as Untranslatable."""
-    try:
-        first, second = trace(), trace()
-    except Exception as error:
-        known = isinstance(error, Untranslatable) or str(error).startswith("it uses")
-        raise Untranslatable(
-            str(error) if known else f"tracing it raised {type(error).__name__}"
-        ) from error
-    if len(str(first)) > _MOST_CHARACTERS:
+def _within_size(program: dict[str, Any]) -> dict[str, Any]:
+    if len(str(program)) > _MOST_CHARACTERS:
         raise Untranslatable("its translation would be too large")
-    if first != second:
-        raise Untranslatable("it gives a different result each time it runs")
-    return first
+    return program
 
 
 def _symbols(knobs: Sequence[Knob]) -> dict[Any, Traced]:
@@ -84,14 +65,28 @@ class _InPage:
         return Traced(invoke("f.hvp", ops.stack([w, v]), w.size).entries.reshape(w.shape))
 
 
+class _Bowl:
+    """What a reader's rule is tried on, whatever the shape of its parameter."""
+
+    def loss(self, w: Array) -> Array:
+        return self.objective(w)[0]
+
+    def objective(self, w: Array) -> tuple[Array, Array]:
+        return ops.dot(w, g := self.hvp(w, w)) / 2, g
+
+    def hvp(self, w: Array, v: Array) -> Array:
+        return np.geomspace(1, 30, v.size).reshape(v.shape) * v
+
+
+@translating()
 def _trace_optimizer(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> dict[str, Any]:
-    opt = turned(opt, _symbols(knobs))
+    symbols = _symbols(knobs)
+    check_turn(opt, _Bowl(), np.cos(np.arange(math.prod(shape)) ** 2).reshape(shape), symbols)
+    opt = turned(opt, symbols)
     first = begin(opt, _InPage(), argument("w", shape))
-    places = layout(first)
-    given = {k: argument("row", np.shape(x), places[k][0]) for k, x in columns(first).items()}
-    flat = {key[1:]: x for key, x in given.items() if key.startswith("/")}
-    frame: Frame = given | {"state": states.from_entries(flat, first["state"])}
-    start, after = row(first), row(advance(opt, _InPage(), frame, argument("noise", shape)))
+    frame = rows.unpacked(first)
+    start = rows.row(first)
+    after = rows.row(advance(opt, _InPage(), frame, argument("noise", shape)))
     read = {node.detail for node in reachable(start + after) if node.op == "input"}
     return {
         "begin": javascript.function(["w", "h", "f"], start),
@@ -102,7 +97,7 @@ def _trace_optimizer(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> dic
             if isinstance(opt.settings[name], Schedule)
             and (ok := entries(opt.hypers[name].within_bounds(value)).item()) is not True
         ],
-        "layout": places,
+        "layout": rows.layout(first),
         "idle": [knob.trait for i, knob in enumerate(knobs) if ("h", i) not in read],
     }
 
@@ -113,7 +108,8 @@ def variable(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> list[Knob]:
     def translates(inputs: Sequence[Knob]) -> bool:
         try:
             _trace_optimizer(opt, inputs, shape)
-        except Exception:
+        except Untranslatable as error:
+            log("explore", "With %s unknown, %s", [knob.label for knob in inputs], error)
             return False
         return True
 
@@ -128,39 +124,44 @@ def optimizer_program(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> di
     """`begin` and `advance` for each combination of switches, keyed by a string of 0s and 1s."""
     switches = [knob for knob in knobs if knob.hyper.kind is bool]
     inputs = [knob for knob in knobs if knob.hyper.kind is not bool]
-
-    def trace() -> dict[str, Any]:
-        variants = {}
-        for flags in itertools.product((False, True), repeat=len(switches)):
-            variant = turned(opt, {knob.path: on for knob, on in zip(switches, flags, strict=True)})
-            variants["".join(str(int(on)) for on in flags)] = _trace_optimizer(
-                variant, inputs, shape
-            )
-        for key, program in variants.items():
-            for i, knob in enumerate(switches):
-                flipped = variants[key[:i] + "10"[int(key[i])] + key[i + 1 :]]
-                if flipped["advance"] == program["advance"]:
-                    program["idle"].append(knob.trait)
-        return variants
-
+    variants = {}
+    for flags in itertools.product((False, True), repeat=len(switches)):
+        values = {knob.path: on for knob, on in zip(switches, flags, strict=True)}
+        with translating():
+            variant = turned(opt, values) if values else opt
+        variants["".join(str(int(on)) for on in flags)] = _trace_optimizer(variant, inputs, shape)
+    for key, program in variants.items():
+        for i, knob in enumerate(switches):
+            flipped = variants[key[:i] + "10"[int(key[i])] + key[i + 1 :]]
+            if flipped["advance"] == program["advance"]:
+                program["idle"].append(knob.trait)
     return {
         "inputs": [knob.trait for knob in inputs],
         "switches": [knob.trait for knob in switches],
-        "variants": _translated(trace),
+        "variants": _within_size(variants),
     }
 
 
+@translating()
 def landscape_program(landscape: Problem, knobs: Sequence[Knob]) -> dict[str, Any]:
     """`source` gives [loss, ...gradient] from (w, h). `hvp` takes w followed by a vector."""
     shape = np.shape(landscape.start)
-    w, v = argument("w", shape), argument("w", shape, math.prod(shape))
 
-    def trace() -> dict[str, Any]:
-        problem = turned(landscape, _symbols(knobs))
-        loss, g = problem.objective(w)
-        return {
-            "source": javascript.function(["w", "h"], [entries(loss).item(), *entries(g).flat]),
-            "hvp": javascript.function(["w", "h"], list(entries(problem.hvp(w, v)).flat)),
-        }
+    def trace() -> list[list[Any]]:
+        problem, w = turned(landscape, _symbols(knobs)), argument("w", shape)
+        product = problem.hvp(w, argument("w", shape, math.prod(shape)))
+        return [[*entries(x).flat] for x in (*problem.objective(w), product)]
 
-    return {"inputs": [knob.trait for knob in knobs], **_translated(trace)}
+    def plain(w: Array) -> list[Array]:
+        return [landscape.loss(w), landscape.objective(w)[1], landscape.hvp(w, w + 1)]
+
+    def translated(record: list[list[Any]], w: Array) -> list[Array]:
+        known = {"w": np.ravel([w, w + 1]), "h": [knob.value for knob in knobs]}
+        return [evaluate(outputs, known) for outputs in record]
+
+    check_noise(landscape)
+    points = starts_around(landscape.start)
+    loss, g, product = verify.check([landscape], trace, points, plain, translated)
+    sources = {"source": loss + g, "hvp": product}
+    program = {key: javascript.function(["w", "h"], x) for key, x in sources.items()}
+    return {"inputs": [knob.trait for knob in knobs], **_within_size(program)}

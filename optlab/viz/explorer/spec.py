@@ -10,6 +10,7 @@ import numpy as np
 from optlab.codegen.trace import Untranslatable
 from optlab.core.optimizer import Optimizer
 from optlab.lab.run.frames import Frame
+from optlab.lab.run.rows import layout, row
 from optlab.plots.style import style
 from optlab.plots.terrain import heights, widened
 from optlab.problems.base import Problem
@@ -71,5 +72,5 @@ def landscape(surface: Problem, knobs: Sequence[Knob], noise: Knob) -> dict[str,
 
 def computed_run(frames: Sequence[Frame], steps: int) -> dict[str, Any]:
     """A run from the kernel, in the rows that the browser would have computed."""
-    rows = [_jsonable(programs.row(frame)) for frame in frames]
-    return {"rows": rows, "layout": programs.layout(frames[0]) if frames else {}, "steps": steps}
+    rows = [_jsonable(row(frame)) for frame in frames]
+    return {"rows": rows, "layout": layout(frames[0]) if frames else {}, "steps": steps}

@@ -34,7 +34,7 @@ class LiveFigure(Widget):
         scenes = Scenes(self._function, self._controls)
         result: dict[str, Any]
         try:
-            result = {"scene": scenes.scene(self.settings, []), "pool": scenes.pool}
+            result = {"scene": scenes.scene(self.settings), "pool": scenes.pool}
         except Exception as error:
             result = failure(error)
         self._exact = result | {"settings": self.settings}

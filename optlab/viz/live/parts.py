@@ -1,17 +1,21 @@
 """What a live figure is drawn with: marks, the panels that hold them, and tables."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from optlab import errors
 from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.conversion import to_numpy
-from optlab.codegen import javascript
-from optlab.codegen.trace import Traced
-from optlab.codegen.vectors import Vector, on_grid
+from optlab.codegen import javascript, verify
+from optlab.codegen.loops import is_in_figure
+from optlab.codegen.trace import Traced, Untranslatable, translating
+from optlab.codegen.vectors import Vector, is_tracing, on_grid
+from optlab.codegen.verify.evaluate import evaluate
 from optlab.plots.terrain import heights
 from optlab.problems.catalog import ProblemLike, problem
 from optlab.problems.landscapes import Landscape
@@ -53,10 +57,10 @@ def _mark(kind: str, arrays: dict[str, Any], color: Color = None, **options: Any
     if not (color is None or named or (isinstance(color, int) and color >= 0)):
         raise ValueError(f"color must be 0, 1, 2 ..., 'ink', 'grey' or '#rrggbb', not {color!r}.")
     given = {name: numbers(f"{kind}'s {name}", x) for name, x in arrays.items() if x is not None}
-    return Part(kind, given | _settled(options) | {"color": color})
+    return Part(kind, given | _normalized(options) | {"color": color})
 
 
-def _settled(options: dict[str, Any]) -> dict[str, Any]:
+def _normalized(options: dict[str, Any]) -> dict[str, Any]:
     """Words as strings, and switches as bools: the browser would take any array for true."""
     kinds = dict.fromkeys(_WORDS, str) | dict.fromkeys(_SWITCHES, bool)
     return {k: kinds[k](x) if k in kinds and x is not None else x for k, x in options.items()}
@@ -187,16 +191,34 @@ def landscape(source: ProblemLike, window: Any = None) -> list[Part]:
     surface = problem(source, **({} if window is None else {"window": window}))
     if not isinstance(surface, Landscape):
         raise ValueError(f"{surface.title} is not a function of (x, y), so it has no contours.")
-    z: Array
     try:  # The formula is far shorter than its values.
         x, y = (np.linspace(*edges, 140) for edges in surface.window)
-        z = on_grid(surface.f, x, y)
-        javascript.function([], [z.node])
-    except Exception:  # A reader's function may resist tracing in any way.
+        z = _formula(surface, x, y)
+    except Untranslatable as error:
+        errors.log("live", "The heights of %s are stored, because %s", surface.title, error)
         x, y = (np.linspace(*edges, 70) for edges in surface.window)
         z = heights(surface, surface.window, 70)
     stars = [_mark("star", {"x": a, "y": b}, "ink") for a, b in surface.minima]
     return [contours(x, y, z), *stars]
+
+
+@translating()
+def _formula(surface: Landscape, x: np.ndarray, y: np.ndarray) -> Array:
+    def plain(at: tuple[int, int]) -> list[Any]:
+        return [surface.f(x[at[1]], y[at[0]])]
+
+    def translated(z: Vector, at: tuple[int, int]) -> list[Any]:
+        return evaluate([z[at].node], {})
+
+    trace = functools.partial(on_grid, surface.f, x, y)
+    if not is_in_figure():
+        z = verify.check([surface], trace, [(0, 0), (-1, 99), (60, 75)], plain, translated)
+    else:  # The figure's own check covers it, if that sees the function run on plain numbers.
+        z = trace()
+        if not is_tracing():
+            plain((0, 0))
+    javascript.function([], [z.node])
+    return z
 
 
 def _limits(name: str, limits: Limits) -> Array:
@@ -248,7 +270,9 @@ def panel(
         if log and isinstance(limits[name], np.ndarray) and limits[name][0] <= 0:
             raise ValueError(f"{name} must be above 0 on a logarithmic axis.")
     axes = {"xlabel": x, "ylabel": y, "xlog": xlog, "ylog": ylog, "square": square}
-    return Part("panel", _settled({"marks": drawn, "title": title, "click": click} | axes | limits))
+    return Part(
+        "panel", _normalized({"marks": drawn, "title": title, "click": click} | axes | limits)
+    )
 
 
 def _check_even(grid: Part, axis: str, log: bool) -> None:

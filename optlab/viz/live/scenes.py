@@ -1,24 +1,28 @@
 """From what a figure's function returns, to the JSON and the programs that the browser draws."""
 
+import functools
 import hashlib
 import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from optlab.codegen import javascript
-from optlab.codegen.trace import Node, Traced, Untranslatable, argument
+from optlab.codegen import javascript, verify
+from optlab.codegen.loops import briefly
+from optlab.codegen.trace import Node, Traced, Untranslatable, argument, translating
 from optlab.codegen.vectors import QUOTE, Vector, depends_on_input, tracing
+from optlab.codegen.verify.evaluate import evaluate
+from optlab.codegen.verify.rehearsal import Path, Rehearsal
+from optlab.errors import log
 from optlab.lab.run.run import Run
 from optlab.problems.landscapes import Custom, Landscape
 from optlab.viz.live import parts
 from optlab.viz.live.controls import Control
-from optlab.viz.live.guards import refuse_hidden_branches
 from optlab.viz.live.lookups import TracedPattern
 from optlab.viz.live.parts import Part
 
@@ -80,14 +84,20 @@ class Scenes:
     def __init__(self, function: Callable[..., Any], controls: Mapping[str, Control]) -> None:
         self.function, self.controls = function, controls
         self.pool: dict[str, Any] = {}
+        self._checked: set[Path] = set()
 
     def _pooled(self, value: Any) -> str:
         key = hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
         self.pool[key] = value
         return key
 
-    def scene(self, values: Mapping[str, Any], quoted: list[Any]) -> dict[str, Any]:
-        """The function's result for some values. Traced arrays become outputs of `program`."""
+    def scene(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The function's result for some plain values."""
+        with np.errstate(all="ignore"):
+            return self._encoded(arranged(self.function(**values)), [])
+
+    def _encoded(self, result: list[Part | str], quoted: list[Any]) -> dict[str, Any]:
+        """Traced arrays become outputs of `program`."""
         outputs: list[Any] = []
 
         def encode(x: Any) -> Any:
@@ -114,8 +124,7 @@ class Scenes:
                 raise Untranslatable(f"it formats a number as {how!r}")
             return {"value": encode(value), "how": encode(how)}
 
-        with np.errstate(all="ignore"):
-            drawn = [self._pooled(encode(part)) for part in arranged(self.function(**values))]
+        drawn = [self._pooled(encode(part)) for part in result]
         program = outputs and self._pooled(javascript.function(["h", "arrays"], outputs))
         return {"parts": drawn, "program": program or None}
 
@@ -130,20 +139,41 @@ class Scenes:
         for combination in itertools.product(*grid.values()):
             values = {k: c.value for k, c in self.controls.items()}
             values |= dict(zip(grid, combination, strict=True))
-            if not traced:
-                scenes.append(self._sample(values))
-                continue
+            scenes.append(self._translation(values, traced) if traced else self._sample(values))
+        return scenes
+
+    @translating()
+    def _translation(self, values: dict[str, Any], traced: list[str]) -> dict[str, Any]:
+        """The scene for any values of the `traced` controls. It is tried at their ends too."""
+
+        def trace() -> tuple[list[Part | str], list[Any]]:
             with tracing() as quoted:
                 symbols = {name: self._symbol(name, i) for i, name in enumerate(traced)}
-                scenes.append(self.scene(values | symbols, quoted))
-            if len(self.pool.get(scenes[-1]["program"], "")) > _MOST_CHARACTERS:
-                raise Untranslatable("its translation is too long; write loops with draw.scan")
-        return scenes
+                return arranged(self.function(**values | symbols)), quoted
+
+        def plain(at: dict[str, Any]) -> list[Part | str]:
+            with briefly():
+                return arranged(self.function(**at))
+
+        rehearsal = Rehearsal([self.function], trace)
+        scene = self._encoded(*rehearsal.result)
+        if len(self.pool.get(scene["program"], "")) > _MOST_CHARACTERS:
+            raise Untranslatable("its translation is too long; write loops with draw.scan")
+        if not (rehearsal.paths and rehearsal.paths <= self._checked):
+            ranges = {k: c.range for k, c in self.controls.items() if c.kind == "slider"}
+            ends = [{k: self.controls[k].check(k, x[i]) for k, x in ranges.items()} for i in (0, 1)]
+            points = [values, *(values | end for end in ends)]
+            for at, result in verify.compare_paths(rehearsal, points, plain):
+                numbers = functools.partial(_numbers, h=[at[name] for name in traced])
+                translated = functools.partial(numbers, rehearsal.result[0])
+                verify.compare_numbers(numbers(result), translated)
+            self._checked |= rehearsal.paths
+        return scene
 
     def _sample(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A slider may lead to an overflow, or the logarithm of 0. That spoils only one scene."""
         try:
-            return self.scene(values, [])
+            return self.scene(values)
         except (ArithmeticError, ValueError) as error:
             if all(values[k] == c.value for k, c in self.controls.items() if c.kind == "slider"):
                 raise
@@ -153,6 +183,20 @@ class Scenes:
         if self.controls[name].kind == "pattern":
             return TracedPattern(Node("input", (), ("h", index)))
         return Vector.of(argument("h", (), index))
+
+
+def _arrays(x: Any) -> Iterator[Any]:
+    if isinstance(x, Vector | np.ndarray):
+        yield x
+    elif isinstance(x, Part | list | tuple):
+        for each in x.options.values() if isinstance(x, Part) else x:
+            yield from _arrays(each)
+
+
+@np.errstate(all="ignore")
+def _numbers(result: list[Part | str], h: list[Any]) -> list[Any]:
+    """Every array that is drawn, with the controls at h."""
+    return evaluate([x.node if isinstance(x, Vector) else x for x in _arrays(result)], {"h": h})
 
 
 def _rounded(values: list[float]) -> list[Any]:
@@ -177,20 +221,16 @@ def specification(function: Callable[..., Any], controls: Mapping[str, Control])
         )
     scenes, reason = Scenes(function, controls), None
     try:
-        if traced:
-            refuse_hidden_branches(function)
         every = scenes.every(grid, traced)
-    except Exception as error:
-        if not traced:
-            raise
-        known = isinstance(error, Untranslatable) or str(error).startswith("it uses")
-        reason = str(error) if known else f"tracing it raised {type(error).__name__}: {error}"
+    except Untranslatable as error:
+        reason = str(error)
+        log("live", "The figure is sampled, because %s", reason)
     if reason:
         # A mistake in the function is raised here, on plain numbers, with a plain traceback.
-        Scenes(function, controls).every({}, [])
         sliders = [name for name in traced if controls[name].kind == "slider"]
         each = min(max(int((_SAMPLES / count) ** (1 / max(len(sliders), 1))), 2), 41)
         if count * each ** len(sliders) > MOST_SCENES:
+            scenes.every({}, [])
             raise ValueError(
                 f"The function cannot run in the browser, because {reason}, and it has too many "
                 f"controls to compute in advance: the limit is {MOST_SCENES} scenes. Remove some."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from optlab.codegen import lanes, python
-from optlab.codegen.trace import Traced, argument, entries, reachable
+from optlab.codegen.trace import Traced, argument, entries, reachable, translating
 from optlab.core.optimizer import Optimizer
 from optlab.lab.run import turn as turns
 from optlab.lab.run.frames import begin, is_sound
@@ -20,7 +20,7 @@ _STRIDE = 2048
 
 
 @dataclasses.dataclass(frozen=True)
-class Batch:
+class Cohort:
     """Some cells of a grid. `numbers` has each run's own settings, and `starts` its start."""
 
     optimizer: Optimizer
@@ -32,10 +32,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, part: slice) -> "Batch":
+    def __getitem__(self, part: slice) -> "Cohort":
         numbers = {path: values[part] for path, values in self.numbers.items()}
         starts = None if self.starts is None else self.starts[part]
-        return Batch(self.optimizer, self.problem, self.cells[part], numbers, starts)
+        return Cohort(self.optimizer, self.problem, self.cells[part], numbers, starts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,17 +52,15 @@ class Outcome:
     doubtful: np.ndarray
 
 
-class Program:
-    """The traced turn of a batch, with a few more entries in its row that keep the score."""
+class CohortTurn:
+    """The traced turn of a cohort, with a few more entries in its row that keep the score."""
 
-    def __init__(self, batch: Batch) -> None:
-        """Raises if the optimizer or the problem cannot be traced."""
-        symbols = {path: argument("h", (), i) for i, path in enumerate(batch.numbers)}
-        opt, problem = turned(batch.optimizer, symbols), batch.problem
+    @translating()
+    def __init__(self, cohort: Cohort) -> None:
+        symbols = {path: argument("h", (), i) for i, path in enumerate(cohort.numbers)}
+        turn = turns.trace(cohort.optimizer, cohort.problem, symbols)
+        opt, problem = turned(cohort.optimizer, symbols), cohort.problem
         shape = np.shape(problem.start)
-        turn = turns.trace(batch.optimizer, problem, symbols)
-        if turn is None:
-            raise TypeError("This runs only on the plain path.")
         first = begin(opt, problem, argument("row", shape))
         self.age = len(turn.after)
         age, doubt, clock = (argument("row", (), self.age + i) for i in range(3))
@@ -92,19 +90,19 @@ class Program:
         return min(max(10_000_000 // (steps + 1), 256), 4096, max(8_000_000 // arrays, 16))
 
     def run(
-        self, batch: Batch, steps: int, compiled: bool, report: Callable[[int], Any]
+        self, cohort: Cohort, steps: int, compiled: bool, report: Callable[[int], Any]
     ) -> Outcome:
         """Take all the steps. `report` is told now and then how many have been taken."""
-        count, start = len(batch), np.ravel(batch.problem.start)
-        starts = np.tile(start, (count, 1)) if batch.starts is None else batch.starts
-        h = list(batch.numbers.values())
+        count, start = len(cohort), np.ravel(cohort.problem.start)
+        starts = np.tile(start, (count, 1)) if cohort.starts is None else cohort.starts
+        h = list(cohort.numbers.values())
         with np.errstate(all="ignore"):
             row = self.begin(list(starts.reshape(count, -1).T), h, [()])
             if compiled:
                 row = lanes.Lanes(self.after, row, h, self.noises, count)
             stride = _STRIDE if compiled else _STRIDE // 16
             for step in range(0, steps, stride):
-                noise = turns.noise_of(batch.problem, step, min(stride, steps - step))
+                noise = turns.noise_of(cohort.problem, step, min(stride, steps - step))
                 if compiled:
                     row.walk(noise)
                 else:

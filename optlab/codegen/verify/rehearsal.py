@@ -1,0 +1,174 @@
+"""Call a reader's code so that it leaves no mark, and note the path that it takes.
+
+Python tells a debugger of each instruction before it runs, and a profiler of each call into C.
+A rehearsal listens as both. What the code changes in Python's objects is put back afterwards. What
+it would do through C, such as print, cannot be taken back, so the call is stopped before that.
+"""
+
+import contextlib
+import contextvars
+import gc
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from optlab.codegen.trace import Untranslatable, translating
+from optlab.codegen.verify.snapshot import Snapshot, is_library_file, only_computes
+
+current: contextvars.ContextVar["Rehearsal | None"] = contextvars.ContextVar("now", default=None)
+
+
+class Path(NamedTuple):
+    """One call of a function: a hash of how it was reached, and of each instruction that it ran."""
+
+    name: str
+    call: int
+    instructions: int
+
+
+class NewPath(Untranslatable):
+    """The code was stopped where it left the paths that it was allowed."""
+
+
+class _Stop(BaseException):
+    """Passes through a reader's `except Exception`."""
+
+
+class _RealError(ZeroDivisionError, OverflowError, FloatingPointError, np.linalg.LinAlgError):
+    """Any of the errors that real values can raise, and stand-ins never do."""
+
+
+class Rehearsal:
+    """Calls `work()`, which runs the code that `roots` hold. If it fails, raises Untranslatable.
+
+    Given the `trodden` of earlier rehearsals, it takes no copies, and stops where it leaves those.
+    """
+
+    def __init__(
+        self,
+        roots: Sequence[Any],
+        work: Callable[[], Any],
+        within: set[int] | None = None,
+        fail_at: tuple[types.CodeType, int] | None = None,
+    ) -> None:
+        self.roots, self.work, self._within, self._fail_at = roots, work, within, fail_at
+        self.paths: set[Path] = set()
+        self.trodden: set[int] = set()
+        """Every beginning of a path."""
+        self.guarded_lines: dict[tuple[types.CodeType, int], None] = {}
+        """The lines that were run in functions that have a `try` or a `with`."""
+        self.frames: dict[types.FrameType, int] = {}
+        """The reader's calls that have not yet returned, each with its path so far."""
+        self.snapshots = [Snapshot(roots, keeps=within is None)]
+        self._refusal: Untranslatable | None = None
+        self._is_heard = False
+        with translating():
+            try:
+                self.result = self._watch(work)
+            except _Stop:
+                pass  # `_refusal` has the cause.
+            finally:
+                self.snapshots[0].clear_caches()
+                change = self.snapshots[0].restore() if within is None else None
+                if self._refusal or change:
+                    raise self._refusal or Untranslatable(change)
+
+    def survives_error(self, code: types.CodeType, line: int) -> bool:
+        """Whether the work carries on, or fails in another way, if this line raises."""
+        try:
+            Rehearsal(self.roots, self.work, fail_at=(code, line))
+        except Untranslatable as error:
+            return not isinstance(error.__cause__, _RealError)
+        return True
+
+    def is_ahead(self) -> bool:
+        """Whether it made a call that the rehearsal now in progress has yet to make."""
+        now = current.get()
+        return bool(now and {path.call for path in self.paths} - {path.call for path in now.paths})
+
+    def _watch(self, work: Callable[[], Any]) -> Any:
+        debugger, profiler, collects = sys.gettrace(), sys.getprofile(), gc.isenabled()
+        if not (profiler is None or callable(profiler) or hasattr(profiler, "enable")):
+            raise Untranslatable("a profiler is running that optlab could not start again")
+        token = current.set(self)
+        sys._getframe().f_trace_opcodes = True  # Python 3.12 must be told before it starts.
+        try:
+            gc.disable()  # A finalizer would seem to be called by the reader's code.
+            sys.setprofile(self._on_event)
+            sys.settrace(self._on_call)
+            with np.errstate(all="ignore"):
+                if not self._is_heard:
+                    raise Untranslatable("it cannot be watched from a debugger's prompt")
+                return work()
+        finally:
+            sys.settrace(debugger)
+            sys.setprofile(profiler if callable(profiler) else None)
+            if hasattr(profiler, "enable"):
+                profiler.enable()  # type: ignore[union-attr]
+            if collects:
+                gc.enable()
+            current.reset(token)
+
+    def _stop(self, reason: str, kind: type[Untranslatable] = Untranslatable) -> NoReturn:
+        self._refusal = self._refusal or kind(reason)
+        raise _Stop
+
+    def _on_call(self, frame: types.FrameType, *_: Any) -> Any:
+        """Follow the reader's functions, and any Python but the libraries' that those call."""
+        code, frames, self._is_heard = frame.f_code, self.frames, True
+        if id(code) not in self.snapshots[0].codes and (
+            frame.f_back not in frames or is_library_file(code.co_filename)
+        ):
+            return None
+        for snapshot in self.snapshots:
+            snapshot.enter(frame)
+            if snapshot.obstacle:
+                self._stop(snapshot.obstacle)
+        frames[frame] = call = hash((next(reversed(frames.values()), 0), code))
+
+        def on_instruction(frame: types.FrameType, event: str, _: Any) -> Any:
+            if event == "return":
+                self.paths.add(Path(code.co_name, call, frames.pop(frame)))
+                return None
+            frames[frame] = path = hash((frames[frame], frame.f_lasti))
+            self.trodden.add(path)
+            if self._within is not None and path not in self._within:
+                self._stop(f"{code.co_name} takes a new path", NewPath)
+            if event == "line" and code.co_exceptiontable:
+                self.guarded_lines[code, frame.f_lineno] = None
+                if (code, frame.f_lineno) == self._fail_at:
+                    raise _RealError
+            return on_instruction
+
+        frame.f_trace = on_instruction  # Python 3.13 must have this before the next line.
+        frame.f_trace_opcodes = True
+        return on_instruction
+
+    def _on_event(self, frame: types.FrameType, event: str, function: Any) -> None:
+        if event == "c_call":
+            if frame in self.frames and not only_computes(function):
+                self._stop(f"it calls {function.__qualname__}")
+        elif event == "call" and sys.gettrace() is None:  # Python drops a listener that raises.
+            sys.settrace(self._on_call)
+            self._on_call(frame)
+
+
+def is_in_readers_code() -> bool:
+    """Whether a rehearsal is in progress, and in the middle of a call of the reader's."""
+    return bool((rehearsal := current.get()) and rehearsal.frames)
+
+
+@contextlib.contextmanager
+def loop_body(step: Callable[..., Any]) -> Iterator[None]:
+    """One turn stands for all, so it must not change even the locals of the function around it."""
+    snapshots = rehearsal.snapshots if (rehearsal := current.get()) else []
+    snapshots.append(Snapshot([step]))
+    try:
+        yield
+    finally:
+        change = snapshots.pop().restore()
+    if change:
+        raise Untranslatable(f"in its loop, {change}")
