@@ -97,6 +97,28 @@ def adamw():
     yield compare("The same", ours, {"our fused=False": plain}, rounds=7)
 
 
+class OwnAdam(optlab.Rule):
+    """As a reader would write it. Code that is not optlab's is recorded afresh on every step."""
+
+    lr = 1e-3
+
+    def init(self, w):
+        return {"m": optlab.ops.zeros_like(w), "v": optlab.ops.zeros_like(w)}
+
+    def update(self, w, g, t, m, v):
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+        m_hat, v_hat = m / (1 - 0.9**t), v / (1 - 0.999**t)
+        return self.lr * m_hat / (optlab.ops.sqrt(v_hat) + 1e-8), {"m": m, "v": v}
+
+
+@row
+def own():
+    _first_memory = torch.ones(2**27)
+    ours = optlab.torch.create(parameters(), OwnAdam).step
+    fused = torch.optim.Adam(parameters(), fused=True).step
+    yield compare("Adam as a reader's own rule", ours, {"torch Adam, fused": fused}, rounds=101)
+
+
 @row
 def elementwise():
     results = [

@@ -13,7 +13,7 @@ import torch
 from optlab.arrays.backend import is_transformed
 from optlab.codegen.fused.batches import Batch, Columns
 from optlab.codegen.fused.memory import TorchMemory
-from optlab.codegen.fused.tracing import tracer_of
+from optlab.codegen.fused.tracing import Known, tracer_of
 from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
@@ -69,7 +69,7 @@ class _Part:
         """The addresses of the weights and slots. Two parameters may share any that are new."""
         return table[: self._grads.start] + table[self._grads.stop :]
 
-    def ready(self, plans: list[Plan], state: Any, memory: TorchMemory) -> Any:
+    def ready(self, plans: list[Plan], state: Any, memory: TorchMemory, known: Known) -> Any:
         """The slots, columns and table for this step, or None if anything has been changed."""
         batch, held = self.batch, [*map(state.get, self._params)]
         plan = plans[self._place].with_safe_divisors(self._params[0])
@@ -86,11 +86,11 @@ class _Part:
         columns = self._columns(held)
         if not self._guard.check(*chain(*columns.values())):
             return None
-        table, known = batch.table(columns, columns, memory), dict[Any, Any]()
+        table = batch.table(columns, columns, memory)
         if 0 in table or self._kept(table) != self._starts:
             return None
         for kinds in batch.kinds:
-            found = tracer.find(plan, kinds, given, known)
+            found = tracer.find(plan, kinds, tuple(given), known)
             if not found or found[0] is not batch.program:
                 return None
             batch.numbers = found[1]
@@ -124,7 +124,8 @@ class Repeat:
         if any(p.grad is not None for p in self._idle):
             return False
         try:
-            ready = [part.ready(plans, state, self._memory) for part in self._parts]
+            known = Known()
+            ready = [part.ready(plans, state, self._memory, known) for part in self._parts]
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             # State has been deleted, counts differ, or a tensor has no memory.
             log("fused", "This step takes the general route: %r", error)

@@ -14,7 +14,7 @@ from optlab.arrays.conversion import dtype_name, like
 from optlab.codegen import verify
 from optlab.codegen.fused.memory import Form, Memory
 from optlab.codegen.fused.program import Program
-from optlab.codegen.fused.tracing import Found, Tracer, Work, tracer_of
+from optlab.codegen.fused.tracing import Found, Known, Tracer, Work, tracer_of
 from optlab.codegen.verify.rehearsal import Rehearsal
 from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
@@ -151,7 +151,7 @@ def _sorted(
         alike[id(plan), tuple(slots), (form(w), form(g), *map(form, slots.values()))].append(name)
     tracers: dict[int, tuple[Tracer, list[float]]] = {}
     batches: dict[Any, tuple[Batch, Columns]] = {}
-    known: dict[Any, dict[Any, Any]] = collections.defaultdict(dict)
+    known = Known()
     for (key, slot_names, forms), names in alike.items():
         plan = jobs[names[0]][0]
         if None in forms:
@@ -166,7 +166,7 @@ def _sorted(
         counts = tuple([x for x in forms if type(x) is not tuple])
         kinds = _kinds_of(slot_names, forms)
         trial = functools.partial(_trial, jobs[names[0]], tracer, memory)
-        if not (found := tracer.find(plan, kinds, (*settings, *counts), known[key, counts], trial)):
+        if not (found := tracer.find(plan, kinds, (*settings, *counts), known, trial)):
             continue
         if (key, counts, found[0]) not in batches:
             batches[key, counts, found[0]] = Batch(plan, tracer, *found), {}

@@ -99,8 +99,8 @@ class Graph:
         if not isinstance(x, int | float):
             raise Untranslatable(f"it uses a {type(x).__name__} that is neither w, g nor a slot")
         # A constant worked out from t may equal another by chance, which must not alter the kernel.
-        apart = len(self.nodes) if self._has_read_a_number else None
-        return self.number("constant", (), (x, repr(x), apart), x)
+        unique = len(self.nodes) if self._has_read_a_number else None
+        return self.number("constant", (), (x, repr(x), unique), x)
 
     def read(self, value: "Value") -> Any:
         """A value as a Python number, for `if` or `math.sqrt`."""

@@ -68,7 +68,7 @@ class Program:
                 users[k].add(i)
         for i in changed.values():
             users[i].add(None)
-        self.stages = []
+        self.stages, self.sources = [], []
         last = max(stage.values())
         for k in range(last + bool(self.stores)):
             reductions = [i for i in sums if stage[i] == k + 1]
@@ -76,6 +76,7 @@ class Program:
                 nodes, graph.shape, graph.dtype, reductions, self.stores if k == last else {}
             )
             source = each.source(self.arrays, [] if in_place else list(self.stores))
+            self.sources.append(source)
             kernel = functools.partial(native.compiled, source, graph.dtype)
             conditions: list[Any] = [self._condition(i, users, stage) for i in reductions]
             if not reductions or None in conditions:

@@ -3,7 +3,7 @@
 import collections
 import functools
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from optlab.arrays.conversion import dtype_name
@@ -21,6 +21,9 @@ from optlab.errors import log
 Work = Callable[..., Update]
 """What is traced: `layers.stack.leaf`, or a function like it."""
 
+Given = tuple[Any, ...]
+"""The real settings of a rule and its modifiers, and then its counts, such as t."""
+
 Found = tuple[Program, dict[int, Any]]
 """A program, with its scalars for this step."""
 
@@ -32,6 +35,24 @@ _BRANCHES = 4
 
 _SHAPES = 4096
 """Bounds the memory of a sparse step, whose number of rows differs every time."""
+
+
+class Known:
+    """What one step has worked out so far."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Any, dict[int, Any] | None] = {}
+        self.fresh: set[tuple[Program, Any]] = set()
+        """Programs recorded from a reader's code, each with its kinds, or None if any will do."""
+
+    def first_to_hold(self, programs: Iterable[Program], given: Given) -> Found | None:
+        """The program whose branches are those that these numbers take."""
+        for program in programs:
+            if (program, given) not in self._numbers:
+                self._numbers[program, given] = program.numbers(given)
+            if (numbers := self._numbers[program, given]) is not None:
+                return program, numbers
+        return None
 
 
 def tracer_of(work: Work, plan: Plan, in_place: bool) -> tuple["Tracer", list[float]]:
@@ -60,20 +81,17 @@ class Tracer:
         self._outlines: Any = weakref.WeakValueDictionary()
 
     def find(
-        self, plan: Plan, kinds: Any, given: Sequence[Any], known: Any, trial: Trial | None = None
+        self, plan: Plan, kinds: Any, given: Given, known: Known, trial: Trial | None = None
     ) -> Found | None:
-        """The program for this step. The dict `known` holds what the step has worked out so far.
+        """The program for this step.
 
         `kinds` pairs each name with a `Form`, or with None if its value is a number in `given`.
         """
         programs = self.programs.get(kinds, [])
         if programs is None:
             return None
-        for program in programs:
-            if program not in known:
-                known[program] = program.numbers(given)
-            if known[program] is not None:
-                return program, known[program]
+        if found := known.first_to_hold(programs, given):
+            return found
         try:
             with translating():
                 program = self.program_of(*_record(self.work, plan, dict(kinds), given))
@@ -83,8 +101,7 @@ class Tracer:
                 self.keep(kinds, None)
             return None
         self.keep(kinds, [program, *programs][:_BRANCHES])
-        known[program] = numbers = program.numbers(given)
-        return None if numbers is None else (program, numbers)
+        return known.first_to_hold([program], given)
 
     def program_of(self, graph: Graph, results: dict[str, int]) -> Program:
         program = self._outlines.get(key := outline(graph, results))
@@ -111,11 +128,12 @@ class ReadersTracer(Tracer):
         self._refusals: collections.Counter[Any] = collections.Counter()
 
     def find(
-        self, plan: Plan, kinds: Any, given: Sequence[Any], known: Any, trial: Trial | None = None
+        self, plan: Plan, kinds: Any, given: Given, known: Known, trial: Trial | None = None
     ) -> Found | None:
         last = self.programs.get(kinds) or []
-        if last and last[0] in known:
-            return last[0], known[last[0]]
+        fresh = (x for x in last if {(x, kinds), (x, None)} & known.fresh)
+        if found := known.first_to_hold(fresh, given):
+            return found
         if self.work is not leaf or current.get():
             return None  # It would run twice in the step, or out of another check's sight.
         refusals = self._refusals[kinds]
@@ -133,13 +151,12 @@ class ReadersTracer(Tracer):
             return None
         del self._refusals[kinds]
         self.keep(kinds, [found[0], *(x for x in last if x is not found[0])][:_BRANCHES])
-        if graph.holds_for_any_shape:
-            known[found[0]] = found[1]
+        known.fresh.add((found[0], None if graph.holds_for_any_shape else kinds))
         return found
 
     @translating()
     def _afresh(
-        self, plan: Plan, kinds: Any, given: Sequence[Any], trial: Trial | None
+        self, plan: Plan, kinds: Any, given: Given, trial: Trial | None
     ) -> tuple[Graph, Found]:
         if plan.rule.needs_loss:
             raise Untranslatable("it reads the loss")
@@ -162,7 +179,7 @@ class ReadersTracer(Tracer):
 
 
 def _record(
-    work: Work, plan: Plan, forms: Mapping[str, Form | None], given: Sequence[Any]
+    work: Work, plan: Plan, forms: Mapping[str, Form | None], given: Given
 ) -> tuple[Graph, dict[str, int]]:
     """The graph of one step, and the places in it of the new weights and slots."""
     dtypes = {name: dtype_name(form) for name, form in forms.items() if form}

@@ -97,7 +97,7 @@ class Rehearsal:
         sys._getframe().f_trace_opcodes = True  # Python 3.12 must be told before it starts.
         try:
             gc.disable()  # A finalizer would seem to be called by the reader's code.
-            sys.setprofile(self._on_event)
+            sys.setprofile(None)
             sys.settrace(self._on_call)
             with np.errstate(all="ignore"):
                 if not self._is_heard:
@@ -127,11 +127,14 @@ class Rehearsal:
             snapshot.enter(frame)
             if snapshot.obstacle:
                 self._stop(snapshot.obstacle)
+        sys.setprofile(self._on_event)  # Only now, since it slows all that it hears.
         frames[frame] = call = hash((next(reversed(frames.values()), 0), code))
 
         def on_instruction(frame: types.FrameType, event: str, _: Any) -> Any:
             if event == "return":
                 self.paths.add(Path(code.co_name, call, frames.pop(frame)))
+                if not frames:
+                    sys.setprofile(None)
                 return None
             frames[frame] = path = hash((frames[frame], frame.f_lasti))
             self.trodden.add(path)

@@ -12,7 +12,7 @@ from fused_helpers import assert_paths_agree, trained, tree_of
 
 import optlab
 from optlab import ops
-from optlab.codegen.fused import native
+from optlab.codegen.fused import native, tracing
 
 STRENGTH = 1.0
 
@@ -137,6 +137,19 @@ def guarded(w, m, t):
 )
 def test_code_that_could_tell_a_stand_in_from_an_array_gets_arrays(direction):
     assert assert_paths_agree(optimizer_of(direction), tree_of((6,)), exactly=True)
+
+
+def test_groups_share_one_recording_a_step(monkeypatch):
+    recordings, real = [], tracing._record
+    monkeypatch.setattr(tracing, "_record", lambda *args: recordings.append(1) or real(*args))
+    params = {f"w{i}": np.ones((2, i + 1)) for i in range(5)}
+    groups = [(name, {"lr": 0.1 * (i + 1)}) for i, name in enumerate(params)]
+    opt = optimizer_of(lambda w, m, t: m).replace(fused=True, groups=groups)
+    _, state = opt.step(params, params, opt.init(params))
+    recordings.clear()
+    moved, _ = opt.step(params, params, state)
+    assert len(recordings) == 1
+    np.testing.assert_allclose([w[0, 0] for w in moved.values()], [0.85, 0.7, 0.55, 0.4, 0.25])
 
 
 def test_a_log_has_every_step():
