@@ -161,6 +161,20 @@ def test_a_phone_gets_a_sharp_figure_that_fits(show):
     )
 
 
+@pytest.mark.parametrize("width", [390, 1000])
+def test_a_later_figure_on_the_page_leaves_the_layout_alone(width, new_page):
+    explorers = [optlab.explore("adam"), optlab.explore("adam", panels=["loss"])]
+    live = optlab.live(lambda slope=0.5: optlab.draw.line([0, slope]), slope=(0, 1))
+
+    def boxes(figures):
+        page = new_page(viewport={"width": width, "height": 1000})
+        page.set_content("".join(each._repr_mimebundle_()[0]["text/html"] for each in figures))
+        page.wait_for_function("document.querySelectorAll('.optlab-status:not(:empty)')[1]")
+        return [node.bounding_box() for node in page.locator(".optlab-map, .optlab-chart").all()]
+
+    assert boxes([*explorers, live]) == boxes(explorers)
+
+
 def test_it_follows_the_theme(show):
     figure = show(optlab.explore())
     assert_changes(figure, lambda: figure.page.emulate_media(color_scheme="dark"))

@@ -92,19 +92,15 @@ function verticalAxis(kind, label, series, box) {
 
 export function chartPanel(kind, label, scrub) {
   const canvas = element("canvas", { role: "img", "aria-label": `${label} against step` });
-  const node = element("div", { class: "optlab-chart" }, canvas);
+  const node = element("div", { class: "optlab-frame optlab-chart" }, canvas);
   let horizontal, lastStep;
 
   onDrag(canvas, (event) => scrub(clamp(Math.round(horizontal.valueAt(event.offsetX)), 0, lastStep)));
 
   function drawUpright(context, box, step, theme, dash) {
-    Object.assign(context, { strokeStyle: theme.ink, lineWidth: 1, globalAlpha: 0.45 });
-    context.setLineDash(dash);
-    context.beginPath();
-    context.moveTo(horizontal.place(step), box.top);
-    context.lineTo(horizontal.place(step), box.bottom);
-    context.stroke();
-    context.setLineDash([]);
+    const x = horizontal.place(step);
+    context.globalAlpha = 0.45;
+    drawLine(context, box, [x, x], [box.top, box.bottom], 0, 1, { colour: theme.ink, dash }, 1);
     context.globalAlpha = 1;
   }
 

@@ -24,14 +24,8 @@ function runner(spec, get) {
       if (track.keys) Object.assign(options, { cut: get("cut"), drop: get("drop") });
       const settings = JSON.stringify([shape, h, program.switches.map(get), options]);
       if (kept.get(track)?.settings !== settings) {
-        const rows = walk(variant, h, f, options);
-        kept.set(track, {
-          ...variant,
-          track,
-          ...withinLimits(rows, variant, h, options.steps),
-          steps: options.steps,
-          settings,
-        });
+        const { rows, error } = withinLimits(walk(variant, h, f, options), variant, h, options.steps);
+        kept.set(track, { ...variant, track, rows, error, steps: options.steps, settings });
       }
       return kept.get(track);
     });
@@ -99,7 +93,7 @@ export function showExplorer(model, el, hasKernel) {
   const side = element("div", { class: "optlab-side" }, ...charts.map((chart) => chart.node), table);
   const panels = element(
     "div",
-    { class: spec.map ? "optlab-panels" : "optlab-panels optlab-no-map" },
+    { class: `optlab-panels ${spec.map ? "optlab-with-map" : "optlab-no-map"}` },
     ...map.map((panel) => panel.node),
     side,
     waiting,

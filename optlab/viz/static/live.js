@@ -34,7 +34,7 @@ export function showLive(model, el, hasKernel) {
   const isSwitch = (input) => input.node.classList.contains("optlab-switch");
   const rows = inputs.filter((input) => !isSwitch(input)).map((input) => input.node);
   const switches = element("div", { class: "optlab-switches" }, ...inputs.filter(isSwitch).map((input) => input.node));
-  const grid = element("div", { class: "optlab-panels optlab-plots" });
+  const grid = element("div", { class: "optlab-panels" });
   const notes = element("div", { class: "optlab-notes", role: "status" });
   const why = `Computed in Python, because ${spec.sampled}. With no kernel, the sliders stop at stored positions.`;
   const aside = spec.sampled && hasKernel ? element("p", { class: "optlab-note", role: "note" }, why) : "";

@@ -1,7 +1,7 @@
 // From a figure's specification and its settings, to parts that hold plain numbers and text.
 
 import { arrays } from "./arrays.js";
-import { nearestIndex } from "./dom.js";
+import { clamp, nearestIndex } from "./dom.js";
 import { compile } from "./runtime.js";
 
 /** A number in a Python format such as ".2f", ",d" or "+.1%". */
@@ -36,7 +36,7 @@ export function partsOf(scene, pool, inputs) {
     if (typeof piece === "string") return piece;
     const [x, how] = [resolve(piece.value)[0], resolve(piece.how)];
     if (typeof how === "string") return formatted(x, how);
-    return how[Math.min(Math.max(Math.round(x), 0), how.length - 1)] ?? "–";
+    return how[clamp(Math.round(x), 0, how.length - 1)] ?? "–";
   }
   function resolve(x) {
     if (Array.isArray(x)) return x.map(resolve);

@@ -26,7 +26,7 @@ export function mapPanel(moveStart) {
     { class: "optlab-start", type: "button" },
     element("span", {}, "start"),
   );
-  const node = element("div", { class: "optlab-map" }, ground, paths, handle);
+  const node = element("div", { class: "optlab-frame optlab-map" }, ground, paths, handle);
   let view, window, landscape, start, drawnGround;
 
   function place(point) {
