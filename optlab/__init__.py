@@ -11,61 +11,38 @@ from optlab.core.rule import Rule
 from optlab.dialects.catalog import create, get_optimizer_info, list_optimizers
 
 if TYPE_CHECKING:
-    from optlab import draw, groups, random, sparse, tree
-    from optlab.checkpoint import inspect, load, rearrange, save
-    from optlab.lab.check.check import check
-    from optlab.lab.describe import describe
-    from optlab.lab.diff.diff import diff
-    from optlab.lab.exercise import check_answer
-    from optlab.lab.run.result import plot
-    from optlab.lab.run.run import run
-    from optlab.lab.sweep.sweep import sweep
-    from optlab.problems.catalog import list_problems, problem
-    from optlab.training import CompositeLearner, Learner, ParameterSpec
-    from optlab.viz.explorer.explore import explore
-    from optlab.viz.explorer.resume import explore_resume
-    from optlab.viz.live.figure import live
+    from optlab import draw as draw
+    from optlab import groups as groups
+    from optlab import random as random
+    from optlab import sparse as sparse
+    from optlab import tree as tree
+    from optlab.checkpoint import inspect as inspect
+    from optlab.checkpoint import load as load
+    from optlab.checkpoint import rearrange as rearrange
+    from optlab.checkpoint import save as save
+    from optlab.lab.check.check import check as check
+    from optlab.lab.describe import describe as describe
+    from optlab.lab.diff.diff import diff as diff
+    from optlab.lab.exercise import check_answer as check_answer
+    from optlab.lab.run.result import plot as plot
+    from optlab.lab.run.run import run as run
+    from optlab.lab.sweep.sweep import sweep as sweep
+    from optlab.problems.catalog import list_problems as list_problems
+    from optlab.problems.catalog import problem as problem
+    from optlab.training import CompositeLearner as CompositeLearner
+    from optlab.training import Learner as Learner
+    from optlab.training import ParameterSpec as ParameterSpec
+    from optlab.viz.explorer.explore import explore as explore
+    from optlab.viz.explorer.resume import explore_resume as explore_resume
+    from optlab.viz.live.figure import live as live
 
 # The compiler is built on the core, so the core does not import it.
 _Optimizer.compiler = _Compiler
 
 __version__ = "0.1.0"
-__all__ = [
-    "CompositeLearner",
-    "Learner",
-    "ParameterSpec",
-    "Rule",
-    "check",
-    "check_answer",
-    "create",
-    "describe",
-    "diff",
-    "draw",
-    "explore",
-    "explore_resume",
-    "get_optimizer_info",
-    "groups",
-    "hyper",
-    "inspect",
-    "list_optimizers",
-    "list_problems",
-    "live",
-    "load",
-    "ops",
-    "plot",
-    "problem",
-    "random",
-    "rearrange",
-    "run",
-    "save",
-    "schedules",
-    "sparse",
-    "sweep",
-    "tree",
-]
 
 # Loaded on first use, so that a training script pays only for what it calls.
-_SUBMODULES = ("draw", "groups", "jax", "problems", "random", "sparse", "torch", "tree")
+_SUBMODULES = ("draw", "groups", "random", "sparse", "tree")
 _HOMES = {
     "CompositeLearner": "training",
     "Learner": "training",
@@ -87,10 +64,12 @@ _HOMES = {
     "save": "checkpoint",
     "sweep": "lab.sweep.sweep",
 }
+__all__ = ["Rule", "create", "get_optimizer_info", "hyper", "list_optimizers", "ops", "schedules"]
+__all__ += [*_SUBMODULES, *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
+    if name in (*_SUBMODULES, "jax", "problems", "torch"):
         return importlib.import_module(f"optlab.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'optlab' has no attribute {name!r}")

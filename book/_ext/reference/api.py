@@ -1,4 +1,4 @@
-"""A page for each public module, from its `__all__` and its docstrings."""
+"""A page for each public module, from its public names and their docstrings."""
 
 import dataclasses
 import functools
@@ -36,7 +36,7 @@ _RESULTS = (
 _INTERNAL = {
     *("all_schedules", "changes", "fresh_state", "frozen", "is_frozen", "member", "moving_plans"),
     *("as_arguments", "parts", "pauses_between", "state_template", "update_type"),
-    *("catch_up", "check_names", "check_setting", "plan", "plans", "trainable"),
+    *("catch_up", "check_names", "check_setting", "plan", "plans", "put_beside", "trainable"),
 }
 
 
@@ -66,7 +66,8 @@ def files() -> Files:
 
 
 def _exported(module: ModuleType) -> Iterator[tuple[str, Any]]:
-    for name in sorted(module.__all__, key=str.lower):
+    names = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
+    for name in sorted(names, key=str.lower):
         if not inspect.ismodule(value := getattr(module, name)):
             yield name, value
 
