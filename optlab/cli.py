@@ -2,7 +2,6 @@
 
 import argparse
 import ast
-import logging
 import os
 import pathlib
 import shutil
@@ -11,10 +10,8 @@ from typing import Any
 
 import optlab
 from optlab.arrays.backend import BACKENDS
-from optlab.errors import check_writable, require
+from optlab.errors import check_writable, log, require
 from optlab.problems.base import Problem
-
-_log = logging.getLogger(__name__)
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -24,7 +21,7 @@ def _assignment(text: str) -> tuple[str, Any]:
     try:
         return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
     except (ValueError, SyntaxError) as error:
-        _log.debug("%s is taken as a string: %s", text, error)
+        log("cli", "%s is taken as a string: %s", text, error)
         return name, value
 
 

@@ -4,7 +4,6 @@ Nothing here has hidden state. An entry is a function of the seed, the `name`, t
 place in the whole array, so a run resumes exactly and each device can draw its own `region` alone.
 """
 
-import logging
 import math
 import numbers
 import operator
@@ -19,7 +18,7 @@ from optlab.arrays import random as generator
 from optlab.arrays.backend import Array, check_backend, is_symbolic
 from optlab.arrays.tree import Tree, join
 from optlab.core.specs import as_dtype
-from optlab.errors import require
+from optlab.errors import log, require
 
 __all__ = [
     "CoinFlip",
@@ -249,7 +248,7 @@ def _is_count(n: Any) -> bool:
     try:
         return operator.index(n) >= 0
     except TypeError as error:
-        logging.getLogger("optlab.random").debug("This is not a count: %s", error)
+        log("random", "This is not a count: %s", error)
         return False
 
 
@@ -278,9 +277,6 @@ def _draw(
         index = index[..., None] * xp.uint32(size % 2**32) + places
     key = generator.key_of(resolve_seed(seed), name)
     key, t = (xp.full(1, x, xp.uint32) for x in (key, int(step) if xp is np else step))
-    return [
-        generator.uniform(key, t, xp.full(1, s, xp.uint32), index.ravel(), xp.uint32).reshape(
-            index.shape
-        )
-        for s in streams
-    ]
+    counters = (xp.full(1, stream, xp.uint32) for stream in streams)
+    draws = (generator.uniform(key, t, stream, index.ravel(), xp.uint32) for stream in counters)
+    return [u.reshape(index.shape) for u in draws]

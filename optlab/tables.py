@@ -17,14 +17,11 @@ def as_html(caption: str, rows: Rows, notes: Sequence[str] = ()) -> str:
 
     def line(row: Sequence[str], tag: str) -> str:
         style = "text-align:left;padding:0.2em 1em 0.2em 0"
-        return (
-            f"<tr>{''.join(f'<{tag} style={style!r}>{html.escape(x)}</{tag}>' for x in row)}</tr>"
-        )
+        cells = "".join(f"<{tag} style={style!r}>{html.escape(x)}</{tag}>" for x in row)
+        return f"<tr>{cells}</tr>"
 
     body = "".join(line(row, "td") for row in rows[1:])
-    table = (
-        f"<table><thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>" if body else ""
-    )
+    table = body and f"<table><thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
     first, *after = (f"<p>{html.escape(text)}</p>" for text in (caption, *notes))
     opening = '<div class="optlab-table tex2jax_ignore mathjax_ignore">'
     return "".join([opening, first, table, *after, "</div>"])

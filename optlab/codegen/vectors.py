@@ -214,7 +214,7 @@ class Vector(Traced):
         return result
 
 
-def deferred(x: Any) -> Vector:
+def _left_to_browser(x: Any) -> Vector:
     """Constant numbers, as a vector whose arithmetic is left to the browser."""
     return Vector(np.shape(x), Vector.of(x).node)
 
@@ -226,7 +226,9 @@ def on_grid(function: Callable[[Any, Any], Any], x: np.ndarray, y: np.ndarray) -
     """
     inputs = [Node("input", (), ("grid", i)) for i in range(2)]
     result = entries(function(*map(Traced, inputs))).item()
-    spread = dict(zip(inputs, (deferred(x)[None, :], deferred(y)[:, None]), strict=True))
+    spread = dict(
+        zip(inputs, (_left_to_browser(x)[None, :], _left_to_browser(y)[:, None]), strict=True)
+    )
 
     def read(arg: Any) -> Vector:
         return spread[arg] if arg in spread else Vector.of(Traced(arg))

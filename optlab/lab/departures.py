@@ -1,6 +1,5 @@
 """How each library's version of a rule departs from ours, read from the dialects themselves."""
 
-import logging
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,7 +9,8 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.quirks import summary
 from optlab.dialects import LIBRARIES, dialect
 from optlab.dialects.library import Library
-from optlab.lab.diff.differences import maths_of
+from optlab.errors import log
+from optlab.lab.diff.differences import same_maths
 
 # Many quirks appear only once one of these is on.
 _PROBES = {
@@ -55,7 +55,7 @@ def _sample(library: Library, name: str, **arguments: Any) -> Optimizer | None:
         try:
             return library.example(name, arguments)
         except (TypeError, ValueError) as error:
-            logging.getLogger("optlab.describe").debug("No %s with %s: %s", name, arguments, error)
+            log("describe", "No %s with %s: %s", name, arguments, error)
             return None
 
 
@@ -82,11 +82,7 @@ def _is_version_of(theirs: Optimizer, ours: Optimizer) -> bool:
     # Our sam and lookahead are SGD with a modifier, which is what a version must have too.
     modifiers = {"sam_rho", "lookahead_k"} & set(ours.settings)
     is_on = theirs.settings.get("momentum", 1) or not ours.settings.get("momentum")
-    return (
-        maths_of(theirs.base) == maths_of(ours.base)
-        and modifiers <= set(theirs.settings)
-        and bool(is_on)
-    )
+    return same_maths(theirs, ours) and modifiers <= set(theirs.settings) and bool(is_on)
 
 
 def departures(opt: Optimizer) -> Iterator[Departure]:
@@ -108,9 +104,7 @@ def notes(ours: Optimizer, theirs: Optimizer) -> list[str]:
         if key not in theirs.arguments
         and (probe := _sample(library, theirs.name, **(theirs.arguments | {key: value})))
     }
-    found = (
-        [] if maths_of(theirs.base) == maths_of(ours.base) else [f"It is {theirs.base.__name__}."]
-    )
+    found = [] if same_maths(theirs, ours) else [f"It is {theirs.base.__name__}."]
     for quirk in theirs.quirks:
         without = [key for key, probe in probes.items() if quirk not in probe.quirks]
         found.append(f"Without {without[0]}: {summary(quirk)}" if without else summary(quirk))
@@ -151,7 +145,7 @@ def _with_options(
 ) -> Iterator[str]:
     seen = set(theirs.quirks)
     for key, probe in probes.items():
-        if maths_of(probe.base) != maths_of(theirs.base):
+        if not same_maths(probe, theirs):
             yield f"With {key}: It is {probe.base.__name__}."
             continue
         for quirk in (quirk for quirk in probe.quirks if quirk not in seen):

@@ -87,13 +87,13 @@ def _source(opt: Optimizer) -> str:
     blocks, functions = [], []
     for record in (opt.rule, *acting):
         for cls in reversed(type(record).__mro__):
-            if methods := _methods(cls, _unused(record, opt.rule)):
-                blocks.append(f"# {cls.__name__}\n" + "\n".join(map(_text, methods)))
+            if methods := _methods(cls, _idle_hooks(record, opt.rule)):
+                blocks.append(f"# {cls.__name__}\n" + "\n".join(map(_source_of, methods)))
                 functions += methods
-    return "\n".join([*blocks, *map(_text, _helpers(functions, set()))]).strip()
+    return "\n".join([*blocks, *map(_source_of, _helpers(functions, set()))]).strip()
 
 
-def _unused(record: Any, rule: Rule) -> set[str]:
+def _idle_hooks(record: Any, rule: Rule) -> set[str]:
     """A modifier runs only the hooks of its own place."""
     if isinstance(record, Rule):
         return set()
@@ -128,7 +128,7 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in inner for name in _names(each))]
 
 
-def _text(function: FunctionType) -> str:
+def _source_of(function: FunctionType) -> str:
     try:
         return textwrap.dedent(inspect.getsource(function))
     except OSError as error:
@@ -140,10 +140,8 @@ def _state_cost(opt: Optimizer) -> str:
     slots = {key: x for key, x in saved.items() if x.ndim}
     if not slots:
         return "State: no arrays."
-    count, names = (
-        sum(x.size for x in slots.values()) / _SIDE**2,
-        ", ".join(f"`{k}`" for k in slots),
-    )
+    names = ", ".join(f"`{k}`" for k in slots)
+    count = sum(x.size for x in slots.values()) / _SIDE**2
     size = sum(x.nbytes for x in slots.values()) / _SIDE**2
     cost = f"{count:.3g}× the weights, or {size:.3g} bytes a weight in float32"
     return f"State: {names}. For a {_SIDE}×{_SIDE} matrix that is {cost}."

@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.lines import Line2D
 
 from optlab.errors import nearest
-from optlab.plots.style import CHARTS, KINDS, as_text, distinct, style
+from optlab.plots.style import CHARTS, KINDS, distinct, style, verbatim
 from optlab.plots.terrain import heights, window_for
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape
@@ -54,7 +54,7 @@ def plot_runs(
     else:
         lines = _draw_chart(ax, [_series(run, kind, runs[0]) for run in runs], kind)
     labels = [
-        as_text(label)
+        verbatim(label)
         + (f" (diverged at step {run.diverged_at})" if run.diverged_at is not None else "")
         for label, run in zip(distinct(names), runs, strict=True)
     ]
@@ -76,7 +76,7 @@ def plot_gaps(gaps: np.ndarray, title: str, first_step: int | None, ax: Axes | N
         ax.axvline(first_step, color="grey", linestyle=":", label=f"they part at step {first_step}")
         ax.legend(fontsize="small", loc="lower right")
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="step", ylabel="largest gap in any weight", title=as_text(title))
+    ax.set(xlabel="step", ylabel="largest gap in any weight", title=verbatim(title))
     return ax
 
 
@@ -103,7 +103,7 @@ def _draw_paths(ax: Axes, runs: Sequence[Curves]) -> list[Line2D]:
     ax.plot(*starts.T, "o", color=ink, markerfacecolor=ax.get_facecolor(), markersize=8)
     for x, y in landscape.minima:
         ax.plot(x, y, "*", color=ink, markersize=12, zorder=1.5)
-    ax.set(xlim=window[0], ylim=window[1], xlabel="x", ylabel="y", title=as_text(landscape.title))
+    ax.set(xlim=window[0], ylim=window[1], xlabel="x", ylabel="y", title=verbatim(landscape.title))
     ax.set_box_aspect(1)
     return lines
 
@@ -118,14 +118,8 @@ def _draw_contours(ax: Axes, grid: np.ndarray, extent: tuple[float, ...]) -> Non
     ink = plt.rcParams["text.color"]
     shades = LinearSegmentedColormap.from_list("", [to_rgba(ink, 0.0), to_rgba(ink, 0.22)])
     ax.contourf(level, levels=14, extent=extent, cmap=shades)
-    ax.contour(
-        level,
-        levels=14,
-        extent=extent,
-        colors=[to_rgba(ink, 0.25)],
-        linewidths=0.6,
-        linestyles="solid",
-    )
+    faint = [to_rgba(ink, 0.25)]
+    ax.contour(level, levels=14, extent=extent, colors=faint, linewidths=0.6, linestyles="solid")
 
 
 def _draw_training(ax: Axes, runs: Sequence[Curves], kind: str) -> list[Line2D]:
@@ -143,9 +137,9 @@ def _draw_training(ax: Axes, runs: Sequence[Curves], kind: str) -> list[Line2D]:
     if kind in labels:
         _scale_losses(ax, drawn)
     ax.locator_params(axis="x", integer=True, nbins=6)
-    ax.set(xlabel="step", ylabel=labels.get(kind, f"validation {as_text(kind)}"))
+    ax.set(xlabel="step", ylabel=labels.get(kind, f"validation {verbatim(kind)}"))
     if len(titles := {run.problem.title for run in runs}) == 1:
-        ax.set_title(as_text(titles.pop()))
+        ax.set_title(verbatim(titles.pop()))
     return lines
 
 

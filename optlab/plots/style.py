@@ -38,6 +38,6 @@ def distinct(names: Iterable[str], separator: str = " ", taken: Iterable[str] = 
     return result
 
 
-def as_text(label: str) -> str:
+def verbatim(label: str) -> str:
     """A label that matplotlib will not read as maths."""
     return label.replace("$", r"\$")

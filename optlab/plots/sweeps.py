@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.patches import Patch
 
 from optlab.plots.labels import labels
-from optlab.plots.style import as_text, style
+from optlab.plots.style import style, verbatim
 
 _DIVERGED = "#c9c9c9"
 _DECADES = 16
@@ -44,12 +44,12 @@ class _Axis:
         return np.exp(edges) if self.scale == "log" else edges
 
     def mark(self, ax: Axes, side: str) -> None:
-        ax.set(**{f"{side}label": as_text(self.name)})
+        ax.set(**{f"{side}label": verbatim(self.name)})
         if self.scale != "labels":
             ax.set(**{f"{side}scale": self.scale})
             return
         ticks = range(0, len(self.order), -(-len(self.order) // (8 if side == "x" else 16)))
-        texts = list(map(as_text, labels(self.values, [self.order[i] for i in ticks])))
+        texts = list(map(verbatim, labels(self.values, [self.order[i] for i in ticks])))
         crowded = side == "x" and len(texts) * max(map(len, texts)) > 48
         turned: Any = {"rotation": 30, "ha": "right"} if crowded else {}
         getattr(ax, f"set_{side}ticks")(ticks, texts, **turned)
@@ -80,7 +80,7 @@ def plot_sweep(
         place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
         row: Any = {"ncols": len(key), "handletextpad": 0.4, "columnspacing": 1}
         ax.legend(handles=key, frameon=False, fontsize="small", **place, **row)
-    ax.set_title(as_text(title), pad=20, wrap=True)
+    ax.set_title(verbatim(title), pad=20, wrap=True)
     return ax
 
 

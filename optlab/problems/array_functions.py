@@ -20,13 +20,10 @@ ENTRY_BY_ENTRY = """
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for limit, keep in (
-        (a_min, np.maximum),
-        (min, np.maximum),
-        (a_max, np.minimum),
-        (max, np.minimum),
-    ):
-        a = a if limit is None else keep(a, limit)
+    for low in (a_min, min):
+        a = a if low is None else np.maximum(a, low)
+    for high in (a_max, max):
+        a = a if high is None else np.minimum(a, high)
     return a
 
 

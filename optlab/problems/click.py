@@ -165,7 +165,7 @@ class Click(Model):
         d_x = self._through_interaction(x, d_layer @ head["weight"].T)
         ids = host(batch["ids"])
         return _cross_entropy(logit, clicked), {
-            "tables": [_sent(ids[:, k], d_x[:, k], transport) for k in range(self.fields)],
+            "tables": [_as_received(ids[:, k], d_x[:, k], transport) for k in range(self.fields)],
             "head": {
                 "weight": z.T @ d_layer,
                 "bias": d_layer.sum(0),
@@ -184,7 +184,7 @@ def _cross_entropy(logit: Array, clicked: Array) -> Array:
     return ops.mean(library(logit).logaddexp(logit, ops.zeros_like(logit)) - clicked * logit)
 
 
-def _sent(ids: Array, grads: Array, transport: str | None) -> sparse.Rows:
+def _as_received(ids: Array, grads: Array, transport: str | None) -> sparse.Rows:
     """A table's gradient as its owner receives it: repeats are summed before they travel."""
     if transport is None:
         return sparse.Rows(ids, grads)

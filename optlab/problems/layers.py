@@ -36,7 +36,7 @@ def gru_shapes(
 ) -> dict[str, tuple[int, ...]]:
     """The weights that `gru` takes, under the names that `torch.nn.GRU` gives them."""
     shapes: dict[str, tuple[int, ...]] = {}
-    for layer, way in itertools.product(range(layers), _ways(bidirectional)):
+    for layer, way in itertools.product(range(layers), _directions(bidirectional)):
         below = width * (1 + bidirectional) if layer else inputs
         own = {"weight_ih": (3 * width, below), "weight_hh": (3 * width, width)}
         own_bias = dict.fromkeys(("bias_ih", "bias_hh") if bias else (), (3 * width,))
@@ -82,7 +82,7 @@ def _gru_cell(own: Weights, width: int) -> Callable[[Array, Array], Array]:
     return cell
 
 
-def _ways(bidirectional: bool) -> tuple[str, ...]:
+def _directions(bidirectional: bool) -> tuple[str, ...]:
     return ("", "_reverse") if bidirectional else ("",)
 
 
@@ -110,7 +110,7 @@ def _gru_layout(
                 f"With x of shape {tuple(x.shape)}, {name} must be {needed.get(name, 'absent')}, "
                 f"but it is {given.get(name, 'absent')}."
             )
-    return layers, _ways(both), width
+    return layers, _directions(both), width
 
 
 def _scan(

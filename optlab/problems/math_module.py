@@ -2,7 +2,6 @@
 
 import builtins
 import functools
-import logging
 import math
 import types
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays.backend import Proxy
+from optlab.errors import log
 from optlab.problems.number import Number, on_numbers
 
 _SAME = (
@@ -23,8 +23,8 @@ _RENAMED = {
 }  # fmt: skip
 
 
-def _log(x: Any, base: Any = None) -> Any:
-    return Number.apply("log", x) if base is None else _log(x) / _log(base)
+def _logarithm(x: Any, base: Any = None) -> Any:
+    return Number.apply("log", x) if base is None else _logarithm(x) / _logarithm(base)
 
 
 def _hypot(*sides: Any) -> Any:
@@ -40,7 +40,7 @@ def _for_any_number(real: Callable[..., Any], ours: Callable[..., Any]) -> Calla
         try:
             return real(*args)
         except (OverflowError, ValueError) as error:  # A run can report an infinity or a NaN.
-            logging.getLogger("optlab.problems").debug("numpy takes over from math: %s", error)
+            log("problems", "numpy takes over from math: %s", error)
             return float(on_numbers(ours, *map(np.float64, args)))
 
     return function
@@ -55,7 +55,7 @@ def _dist(p: Any, q: Any) -> Any:
     return _FUNCTIONS["hypot"](*(a - b for a, b in zip(p, q, strict=True)))
 
 
-_OURS: dict[str, Callable[..., Any]] = {"log": _log, "hypot": _hypot}
+_OURS: dict[str, Callable[..., Any]] = {"log": _logarithm, "hypot": _hypot}
 _OURS |= {
     k: functools.partial(Number.apply, _RENAMED.get(k, k)) for k in [*_SAME.split(), *_RENAMED]
 }

@@ -103,7 +103,7 @@ class Model(Record):
         offered = {
             "loss": loss,
             "objective": lambda at: self.objective(at, batch),
-            "hvp": lambda vectors: self.hvp(params, batch, _filled(vectors, params)),
+            "hvp": lambda vectors: self.hvp(params, batch, _padded_with_zeros(vectors, params)),
         }
         if not isinstance(optimizer, Optimizer):
             moved, state, summaries = optimizer.update(
@@ -146,7 +146,7 @@ class Model(Record):
 
         return tree.map_named(move, arrays)
 
-    def _beside(self, x: Any, params: Tree) -> Array:
+    def put_beside(self, x: Any, params: Tree) -> Array:
         """A reader's inputs, moved to the parameters' backend unless they are on it."""
         backend = _backend(params)
         if backend_of(x) == backend != "numpy":
@@ -182,7 +182,7 @@ class Model(Record):
         return at, loss, _torch_gradients(loss, at, create_graph)
 
 
-def _filled(vectors: Tree, params: Tree) -> Tree:
+def _padded_with_zeros(vectors: Tree, params: Tree) -> Tree:
     """The vectors, with zeros for the parameters that the optimizer does not move."""
     given = tree.present(vectors)
     return tree.map_named(lambda k, w: given[k] if k in given else ops.zeros_like(w), params)

@@ -74,9 +74,9 @@ class Number(PythonOperators):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("T", "reshape", "flatten", "astype", "item", "tolist"):
-            found = getattr(_entries(self), name)
+            found = getattr(_to_entries(self), name)
             if name == "T":
-                return _packed(found)
+                return _from_entries(found)
             return lambda *args, **options: _entry_by_entry(found, args, options)
         # On an array of objects, np.exp(v) calls each entry's .exp().
         is_method = hasattr(np.ndarray, name) and name in (*ENTRY_BY_ENTRY, "clip", "round")
@@ -176,7 +176,7 @@ def _operand(x: Any) -> Number:
         return Number(x, type(x) is bool)
     array = np.asarray(x)
     if array.dtype == object and any(isinstance(entry, Number) for entry in array.flat):
-        return _packed(array)
+        return _from_entries(array)
     array = np.array(array.tolist()) if array.dtype == object else array
     if array.dtype.kind not in "biuf":
         raise TypeError(f"optlab differentiates real numbers only, not {x!r:.60}.")
@@ -239,10 +239,10 @@ def _refuse_to_add(truths: list[Number]) -> NoReturn:
     )
 
 
-def _packed(x: Any) -> Any:
+def _from_entries(x: Any) -> Any:
     """An array of objects as one `Number`, or as plain numbers if it holds no other."""
     if isinstance(x, tuple | list):
-        return type(x)(map(_packed, x))
+        return type(x)(map(_from_entries, x))
     if isinstance(x, Number):
         return Number(x.value, x.is_truth, True)
     if not (isinstance(x, np.ndarray) and x.dtype == object):
@@ -259,14 +259,14 @@ def _packed(x: Any) -> Any:
     return Number(value != 0 if is_truth else value, is_truth, True)
 
 
-def _entries(x: Any) -> Any:
-    """The inverse of `_packed`. True and False must be known, so they end a trace."""
+def _to_entries(x: Any) -> Any:
+    """The inverse of `_from_entries`. True and False must be known, so they end a trace."""
     if isinstance(x, tuple | list):
-        return type(x)(map(_entries, x))
+        return type(x)(map(_to_entries, x))
     if not isinstance(x, Number):
         return x
     if x.ndim:
-        return np.stack([_entries(x[i]) for i in range(len(x))]) if len(x) else np.empty(x.shape)
+        return np.stack([_to_entries(x[i]) for i in range(len(x))]) if len(x) else np.empty(x.shape)
     if x.is_truth:
         return np.array(bool(x))
     boxed = np.empty((), object)
@@ -277,7 +277,9 @@ def _entries(x: Any) -> Any:
 def _entry_by_entry(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
     if options.get("out") is not None:
         raise TypeError(f"optlab cannot follow out= in np.{function.__name__}. Leave it out.")
-    return _packed(function(*_entries(args), **{k: _entries(x) for k, x in options.items()}))
+    return _from_entries(
+        function(*_to_entries(args), **{k: _to_entries(x) for k, x in options.items()})
+    )
 
 
 def _numpy_function(name: str) -> Any:

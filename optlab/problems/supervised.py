@@ -82,7 +82,7 @@ class Supervised(Model):
         examples = self.data or data.digits()
         x, y = examples.x, examples.y
         if isinstance(self.validation, data.Examples):
-            x, y = _joined(examples, self.validation)
+            x, y = _concatenated(examples, self.validation)
             order, count = np.arange(len(x)), len(examples.x)
         else:
             held = max(round(self.validation * len(x)), 1) if self.validation else 0
@@ -122,7 +122,7 @@ class Supervised(Model):
 
     def predict(self, params: Tree, x: Array) -> Array:
         """The outputs for rows of inputs: the fitted values, or a score for each class."""
-        x = self._beside(x, params)
+        x = self.put_beside(x, params)
         needed = params[self._layers[0]]["weight"].shape[1]
         if not x.ndim or math.prod(x.shape[1:]) != needed:
             raise ValueError(
@@ -269,7 +269,7 @@ class MLP(Supervised):
         return batch
 
 
-def _joined(train: data.Examples, held: data.Examples) -> tuple[np.ndarray, np.ndarray]:
+def _concatenated(train: data.Examples, held: data.Examples) -> tuple[np.ndarray, np.ndarray]:
     kinds = [(e.x.shape[1:], e.y.shape[1:], e.y.dtype.kind == "U") for e in (train, held)]
     if kinds[0] != kinds[1]:
         raise ValueError(

@@ -82,7 +82,7 @@ class TextModel(Model):
                     f"x must hold whole numbers from 0 to {known - 1}. Turn each character c to "
                     "one with model.alphabet.index(c)."
                 )
-        return self._scores(params, {"x": self._beside(x, params)})
+        return self._scores(params, {"x": self.put_beside(x, params)})
 
     def draw(self, step: int) -> Tree:
         ids, shape = self._corpus.train, (self.batch_size,)

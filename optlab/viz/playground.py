@@ -43,7 +43,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
             page.write(path, f"document.currentScript.optimizer = {data};\n")
 
     first = landscapes["rosenbrock"]
-    noise = next(_named(knob, "") for knob in knobs(first) if knob.label == "noise")
+    noise = next(_with_trait(knob, "") for knob in knobs(first) if knob.label == "noise")
     catalog = {
         "home": home,
         "optimizers": {name: get_optimizer_info(name).summary for name in names},
@@ -61,7 +61,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
     return path
 
 
-def _named(knob: Knob, prefix: str) -> Knob:
+def _with_trait(knob: Knob, prefix: str) -> Knob:
     return dataclasses.replace(knob, trait=prefix + knob.label)
 
 
@@ -72,7 +72,7 @@ def _control(knob: Knob) -> dict[str, Any]:
 def _optimizer(name: str, shape: programs.Shape) -> dict[str, Any]:
     """A track whose traits have no prefix yet, since a page can hold an optimizer twice."""
     opt = for_exploring(name, {})
-    found = programs.variable(opt, [_named(knob, "") for knob in knobs(opt)], shape)
+    found = programs.variable(opt, [_with_trait(knob, "") for knob in knobs(opt)], shape)
     track = spec.track(0, name, opt, found, None, shape)
     return track | {
         "controls": list(map(_control, found)),
@@ -82,6 +82,6 @@ def _optimizer(name: str, shape: programs.Shape) -> dict[str, Any]:
 
 def _landscape(landscape: Any, noise: Knob) -> dict[str, Any]:
     own = [knob for knob in knobs(landscape) if knob.label not in ("noise", "seed")]
-    own = [_named(knob, f"{landscape.name}_") for knob in own]
+    own = [_with_trait(knob, f"{landscape.name}_") for knob in own]
     extra = {"controls": list(map(_control, own)), "map": isinstance(landscape, Landscape)}
     return spec.landscape(landscape, own, noise) | extra

@@ -53,15 +53,14 @@ def test_work_is_compiled_after_an_interrupted_first_try(work):
     subprocess.run([sys.executable, "-c", CHILD, work], check=True)
 
 
-@pytest.mark.parametrize(("once", "expected"), [(False, [1, 2]), (True, [1])])
-def test_an_interrupt_waits_for_the_block(once, expected):
+def test_an_interrupt_waits_for_the_block():
     done, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt), interrupts.deferred(once):
+    with pytest.raises(KeyboardInterrupt), interrupts.deferred():
         for press in (1, 2):
             signal.raise_signal(signal.SIGINT)
             done.append(press)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
-    assert done == expected
+    assert done == [1, 2]
 
 
 def test_another_thread_can_use_it():

@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ from optlab.core.rule import Rule
 from optlab.core.schedules import peak
 from optlab.core.state import Leaves, State
 from optlab.errors import require
+from optlab.lab.diff.diff import accepts
 from optlab.lab.run.run import float64, run
 from optlab.problems.catalog import problem
 
@@ -36,14 +36,9 @@ def _params(opt: Optimizer, dtype: str = "float64") -> Leaves:
     """A matrix, a vector, a kernel and a scalar: those of them that the optimizer accepts."""
     rng = np.random.default_rng(0)
     params = {name: np.array(rng.normal(size=shape), dtype) for name, shape in _SHAPES.items()}
-    if opt.like:  # Some libraries refuse some shapes, and their dialects follow them.
-        for name in list(params)[1:]:
-            try:
-                opt.fresh_state(params[name])
-            except ValueError as error:
-                logging.getLogger("optlab.check").info("The %s is left out: %s", name, error)
-                del params[name]
-    return params
+    if not opt.like:
+        return params
+    return {name: w for name, w in params.items() if name == "weight" or accepts(opt, w)}
 
 
 def _objective(params: Leaves) -> tuple[Array, Leaves]:
@@ -72,7 +67,7 @@ def _steps(opt: Optimizer, params: Leaves) -> Iterator[tuple[Leaves, State]]:
         yield now
 
 
-def _numbers(opt: Optimizer, params: Leaves, state: State) -> dict[str, np.ndarray]:
+def _weights_and_state(opt: Optimizer, params: Leaves, state: State) -> dict[str, np.ndarray]:
     weights = {"weights": params, "eval_params": opt.eval_params(params, state)}
     return {k: to_numpy(w) for k, w in tree.flatten(weights).items()} | opt.state_dict(state)
 
@@ -96,8 +91,12 @@ def _agrees(opt: Optimizer, backend: str, jit: bool = False) -> None:
         step = require("jax", "jax").jit(turn) if jit else turn
         for t, (params, state) in enumerate(history[:-1], start=1):
             there = {name: convert(w) for name, w in params.items()}
-            found = _numbers(opt, *step(there, opt.load_state_dict(opt.state_dict(state), there)))
-            _compare(found, _numbers(opt, *history[t]), TOLERANCE, f"Against numpy at step {t}")
+            found = _weights_and_state(
+                opt, *step(there, opt.load_state_dict(opt.state_dict(state), there))
+            )
+            _compare(
+                found, _weights_and_state(opt, *history[t]), TOLERANCE, f"Against numpy at step {t}"
+            )
 
 
 def _descends(opt: Optimizer, name: str) -> str | None:
@@ -117,11 +116,13 @@ def _descends(opt: Optimizer, name: str) -> str | None:
 
 
 def resumes(opt: Optimizer) -> None:
-    history = [(p, opt.state_dict(s), _numbers(opt, p, s)) for p, s in _steps(opt, _params(opt))]
+    history = [
+        (p, opt.state_dict(s), _weights_and_state(opt, p, s)) for p, s in _steps(opt, _params(opt))
+    ]
     # Backwards, so that anything that the rule remembers outside its slots is wrong.
     for t in range(STEPS, 0, -1):
         params, saved, _ = history[t - 1]
-        found = _numbers(opt, *_turn(opt, params, opt.load_state_dict(saved, params)))
+        found = _weights_and_state(opt, *_turn(opt, params, opt.load_state_dict(saved, params)))
         _compare(found, history[t][2], 0, f"Resumed for step {t} (keep all memory in slots)")
 
 
@@ -139,15 +140,15 @@ def keeps_inputs(opt: Optimizer) -> None:
     params = _params(opt)
     state = spy.fresh_state(params)
     for t in range(1, STEPS + 1):
-        before, result = _numbers(spy, params, state), _turn(spy, params, state)
-        _compare(_numbers(spy, params, state), before, 0, f"Step {t} changed its input")
+        before, result = _weights_and_state(spy, params, state), _turn(spy, params, state)
+        _compare(_weights_and_state(spy, params, state), before, 0, f"Step {t} changed its input")
         params, state = result
 
 
 def keeps_layout(opt: Optimizer) -> None:
     layouts = []
     for t, (params, state) in enumerate(_steps(opt, _params(opt, "float32"))):
-        numbers = _numbers(opt, params, state)
+        numbers = _weights_and_state(opt, params, state)
         layouts.append({key: (x.shape, x.dtype.name) for key, x in numbers.items()})
         for key, layout in layouts[-1].items():
             if layout != layouts[0][key]:

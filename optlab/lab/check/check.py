@@ -51,11 +51,8 @@ class Report:
             rows.append([*map(repr, case[0].arguments.values()), *cells])
             notes += [f"{r.check}: {r.detail}" for r in case if r.status != "ok"]
         count = sum(result.status == "ok" for result in self.results)
-        return (
-            f"{self.name}: {count} of {len(self.results)} checks pass.",
-            rows,
-            list(dict.fromkeys(notes)),
-        )
+        caption = f"{self.name}: {count} of {len(self.results)} checks pass."
+        return caption, rows, list(dict.fromkeys(notes))
 
     def __repr__(self) -> str:
         caption, rows, notes = self._parts()
@@ -96,11 +93,11 @@ def check(
     results = []
     for case, opt in zip(cases, optimizers, strict=True):
         checks = dict(battery.CHECKS)
-        if reference is None and "lr" not in hyperparameters | case:
-            opt = _for_landscapes(opt)
         if reference is not None:
             mine = functools.partial(reference, **(_named_by(reference, hyperparameters) | case))
             checks["reference"] = functools.partial(battery.matches, reference=mine)
+        elif "lr" not in hyperparameters | case:
+            opt = _for_landscapes(opt)
         results += [Result(case, name, *_outcome(each, opt)) for name, each in checks.items()]
     return Report(optimizers[0].label, tuple(results))
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import logging
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,12 +18,12 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves
 from optlab.dialects.catalog import create
+from optlab.errors import log
 from optlab.lab.diff.differences import Difference, differences
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_log = logging.getLogger(__name__)
 _SHAPES = {"weight": (4, 3), "bias": (3,), "conv": (2, 3, 2, 2)}
 _Effect = tuple[int, float]
 """The step from which two runs differ, and their largest gap."""
@@ -77,11 +76,8 @@ class Diff:
             for c in self.causes
         ]
         idle = [name for name in self.settings if name not in {c.name for c in self.causes}]
-        return (
-            caption,
-            rows,
-            [f"Also different, but no cause here: {', '.join(idle)}."] * bool(idle),
-        )
+        notes = [f"Also different, but no cause here: {', '.join(idle)}."] if idle else []
+        return caption, rows, notes
 
     def __repr__(self) -> str:
         caption, rows, notes = self._parts()
@@ -132,9 +128,9 @@ def diff(
             try:
                 opt = functools.reduce(lambda opt, each: each.undo[side](opt), undone, pair[side])
                 found.append(parting(_path(opt, start, gradients), paths[side]))
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except (TypeError, ValueError, AttributeError, KeyError) as error:
                 names = [each.name for each in undone]
-                _log.debug("%s cannot do without %s.", pair[side].label, names, exc_info=True)
+                log("diff", "%s cannot do without %s: %r", pair[side].label, names, error)
         return found
 
     whole, found = parting(*paths), list(differences(*pair))
@@ -177,7 +173,7 @@ def _inputs(
         if grads is not None:
             raise TypeError("grads needs the params that they belong to. Pass those too.")
         start = {name: rng.normal(size=shape) for name, shape in _SHAPES.items()}
-        if not all(_takes(opt, start) for opt in pair):
+        if not all(accepts(opt, start) for opt in pair):
             start = {"weight": start["weight"]}  # torch's Muon takes only matrices.
     else:
         start = {name: to_numpy(w) for name, w in checks.parameters(tree.flatten(params)).items()}
@@ -193,11 +189,12 @@ def _inputs(
     return start, [{k: to_numpy(g) for k, g in tree.present(each).items()} for each in grads]
 
 
-def _takes(opt: Optimizer, params: Leaves) -> bool:
+def accepts(opt: Optimizer, params: Tree) -> bool:
+    """Some libraries refuse some shapes, and their dialects follow them."""
     try:
         opt.fresh_state(params)
     except ValueError as error:
-        _log.debug("%s refuses the default parameters: %s", opt.label, error)
+        log("diff", "%s refuses these parameters: %s", opt.label, error)
         return False
     return True
 

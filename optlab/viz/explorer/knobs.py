@@ -75,7 +75,7 @@ def knobs(owner: Optimizer | Record) -> Iterator[Knob]:
     """Every number and switch in the settings, those inside schedules too."""
     seen: collections.Counter[str] = collections.Counter()
     for name, value in owner.settings.items():
-        for knob in _within(value, (name,), owner.hypers[name], name, driving=True):
+        for knob in _knobs_in(value, (name,), owner.hypers[name], name, driving=True):
             seen[knob.label] += 1
             repeats = seen[knob.label]
             yield (
@@ -83,7 +83,7 @@ def knobs(owner: Optimizer | Record) -> Iterator[Knob]:
             )
 
 
-def _within(value: Any, path: Path, declared: Hyper, label: str, driving: bool) -> Iterator[Knob]:
+def _knobs_in(value: Any, path: Path, declared: Hyper, label: str, driving: bool) -> Iterator[Knob]:
     """The knobs of one setting. If `driving`, its values are those of the hyperparameter."""
     if isinstance(value, int | float):
         yield Knob(path, declared, value, label)
@@ -98,10 +98,12 @@ def _within(value: Any, path: Path, declared: Hyper, label: str, driving: bool) 
         else:
             level = dataclasses.replace(declared, doc=own.doc) if is_level else own, called
         if name not in getattr(value, "lists", ()):
-            yield from _within(setting, here, *level, is_level)
+            yield from _knobs_in(setting, here, *level, is_level)
             continue
         for i, part in enumerate(setting):
             if name == "value" and not (i and isinstance(value, Product)):
-                yield from _within(part, (*here, i), *level, is_level)
+                yield from _knobs_in(part, (*here, i), *level, is_level)
             else:
-                yield from _within(part, (*here, i), _FACTOR, f"{prefix}{value.name}_factor", False)
+                yield from _knobs_in(
+                    part, (*here, i), _FACTOR, f"{prefix}{value.name}_factor", False
+                )
