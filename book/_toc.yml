@@ -31,6 +31,7 @@ parts:
       - file: manual/sparse
       - file: manual/checkpoints
       - file: manual/speed
+      - file: manual/inside
       - file: manual/development
   # _ext/reference writes the globbed pages when the book is built.
   - caption: Reference

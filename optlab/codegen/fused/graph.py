@@ -66,8 +66,8 @@ class Graph:
         """The numbers that Python has branched on. The trace holds while they keep these values."""
         self.count_names: list[str] = []
         """The slots that hold Python numbers, in the order in which they are given."""
-        self.holds_for_any_shape = True
-        """Whether a reader's code has been traced without its asking for a shape."""
+        self.holds_for_any_lengths = True
+        """Whether a reader's code has been traced without its asking for an axis's length."""
         self._places: dict[Node, int] = {}
         self._has_read_a_number = False
 
@@ -176,12 +176,12 @@ class Value(Proxy):
     @property
     def shape(self) -> Shape:
         if is_in_readers_code():
-            self.graph.holds_for_any_shape = False
+            self.graph.holds_for_any_lengths = False
         return self.node.shape
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.node.shape)
 
     @property
     def size(self) -> int:
@@ -201,10 +201,10 @@ class Value(Proxy):
             return -(-self).reduce("max", axis, keepdims)
         every = range(self.ndim)
         axes = np.lib.array_utils.normalize_axis_tuple(every if axis is None else axis, self.ndim)
-        kept = tuple(1 if i in axes else self.shape[i] for i in every)
-        shape = kept if keepdims else tuple(self.shape[i] for i in every if i not in axes)
+        kept = tuple(1 if i in axes else self.node.shape[i] for i in every)
+        shape = kept if keepdims else tuple(self.node.shape[i] for i in every if i not in axes)
         total = self.astype(self.graph.dtype)
-        if shape != self.shape or (not shape and self.node.level == FULL):
+        if shape != self.node.shape or (not shape and self.node.level == FULL):
             along = tuple(sorted(axes)) if shape else None
             total = total._derived(
                 "max" if op == "max" else "sum", level=SMALL, shape=shape, detail=along

@@ -43,7 +43,7 @@ class Known:
     def __init__(self) -> None:
         self._numbers: dict[Any, dict[int, Any] | None] = {}
         self.fresh: set[tuple[Program, Any]] = set()
-        """Programs recorded from a reader's code, each with its kinds, or None if any will do."""
+        """Programs recorded from a reader's code, each with the kinds or the rank it holds for."""
 
     def first_to_hold(self, programs: Iterable[Program], given: Given) -> Found | None:
         """The program whose branches are those that these numbers take."""
@@ -130,8 +130,8 @@ class ReadersTracer(Tracer):
     def find(
         self, plan: Plan, kinds: Any, given: Given, known: Known, trial: Trial | None = None
     ) -> Found | None:
-        last = self.programs.get(kinds) or []
-        fresh = (x for x in last if {(x, kinds), (x, None)} & known.fresh)
+        last, rank = self.programs.get(kinds) or [], len(kinds[0][1].shape)
+        fresh = (x for x in last if {(x, kinds), (x, rank)} & known.fresh)
         if found := known.first_to_hold(fresh, given):
             return found
         if self.work is not leaf or current.get():
@@ -151,7 +151,7 @@ class ReadersTracer(Tracer):
             return None
         del self._refusals[kinds]
         self.keep(kinds, [found[0], *(x for x in last if x is not found[0])][:_BRANCHES])
-        known.fresh.add((found[0], None if graph.holds_for_any_shape else kinds))
+        known.fresh.add((found[0], rank if graph.holds_for_any_lengths else kinds))
         return found
 
     @translating()

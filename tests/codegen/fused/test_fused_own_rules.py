@@ -152,6 +152,16 @@ def test_groups_share_one_recording_a_step(monkeypatch):
     np.testing.assert_allclose([w[0, 0] for w in moved.values()], [0.85, 0.7, 0.55, 0.4, 0.25])
 
 
+def test_a_change_that_only_one_shape_reads_is_noticed():
+    scales = {2: 1.0, 3: 1.0}
+    params = {"a": np.ones((2, 2)), "b": np.ones((2, 3))}
+    opt = optimizer_of(lambda w, m, t: scales[w.shape[1]] * m).replace(fused=True)
+    _, state = opt.step(params, params, opt.init(params))
+    scales[3] = 2.0
+    moved, _ = opt.step(params, params, state)
+    np.testing.assert_allclose([w[0, 0] for w in moved.values()], [0.85, 0.7])
+
+
 def test_a_log_has_every_step():
     log = []
     trained(optimizer_of(lambda w, m, t: log.append(t) or m).replace(fused=True), tree_of((6,)), 3)
