@@ -18,7 +18,7 @@ from optlab.core import limits
 from optlab.core.builtin import is_builtin
 from optlab.core.groups import OWN_KEYS, Group, lists_paths
 from optlab.core.optimizer import Optimizer
-from optlab.core.quirks import QUIRKS, compose
+from optlab.core.quirks import QUIRKS
 from optlab.core.registry import RULES
 from optlab.core.schedules import Function, Schedule, Table
 from optlab.errors import log, nearest
@@ -71,8 +71,7 @@ def build(config: Mapping[str, Any]) -> Optimizer:
         maths, name, like = _read_maths(config), config["name"], config["like"]
         if not isinstance(name, str) or like not in (None, *dialects.LIBRARIES):
             raise ValueError(f"A config cannot have the name {name!r} and like={like!r}.")
-        former = compose(maths["rule"], maths["quirks"]).former_settings(maths["settings"])
-        settings = former | maths["settings"] | {"groups": groups}
+        settings = maths["settings"] | {"groups": groups}
         return Optimizer(name, maths["rule"], settings, maths["quirks"], like, maths["arguments"])
     except (KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -37,8 +37,12 @@ class Setup:
         like: str | None = None,
         arguments: Mapping[str, Any] | None = None,
     ) -> None:
+        """Give `arguments` only to build one again from its `keywords`, as a pickle does."""
         self.name, self.base, self.quirks, self.like = name, rule, quirks, like
         self.arguments = dict(arguments or {})
+        self._rule_class = rule = compose(rule, quirks)
+        if arguments is not None:
+            settings = rule.former_settings(settings) | dict(settings)
         asked, settings = settings, with_momentum(settings, rule.hypers)
         self.groups = tuple(
             dataclasses.replace(g, settings=with_momentum(g.settings, (g.rule or rule).hypers))
@@ -47,7 +51,6 @@ class Setup:
         self.fused: bool | None = settings.pop("fused", None)
         if not isinstance(self.fused, bool | None):
             raise ValueError(f"fused must be True, False or None, not {self.fused!r}.")
-        self._rule_class = rule = compose(rule, quirks)
         asks(rule)  # A malformed rule is refused here, not at its first step.
         available = [compose(cls, quirks) for cls in MODIFIERS]
         known = rule.hypers.keys() | {key for cls in available for key in cls.hypers}

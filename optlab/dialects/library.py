@@ -195,7 +195,9 @@ class Library:
     def _plain(self, name: str, given: Mapping[str, Any]) -> Optimizer:
         made = self.translate(name, {key: _testable(key, x) for key, x in given.items()})
         try:
-            return Optimizer(name.lower(), made.rule, made.settings, made.quirks, self.name, given)
+            opt = Optimizer(name.lower(), made.rule, made.settings, made.quirks, self.name)
+            opt.arguments = dict(given)
+            return opt
         except ValueError as error:
             # The message has our name for the argument, so the library's are given beside it.
             call = ", ".join(f"{key}={value!r:.40}" for key, value in given.items())

@@ -16,6 +16,7 @@ from optlab.torch import (
     naming,
     new_group,
     rates,
+    released,
     saving,
     scheduled,
     slots,
@@ -74,6 +75,11 @@ class Optimizer(torch.optim.Optimizer):
         return super().__getstate__() | own | {"_model": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if old := state.get("_stepper"):
+            Optimizer.__init__(self, released.groups(state), old.spelling, old.fused)
+            self.defaults = state["defaults"] | self.defaults
+            self.load_state_dict(released.state_dict(state))
+            return
         super().__setstate__(state)
         del self.defaults["differentiable"]  # torch adds it, for its own classes' old pickles.
         frozen.freeze(self._frozen, self)

@@ -5,6 +5,7 @@ multiplies in what `lr` then leaves out. The group records which is which, so th
 too: `lr_is_scaled` for the scale, and "driven" in the record of the schedule.
 """
 
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from optlab.torch.spelling import Group
 
 IS_SCALED = "lr_is_scaled"
 _SCALE = hyper(at_least=0)
+Watch = SimpleNamespace  # Pickles of 0.1.0 name it.
 
 # These pass by a `ParamGroup`'s notice of who reads and writes it.
 _get: Any = dict.get

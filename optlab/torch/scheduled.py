@@ -24,6 +24,7 @@ from optlab.torch.spelling import Group
 
 KEY = "scheduled"
 Progress = dict[str, Any]
+Register = list  # Pickles of 0.1.0 name it.
 
 # The arguments for which a list stands for a tuple, and not for a value at each step.
 _SEQUENCES = ("betas", "betas_1d", "eps", "etas", "ns_coefficients", "step_sizes")

@@ -131,6 +131,13 @@ class Ours(Spelling):
             if (member.base, member.quirks) != (opt.base, opt.quirks)
         }
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_given" not in state:  # 0.1.0 pickled it, so the rule may have gained settings.
+            saved = self.name, self._rule, self._keywords, self._quirks, self.like
+            Ours.__init__(self, Optimizer(*saved, arguments={}), {})
+            self._others = {(_PATTERN, pattern): x for pattern, x in state["_others"].items()}
+
     def of_pattern(self, pattern: str, settings: Group) -> Group:
         """The parameter group that stands for one of the optimizer's `groups`."""
         return {_PATTERN: pattern} if (_PATTERN, pattern) in self._others else dict(settings)
@@ -183,6 +190,9 @@ class Theirs(Spelling):
         defaults = {k: p.default for k, p in parameters.items()} | arguments
         self.defaults = {k: v for k, v in defaults.items() if v is not ...}
         self.known, self.given, self._others = frozenset(parameters), given, {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"given": {}, "_chosen": {}, "_others": {}} | state)  # 0.1.0 had none.
 
     def for_rule(self, rule: Any) -> Spelling:
         library = dialect(str(self.like))

@@ -2,10 +2,12 @@
 
 Never write the files in data/released_rules again. 0.1.0 made each of `CASES` and took the steps
 `BEFORE`. A checkpoint was saved there, and in torch.pt a state dict and its parameters. `after` has
-the parameters that 0.1.0 reached by the steps `AFTER`, through either face.
+the parameters that 0.1.0 reached by the steps `AFTER`, through either face. optimizers.pickle has
+the optimizers, as 0.1.0 pickled them.
 """
 
 import pathlib
+import pickle
 
 import numpy as np
 import pytest
@@ -81,6 +83,13 @@ def saved():
 @pytest.mark.parametrize("case", CASES)
 def test_a_checkpoint_goes_on(case, saved):
     params, _ = advance(*optlab.load(FOLDER / f"{case}.safetensors"), AFTER)
+    assert_close(params, saved[case]["after"])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_pickled_optimizer_goes_on(case, saved):
+    opt = pickle.loads((FOLDER / "optimizers.pickle").read_bytes())[case]
+    params, _ = advance(opt, *optlab.load(FOLDER / f"{case}.safetensors")[1:], AFTER)
     assert_close(params, saved[case]["after"])
 
 

@@ -1,4 +1,4 @@
-"""The runs in released_state_dicts.pt, which optlab 0.1.0 (b3c37e9) saved after three steps."""
+"""The runs in the two .pt files here, which optlab 0.1.0 (b3c37e9) saved after three steps."""
 
 import torch
 from torch.optim import lr_scheduler

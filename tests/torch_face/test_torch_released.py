@@ -1,4 +1,4 @@
-"""State dicts that an earlier version saved load whole, and go on as they did there."""
+"""State dicts and pickles that an earlier version saved load whole, and go on as they did there."""
 
 import pathlib
 
@@ -18,3 +18,12 @@ def test_a_released_state_dict_goes_on(name):
             part.load_state_dict(SAVED[name][key])
     released_runs.train(*run, 3)
     assert_near(model.state_dict(), SAVED[name]["later"])
+
+
+@pytest.mark.parametrize("name", [name for name in released_runs.RUNS if name != "rebased"])
+def test_a_released_pickle_goes_on(name):
+    """The lambda in "rebased" cannot be pickled."""
+    path = pathlib.Path(__file__).with_name("released_optimizers.pt")
+    run = torch.load(path, weights_only=False)[name]
+    released_runs.train(*run, 3)
+    assert_near(run[0].state_dict(), SAVED[name]["later"])
