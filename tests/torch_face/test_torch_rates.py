@@ -1,114 +1,27 @@
 """A schedule, `lr_scale` and an outside scheduler each act once, as the weights show."""
 
-import copy
-import io
-import pickle
-
 import numpy as np
 import pytest
 import torch
 from face_inputs import parameter
+from rate_helpers import (
+    OTHERS,
+    SCALES,
+    SHAPE,
+    TORCHS,
+    WARMUP,
+    LikeTimms,
+    layered,
+    single,
+    stock,
+    taken,
+)
 from torch.optim import lr_scheduler as torchs
 
 import optlab
-from optlab.torch import PlateauLRScheduler, create, from_torch
+from optlab.torch import create
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-WARMUP = optlab.schedules.create("warmup", 1.0, steps=4)
-SHAPE = np.array([0, 0.25, 0.5, 0.75, 1, 1, 1, 1])
-SCALES = [0.01, 0.1, 1]
-
-
-def layered(**options):
-    groups = [{"params": [parameter([0.0])], "lr_scale": scale} for scale in SCALES]
-    return create(groups, "sgd", **{"lr": 1.0} | options)
-
-
-def single(**options):
-    return create([parameter([0.0])], "sgd", **{"lr": 1.0} | options)
-
-
-def stock():
-    return torch.optim.SGD([parameter([0.0])], lr=1.0)
-
-
-def taken(optimizer, steps, scheduler=None):
-    """The rate of each step, in a row for each group."""
-    params, rates = [group["params"][0] for group in optimizer.param_groups], []
-    for _ in range(steps):
-        for p in params:
-            p.data.zero_()
-            p.grad = torch.ones_like(p)
-        optimizer.step()
-        rates.append([-p.item() for p in params])
-        if isinstance(scheduler, torchs.ReduceLROnPlateau):
-            scheduler.step(1.0)
-        elif scheduler:
-            scheduler.step()
-    return np.array(rates).T
-
-
-def through_a_file(state):
-    torch.save(state, file := io.BytesIO())
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-
-
-class LikeTimms:
-    """A scheduler that is not torch's, and multiplies `lr_scale` in itself."""
-
-    def __init__(self, optimizer):
-        self.groups, self.count = optimizer.param_groups, -1
-        self.bases = [group.setdefault("initial_lr", group["lr"]) for group in self.groups]
-        self.step()
-
-    def step(self):
-        self.count += 1
-        for group, base in zip(self.groups, self.bases, strict=True):
-            rate = base / (2 + self.count)
-            group["lr"] = rate * group["lr_scale"] if "lr_scale" in group else rate
-
-
-class ByHand:
-    def __init__(self, optimizer):
-        self.groups, self.count = optimizer.param_groups, -1
-        for group in self.groups:
-            group["initial_lr"] = group["lr"]
-        self.step()
-
-    def step(self):
-        self.count += 1
-        for group in self.groups:
-            group["lr"] = group["initial_lr"] / (2 + self.count)
-
-
-def after_the_rate_is_made_the_base(optimizer):
-    for group in optimizer.param_groups:
-        group["initial_lr"] = group["lr"]
-    return torchs.LambdaLR(optimizer, lambda t: 0.5**t)
-
-
-TORCHS = {
-    "lambda": lambda o: torchs.LambdaLR(o, lambda t: t / 8),
-    "linear": lambda o: torchs.LinearLR(o, 0.25, total_iters=6),
-    "constant": lambda o: torchs.ConstantLR(o, 0.5, total_iters=4),
-    "cosine": lambda o: torchs.CosineAnnealingLR(o, 5, eta_min=0.1),
-    "restarts": lambda o: torchs.CosineAnnealingWarmRestarts(o, 3),
-    "one cycle": lambda o: torchs.OneCycleLR(o, 2.0, total_steps=10, cycle_momentum=False),
-    "cyclic": lambda o: torchs.CyclicLR(o, 0.1, 2.0, 3, cycle_momentum=False),
-    "sequential": lambda o: torchs.SequentialLR(
-        o, [torchs.LinearLR(o, 0.25, total_iters=4), torchs.ExponentialLR(o, 0.5)], [4]
-    ),
-    "chained": lambda o: torchs.ChainedScheduler([torchs.LinearLR(o), torchs.StepLR(o, 2)]),
-    "plateau": lambda o: torchs.ReduceLROnPlateau(o, factor=0.5, patience=1),
-    "swa": lambda o: torch.optim.swa_utils.SWALR(o, 0.1, anneal_epochs=4),
-}
-OTHERS = {
-    "none": lambda o: None,
-    "timm's": LikeTimms,
-    "by hand": ByHand,
-    "rebased": after_the_rate_is_made_the_base,
-}
 
 
 @pytest.mark.parametrize("like", [None, "torch"])
@@ -133,40 +46,6 @@ def test_with_no_scheduler_a_group_shows_the_next_rate():
         shown = [group["lr"] for group in optimizer.param_groups]
         assert taken(optimizer, 1)[:, 0].tolist() == shown
     assert shown == SCALES
-
-
-@pytest.mark.parametrize("scheduler_first", [True, False])
-@pytest.mark.parametrize("lr", [1.0, WARMUP], ids=["number", "schedule"])
-@pytest.mark.parametrize("name", TORCHS)
-def test_a_run_resumes_in_either_order(name, lr, scheduler_first):
-    first, second = layered(lr=lr), layered(lr=lr)
-    scheduler = TORCHS[name](first)
-    taken(first, 3, scheduler)
-    saved, progress = through_a_file(first.state_dict()), copy.deepcopy(scheduler.state_dict())
-    resumed = TORCHS[name](second) if scheduler_first else None
-    second.load_state_dict(saved)
-    resumed = resumed or TORCHS[name](second)
-    resumed.load_state_dict(progress)
-    np.testing.assert_array_equal(taken(second, 5, resumed), taken(first, 5, scheduler))
-
-
-@pytest.mark.parametrize(
-    ("finish", "expected"),
-    [
-        (lambda new, old: new.load_state_dict(old), [0.5, 0.625, 0.75]),
-        (lambda new, old: (new.load_state_dict(old), new.step()), [0.625, 0.75, 0.875]),
-        (lambda new, old: None, [0.125, 0.1875, 0.25]),  # A new schedule, as in torch.
-    ],
-)
-@pytest.mark.filterwarnings("ignore:Detected call")
-def test_a_scheduler_made_after_loading(finish, expected):
-    first, second = single(), single()
-    scheduler = TORCHS["linear"](first)
-    taken(first, 2, scheduler)
-    second.load_state_dict(first.state_dict())
-    late = TORCHS["linear"](second)
-    finish(late, scheduler.state_dict())
-    assert taken(second, 3, late)[0] == pytest.approx(expected)
 
 
 def test_rates_given_to_a_scheduler_group_by_group_are_taken_as_they_are():
@@ -246,45 +125,6 @@ def test_a_tensor_rate_under_a_scheduler_keeps_its_scale():
     np.testing.assert_allclose(found, np.outer(SCALES, [1, 0.5]))
 
 
-def test_numpy_values_are_saved_as_pythons():
-    optimizer = create([parameter([0.0])], "adam")
-    optimizer.param_groups[0].update(lr=np.float64(0.5), betas=(np.float32(0.5), 0.9))
-    (saved,) = through_a_file(optimizer.state_dict())["param_groups"]
-    assert (saved["lr"], saved["betas"]) == (0.5, (0.5, 0.9))
-
-
-@pytest.mark.parametrize("drive", [OTHERS["none"], TORCHS["constant"]])
-def test_a_schedule_left_out_on_resuming_is_refused_unless_forced(drive):
-    first, second = single(lr=WARMUP), single()
-    drive(first)
-    taken(first, 2)
-    with pytest.raises(ValueError, match=r"lr followed a schedule.*force=True"):
-        second.load_state_dict(first.state_dict())
-    assert taken(second, 1) == 1
-    second.load_state_dict(first.state_dict(), force=True)
-    assert taken(second, 2)[0].tolist() == [taken(first, 1).item()] * 2
-
-
-def test_a_driven_optimizer_pickles():
-    optimizer = layered(lr=WARMUP)
-    PlateauLRScheduler(optimizer)
-    taken(optimizer, 2)
-    twin = pickle.loads(pickle.dumps(optimizer))
-    np.testing.assert_array_equal(taken(twin, 3), taken(optimizer, 3))
-
-
-def test_from_torch_refuses_only_where_there_is_a_scheduler():
-    optimizer = layered(lr=WARMUP)
-    named = {str(i): group["params"][0] for i, group in enumerate(optimizer.param_groups)}
-    taken(optimizer, 2)
-    for factor, force in (1, False), (0.5, True):
-        opt, _, state = from_torch(optimizer, named, force=force)
-        assert opt.hyperparameters(state, "1")["lr"] == pytest.approx(0.05 * factor)
-        TORCHS["constant"](optimizer)
-        with pytest.raises(ValueError, match="A scheduler drives"):
-            from_torch(optimizer, named)
-
-
 def test_each_writer_of_the_rate_is_taken_as_it_means_it():
     optimizer = layered()
     timms, decay = LikeTimms(optimizer), torchs.ExponentialLR(optimizer, 0.5)
@@ -294,30 +134,6 @@ def test_each_writer_of_the_rate_is_taken_as_it_means_it():
     for group in optimizer.param_groups:
         group["lr"] = 3 * group["lr_scale"]
     np.testing.assert_allclose(taken(optimizer, 2, decay), np.outer(SCALES, [3, 1.5]))
-
-
-def test_a_schedulers_checkpoint_loaded_without_it_shows_the_next_rate():
-    first, second = layered(lr=WARMUP), layered(lr=WARMUP)
-    taken(first, 2, TORCHS["constant"](first))
-    second.load_state_dict(first.state_dict())
-    shown = [group["lr"] for group in second.param_groups]
-    assert shown == taken(second, 1)[:, 0].tolist() == pytest.approx(np.divide(SCALES, 4))
-
-
-@pytest.mark.parametrize("steps", [0, 2])
-@pytest.mark.parametrize("saved_again", ["never", "before", "after"])
-def test_a_late_scheduler_resumes_from_epoch_0_and_through_a_round_trip(steps, saved_again):
-    first, second = single(), single()
-    scheduler = TORCHS["linear"](first)
-    taken(first, steps, scheduler)
-    second.load_state_dict(first.state_dict())
-    late = TORCHS["linear"](second)
-    for when in "before", "after":
-        if when == saved_again:
-            second.load_state_dict(second.state_dict())
-        if when == "before":
-            late.load_state_dict(scheduler.state_dict())
-    np.testing.assert_array_equal(taken(second, 3, late), taken(first, 3, scheduler))
 
 
 def test_a_schedule_that_is_written_into_a_group_is_refused():
