@@ -45,13 +45,13 @@ def to_config(opt: Optimizer, on_code: OnCode = _refuse) -> dict[str, Any]:
     return {
         "name": opt.name,
         "like": opt.like,
-        **_maths(opt.base, opt.quirks, settings, opt.arguments, on_code),
+        **_write_maths(opt.base, opt.quirks, settings, opt.arguments, on_code),
         "groups": [
             {
                 "pattern": group.pattern,
                 "listed": group.is_listed,
                 **{key: encode(getattr(group, key)) for key in OWN_KEYS},
-                **_maths(group.rule, group.quirks, group.settings, group.arguments, on_code),
+                **_write_maths(group.rule, group.quirks, group.settings, group.arguments, on_code),
             }
             for group in opt.groups
         ],
@@ -78,7 +78,7 @@ def build(config: Mapping[str, Any]) -> Optimizer:
         raise ValueError(f"This is not an optimizer's config: {cause}") from None
 
 
-def _maths(rule: Any, quirks: Any, settings: Any, arguments: Any, on_code: OnCode) -> Any:
+def _write_maths(rule: Any, quirks: Any, settings: Any, arguments: Any, on_code: OnCode) -> Any:
     def named(cls: type, table: Mapping[str, type]) -> Any:
         found = next((k for k, x in table.items() if x is cls and is_builtin(x)), None)
         return found or {"code": on_code(cls)}
@@ -101,16 +101,13 @@ def _read_group(data: Mapping[str, Any]) -> Group:
 
 def _read_maths(data: Mapping[str, Any]) -> dict[str, Any]:
     rule, quirks = data["rule"], data["quirks"]
-    return {
-        "rule": None if rule is None else _look_up("rule", rule, RULES),
-        "quirks": None
-        if quirks is None
-        else tuple(_look_up("quirk", q, _quirks()) for q in quirks),
-        **{
-            part: {k: decode(x) for k, x in data[part].items()}
-            for part in ("settings", "arguments")
-        },
-    }
+    if rule is not None:
+        rule = _look_up("rule", rule, RULES)
+    if quirks is not None:
+        quirks = tuple(_look_up("quirk", key, _quirks()) for key in quirks)
+    settings = {key: decode(x) for key, x in data["settings"].items()}
+    arguments = {key: decode(x) for key, x in data["arguments"].items()}
+    return {"rule": rule, "quirks": quirks, "settings": settings, "arguments": arguments}
 
 
 def _look_up(noun: str, name: Any, table: Mapping[str, Any]) -> Any:

@@ -74,12 +74,12 @@ def to_config(schedule: Schedule) -> dict[str, Any]:
             f"A config holds only data, and this schedule runs the Python code {code!r}. "
             "Use a named schedule or a list of values in its place, or pickle the schedule."
         )
-    return {"name": found.name} | {key: _plain(x) for key, x in found.settings.items()}
+    return {"name": found.name} | {key: _to_data(x) for key, x in found.settings.items()}
 
 
-def _plain(value: Any) -> Any:
+def _to_data(value: Any) -> Any:
     if isinstance(value, tuple):
-        return [_plain(x) for x in value]
+        return [_to_data(x) for x in value]
     return to_config(value) if isinstance(value, Schedule) else value
 
 
@@ -92,7 +92,7 @@ def from_config(config: Mapping[str, Any]) -> Schedule:
 def _from_config(config: Mapping[str, Any]) -> Schedule:
     if not (isinstance(config, Mapping) and isinstance(config.get("name"), str)):
         raise ValueError(f"A schedule's config is a dict with a 'name', not {config!r:.80}.")
-    settings = {key: _built(x) for key, x in config.items() if key != "name"}
+    settings = {key: _from_data(x) for key, x in config.items() if key != "name"}
     if config["name"] != "table":
         return _named(config["name"])(**settings)
     table = as_schedule(settings["values"]) if settings.keys() == {"values"} else None
@@ -101,9 +101,9 @@ def _from_config(config: Mapping[str, Any]) -> Schedule:
     return table
 
 
-def _built(value: Any) -> Any:
+def _from_data(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_built(x) for x in value]
+        return [_from_data(x) for x in value]
     if isinstance(value, Mapping):
         return _from_config(value)
     if not isinstance(value, int | float | str | None):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import tree
-from optlab.arrays.backend import BACKENDS, Array, backend_of
+from optlab.arrays.backend import BACKENDS, Array, backend_of, check_backend
 from optlab.arrays.conversion import dtype_name
 from optlab.arrays.tree import Tree, where_is
 from optlab.checkpoint import comparison, container, optimizers, slots, trees
@@ -40,7 +40,7 @@ def load(
     if opt is not None:
         optimizers.check(opt, "load(path, opt=opt)")
     if backend is not None:
-        arrays.check_backend(backend)
+        check_backend(backend)
     with container.reading(path) as file:
         described = optimizers.described_in(file)
         chosen = optimizers.decode(described) if opt is None else opt

@@ -6,6 +6,7 @@ paper's, it adds a quirk from `quirks/`, so that the rule stays the paper's.
 
 import functools
 import importlib
+import pkgutil
 
 from optlab.dialects.library import Library
 from optlab.errors import nearest
@@ -22,6 +23,7 @@ def dialect(like: str) -> Library:
 
 @functools.cache
 def _loaded(name: str) -> Library:
-    library: Library = getattr(importlib.import_module(f"{__name__}.{name}"), name)
-    library.load()
-    return library
+    package = importlib.import_module(f"{__name__}.{name}")
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+    return getattr(package, name)

@@ -2,15 +2,13 @@
 
 import dataclasses
 import functools
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from optlab.arrays.backend import is_symbolic
 from optlab.core import groups as grouping
-from optlab.core.hyper import Record
+from optlab.core.hyper import Record, hyper
 from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import as_group
@@ -46,20 +44,40 @@ def warn_ignored(library: str, argument: str, when: str = "") -> None:
     warn(f"{library} ignores {argument}{when and ' ' + when}, and so does optlab.")
 
 
-def unpack(name: str, value: Any, count: int) -> tuple[Any, ...]:
+def number(name: str, value: Any, **bounds: Any) -> Any:
+    """An argument that the dialect does arithmetic on, checked under the library's name for it."""
+    return hyper(**bounds).check(name, value)
+
+
+def count(name: str, value: Any, at_least: int = 1) -> int:
+    return dataclasses.replace(hyper(at_least=at_least), kind=int).check(name, value)
+
+
+def choice(name: str, value: Any, *choices: str | None) -> Any:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} cannot be {value!r}. {nearest(value, map(str, choices))}")
+    return value
+
+
+def unpack(name: str, value: Any, size: int) -> tuple[Any, ...]:
     """The entries of an argument such as `betas`."""
-    if not isinstance(value, tuple | list) or len(value) != count:
-        raise ValueError(f"{name} must be a tuple of {count} numbers, not {value!r}.")
+    if not isinstance(value, tuple | list) or len(value) != size:
+        raise ValueError(f"{name} must be a tuple of {size} numbers, not {value!r}.")
     return tuple(value)
 
 
-def moments(lr: Any, betas: Any, eps: Any, weight_decay: Any, count: int = 2) -> dict[str, Any]:
+def like_adam(rule: type[Rule], lr: Any, beta1: Any, beta2: Any, eps: Any) -> Recipe:
+    """The recipe for a relative of Adam, in a library that gives its betas one by one."""
+    return recipe(rule, lr=lr, beta1=beta1, beta2=beta2, eps=eps)
+
+
+def moments(lr: Any, betas: Any, eps: Any, weight_decay: Any, size: int = 2) -> dict[str, Any]:
     """Our keywords for the arguments that every relative of Adam takes."""
-    rates = {f"beta{i}": beta for i, beta in enumerate(unpack("betas", betas, count), 1)}
+    rates = {f"beta{i}": beta for i, beta in enumerate(unpack("betas", betas, size), 1)}
     return {"lr": lr, **rates, "eps": eps, "weight_decay": weight_decay or None}
 
 
-def _testable(key: str, value: Any) -> Any:
+def _traced_as_schedule(key: str, value: Any) -> Any:
     """Dialects choose quirks by whether a value is 0. A traced one may not be, like a schedule."""
     is_rate = key in ("lr", "learning_rate")
     return Constant(value=value) if is_symbolic(value) and not is_rate else value
@@ -79,11 +97,17 @@ class Entry:
         return inspect.signature(self.build).parameters
 
 
+def _registrar(table: dict[str, Entry], names: Any, refused: Any) -> Callable[[_F], _F]:
+    def add(build: _F) -> _F:
+        for name, presets in names.items():
+            table[name.lower()] = Entry(build, presets, refused)
+        return build
+
+    return add
+
+
 class Library:
     """A library's optimizers and schedules. The modules of its package register them."""
-
-    common: tuple[str, ...] = ()
-    """Arguments that `translate` handles for every optimizer."""
 
     refused: Mapping[str, Any] = {}
     """As in `Entry`, for every optimizer."""
@@ -97,31 +121,12 @@ class Library:
         self, *names: str, refused: Mapping[str, Any] | None = None, **presets: Mapping[str, Any]
     ) -> Callable[[_F], _F]:
         """Register a function that returns a `Recipe`. A keyword is a name with presets."""
-        return self._registrar(
-            self.optimizers,
-            {name: {} for name in names} | presets,
-            {**self.refused, **(refused or {})},
-        )
+        listed: dict[str, Any] = {name: {} for name in names} | presets
+        return _registrar(self.optimizers, listed, {**self.refused, **(refused or {})})
 
     def schedule(self, *names: str, refused: Mapping[str, Any] | None = None) -> Callable[[_F], _F]:
         """Register a function that returns a `Schedule`."""
-        return self._registrar(self.schedules, {name: {} for name in names}, refused or {})
-
-    def _registrar(
-        self, table: dict[str, Entry], names: Mapping[str, Any], refused: Any
-    ) -> Callable[[_F], _F]:
-        def add(build: _F) -> _F:
-            table.update(
-                {name.lower(): Entry(build, presets, refused) for name, presets in names.items()}
-            )
-            return build
-
-        return add
-
-    def load(self) -> None:
-        package = importlib.import_module(f"{__package__}.{self.name}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+        return _registrar(self.schedules, {name: {} for name in names}, refused or {})
 
     def find(self, table: Mapping[str, Entry], name: str) -> Entry:
         if name.lower() not in table:
@@ -137,30 +142,21 @@ class Library:
         """The arguments for `entry.build`, once none is unknown, missing or unimplemented."""
         arguments, known = {**entry.presets, **given}, {*entry.parameters, *common}
         for key in sorted(arguments.keys() - known):
-            if (
-                key not in entry.refused
-                and key in KEYWORDS
-                and nearest(key, known).startswith("Choose")
-            ):
-                raise TypeError(
-                    f"{self.name}'s {name} has no argument {key!r}. To add optlab's own modifier, "
-                    f"call .replace({key}=...) on the result."
-                )
             if key not in entry.refused:
-                raise TypeError(
-                    f"{self.name}'s {name} has no argument {key!r}. {nearest(key, known)}"
-                )
+                mend = nearest(key, known)
+                if key in KEYWORDS and mend.startswith("Choose"):
+                    mend = f"To add optlab's own modifier, call .replace({key}=...) on the result."
+                raise TypeError(f"{self.name}'s {name} has no argument {key!r}. {mend}")
             value, default = arguments.pop(key), entry.refused[key]
             if value is False and key in ("foreach", "fused"):
                 continue  # One array at a time is what we do.
             if value is not default and not (
                 isinstance(value, int | float | str | tuple) and value == default
             ):
+                more = " For settings by parameter, use groups=." if key.endswith("mask") else ""
                 raise ValueError(
                     f"optlab does not implement {key}={value!r} for {self.name}'s {name}. "
-                    f"Leave {key} out, or at {default!r}."
-                    + " For settings by parameter, use groups=."
-                    * key.endswith("mask")
+                    f"Leave {key} out, or at {default!r}.{more}"
                 )
         for key, parameter in entry.parameters.items():
             if parameter.default is parameter.empty and key not in arguments:
@@ -175,7 +171,7 @@ class Library:
     def create(self, name: str, given: Mapping[str, Any]) -> Optimizer:
         given = dict(given)
         groups, fused = grouping.parse(given.pop("groups", None)), given.pop("fused", None)
-        opt = self._plain(name, given)
+        opt = self._ungrouped(name, given)
         if not groups and fused is None:
             return opt
         return opt.replace(groups=[self._group(name, opt, group) for group in groups], fused=fused)
@@ -185,15 +181,15 @@ class Library:
         if not group.settings or group.arguments or "rule" in group.settings:
             return group
         try:
-            own = self._plain(name, opt.arguments | group.settings)
+            own = self._ungrouped(name, opt.arguments | group.settings)
         except (TypeError, ValueError) as error:
             error.args = (f"In the group {group.pattern!r}: {error}",)
             raise
         named = {_OURS.get(key, key) for key in group.settings}
         return as_group(dataclasses.replace(group, arguments=group.settings), opt, own, named)
 
-    def _plain(self, name: str, given: Mapping[str, Any]) -> Optimizer:
-        made = self.translate(name, {key: _testable(key, x) for key, x in given.items()})
+    def _ungrouped(self, name: str, given: Mapping[str, Any]) -> Optimizer:
+        made = self.translate(name, {key: _traced_as_schedule(key, x) for key, x in given.items()})
         try:
             opt = Optimizer(name.lower(), made.rule, made.settings, made.quirks, self.name)
             opt.arguments = dict(given)

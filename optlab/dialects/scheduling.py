@@ -3,29 +3,15 @@
 Our lengths are whole numbers of steps and theirs need not be, so these choose a form that fits.
 """
 
-import dataclasses
 import math
 from typing import Any
 
-from optlab.core.hyper import hyper
 from optlab.core.schedules import Schedule, Warmup
+from optlab.dialects.library import number
 from optlab.dialects.quirks.schedules import SignedPlateau
 from optlab.rules.schedules.combine import Join, PerEpoch, Shift, Stretch
 from optlab.rules.schedules.cycles import Restarts
 from optlab.rules.schedules.decays import Constant, Exponential, Linear, Step
-
-
-def number(name: str, value: Any, **bounds: Any) -> Any:
-    """An argument that the dialect does arithmetic on, checked under the library's name for it."""
-    return hyper(**bounds).check(name, value)
-
-
-def count(name: str, value: Any, at_least: int = 1) -> int:
-    return dataclasses.replace(hyper(at_least=at_least), kind=int).check(name, value)
-
-
-def choice(name: str, value: Any, *choices: str) -> str:
-    return hyper(choices=choices).check(name, value)
 
 
 def one_group(name: str, value: Any) -> Any:
@@ -90,7 +76,7 @@ def reduce_lr_on_plateau(
     min_lr: Any = 0,
     eps: float = 1e-8,
 ) -> Schedule:
-    """torch's ReduceLROnPlateau, which is also OneFlow's."""
+    """torch's ReduceLROnPlateau, which is also OneFlow's. `lr` is the optimizer's rate."""
     return SignedPlateau(
         value=number("lr", lr),
         mode=mode,

@@ -6,14 +6,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from optlab.arrays.backend import BACKENDS, Array, backend_of
+from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.conversion import dtype_name
-from optlab.errors import nearest, require
-
-
-def check_backend(backend: Any) -> None:
-    if backend not in BACKENDS:
-        raise ValueError(f"backend cannot be {backend!r}. {nearest(backend, BACKENDS)}")
+from optlab.errors import require
 
 
 def as_numpy(x: Any) -> np.ndarray:

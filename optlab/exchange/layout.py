@@ -49,7 +49,7 @@ def rearrange(
     keys = None
     if rename is not None:
         keys = {name: tuple(path.split("/")) for name, path in new_paths(rename, arrays).items()}
-    return moved((opt, params, state), keys, new_axes(transpose, arrays), force)
+    return move_leaves((opt, params, state), keys, new_axes(transpose, arrays), force)
 
 
 def new_paths(rename: Rename, names: Iterable[str]) -> dict[str, str]:
@@ -111,12 +111,14 @@ def _matching(pattern: str, paths: Mapping[str, str]) -> list[str]:
     return [name for name, path in paths.items() if pattern == path or regex.fullmatch(path)]
 
 
-def exactly(names: Iterable[str]) -> str:
+def pattern_for(names: Iterable[str]) -> str:
     """A group pattern for these leaves and no others."""
     return "|".join(re.escape(tree.path(name)) for name in names) or "(?!)"
 
 
-def moved(run: Snapshot, keys: Keys | None, axes: Mapping[str, Axes], force: bool) -> Snapshot:
+def move_leaves(
+    run: Snapshot, keys: Keys | None, axes: Mapping[str, Axes], force: bool
+) -> Snapshot:
     """`rearrange`, given what happens to each leaf by its old name."""
     opt, params, state = run
     arrays = tree.present(params)
@@ -128,7 +130,7 @@ def moved(run: Snapshot, keys: Keys | None, axes: Mapping[str, Axes], force: boo
         names = {old: new for new, old in tree.flatten(_nested(keys, {k: k for k in keys})).items()}
         new_opt, new_params = _regrouped(opt, names), _nested(keys, turned)
     leaves = {
-        names[name]: _turned(opt, name, slots, axes[name]) if name in axes else slots
+        names[name]: _transposed_slots(opt, name, slots, axes[name]) if name in axes else slots
         for name, slots in state["leaves"].items()
     }
     if opt.like is None:
@@ -139,10 +141,8 @@ def moved(run: Snapshot, keys: Keys | None, axes: Mapping[str, Axes], force: boo
     fresh = new_opt.fresh_state(new_params, specs.recovered(flat, new_params))
     for name in axes.keys() & state["leaves"].keys():
         _match_factors(name, leaves[names[name]], fresh["leaves"][names[name]])
-    new_state = state_dict.load(
-        states.entries({"leaves": leaves, "shared": state["shared"]}), fresh
-    )
-    result = new_opt, new_params, new_state
+    flat = states.entries({"leaves": leaves, "shared": state["shared"]})
+    result = new_opt, new_params, state_dict.load(flat, fresh)
     if axes and not force:
         maths.refuse(_trial(run, result, names, axes), "Transposing", force)
     return result
@@ -163,12 +163,12 @@ def _regrouped(opt: Optimizer, names: Mapping[str, str]) -> Optimizer:
     places = {new: opt.group_index(tree.path(old)) for old, new in names.items()}
     if all(opt.group_index(tree.path(new)) == i for new, i in places.items()):
         return opt
-    patterns = (exactly(k for k in places if places[k] == i) for i in range(len(opt.groups)))
+    patterns = (pattern_for(k for k in places if places[k] == i) for i in range(len(opt.groups)))
     pairs = zip(opt.groups, patterns, strict=True)
     return opt.replace(groups=[dataclasses.replace(group, pattern=p) for group, p in pairs])
 
 
-def _turned(opt: Optimizer, name: str, slots: Slots, axes: Axes) -> Slots:
+def _transposed_slots(opt: Optimizer, name: str, slots: Slots, axes: Axes) -> Slots:
     new = {}
     for slot, x in slots.items():
         if re.fullmatch(r"(L|Q|axis)\d+", slot) or 0 < np.ndim(x) < len(axes):
@@ -178,7 +178,7 @@ def _turned(opt: Optimizer, name: str, slots: Slots, axes: Axes) -> Slots:
             )
         if mark := re.fullmatch(r"spec\.row(\d+)_col(\d+)", slot):
             slot = f"spec.row{axes.index(int(mark[1]))}_col{axes.index(int(mark[2]))}"
-        new[slot] = x if np.ndim(x) == 0 else permuted(x, _order(opt, np.ndim(x), axes))
+        new[slot] = x if np.ndim(x) == 0 else permuted(x, _slot_axes(opt, np.ndim(x), axes))
     return new
 
 
@@ -190,7 +190,7 @@ def _reoriented(rule: Rule, name: str, slots: Slots, w: Array) -> Slots:
     return kept
 
 
-def _order(opt: Optimizer, ndim: int, axes: Axes) -> Axes:
+def _slot_axes(opt: Optimizer, ndim: int, axes: Axes) -> Axes:
     """A history comes before a parameter's own axes, and a complex number's two parts after."""
     extra = ndim - len(axes)
     lead = min(extra, 1) if "history_size" in opt.settings else 0

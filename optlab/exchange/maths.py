@@ -14,10 +14,10 @@ from optlab.core.quirks import QUIRKS, summary
 from optlab.core.rule import Rule
 from optlab.core.schedules import Schedule
 from optlab.core.state import Leaves, is_state
+from optlab.dialects.library import count
 from optlab.dialects.quirks.adagrad import RateInsideRoll
 from optlab.dialects.quirks.adam_variants import ConstantMomentum
 from optlab.dialects.quirks.sgd import RateInsideMomentum
-from optlab.dialects.scheduling import count
 
 
 def check_call(call: str, opt: Any, state: Any = ...) -> None:
@@ -59,10 +59,6 @@ def _is_quirk(cls: type) -> bool:
     return cls in QUIRKS.values()
 
 
-def has(plan: Plan, quirk: type) -> bool:
-    return isinstance(plan.rule, quirk)
-
-
 def values(plan: Plan) -> dict[str, Any]:
     """Every setting that has an effect."""
     found = {k: x for part in (*plan.modifiers, plan.rule) for k, x in part.settings.items()}
@@ -70,7 +66,7 @@ def values(plan: Plan) -> dict[str, Any]:
     found |= {k: None for k, x in (("use_muon", True), ("layout", "out_in")) if found.get(k) == x}
     if not found.get("weight_decay"):
         found |= {"weight_decay": 0.0, "decay_mode": None, "peak_lr": None}
-    return found | ({"momentum_decay": None} if has(plan, ConstantMomentum) else {})
+    return found | ({"momentum_decay": None} if isinstance(plan.rule, ConstantMomentum) else {})
 
 
 def differences(ours: Plan, theirs: Plan, library: str, excused: Iterable[str] = ()) -> list[str]:

@@ -9,7 +9,7 @@ import pkgutil
 from optlab.core.builtin import builtin
 from optlab.core.registry import RULES
 
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
 # A reader may register more rules later, but those are not ours.
 for _rule in RULES.values():

@@ -1,7 +1,7 @@
 """Adaptive rules in the memory of one row and one column."""
 
 import functools
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
@@ -25,7 +25,7 @@ class Factored(Rule):
         1.0, "d: the largest rms of u.", above=0, slider=(0.1, 10, "log")
     )
     min_side: int = hyper(1, "A matrix with a shorter side is not factored.", at_least=1)
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
     labelled: ClassVar[Axes] = None
     """The row and column axes, where the parameter's spec names them."""
 

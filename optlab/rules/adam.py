@@ -1,7 +1,5 @@
 """Adam: momentum and RMSprop together."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
@@ -59,4 +57,4 @@ class AdamW(Adam):
     Paper: Loshchilov and Hutter (2019), Decoupled Weight Decay Regularization, arXiv:1711.05101.
     """
 
-    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.01, "decay_mode": "decoupled"}
+    modifiers = {"weight_decay": 0.01, "decay_mode": "decoupled"}

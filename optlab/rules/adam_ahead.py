@@ -1,7 +1,5 @@
 """Rules that make Adam anticipate its next step."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
@@ -74,7 +72,7 @@ class NAdamW(NAdam):
     momentum_decay: float | None = hyper(
         None, "If set, μ rises to beta1 as in NAdam.", at_least=0, slider=(1e-4, 10, "log")
     )
-    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.01, "decay_mode": "decoupled"}
+    modifiers = {"weight_decay": 0.01, "decay_mode": "decoupled"}
 
 
 @register("optimistic_adam")

@@ -1,7 +1,5 @@
 """Rules that keep Adam's average gradient, and change what it is divided by."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
@@ -124,7 +122,7 @@ class AdaBelief(Adam):
     eps: float = epsilon(1e-16, explore=1e-8)
     # RAdam's first steps are plain momentum, which a landscape's large gradients would throw far.
     follow: str = source("The code takes RAdam's steps, and the paper Adam's.", explore="paper")
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
     former_settings = classmethod(formerly_coupled)
 
     def averages(self, g: Array, m: Array, v: Array) -> tuple[Array, Array]:

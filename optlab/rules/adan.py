@@ -1,7 +1,5 @@
 """Adan: Nesterov momentum from differences of gradients."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
@@ -32,7 +30,7 @@ class Adan(Rule):
     beta2: float = decay(0.92, "Decay of the average difference, v.")
     beta3: float = decay(0.99, "Decay of the average square, n.")
     eps: float = epsilon(1e-8)
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "proximal"}
+    modifiers = {"decay_mode": "proximal"}
 
     def init(self, w: Array) -> Slots:
         return {name: zeros_like(w) for name in ("m", "v", "n", "g_prev")}

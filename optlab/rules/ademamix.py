@@ -1,7 +1,5 @@
 """AdEMAMix: a long memory of gradients, mixed with the recent ones."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
@@ -30,7 +28,7 @@ class AdEMAMix(Adam):
     lr: float = rate(1e-3, explore=0.1)
     beta3: float = decay(0.9999, "Decay of the slow average gradient, m₂.", explore=0.999)
     alpha: float = hyper(2.0, "Weight of the slow average.", at_least=0, slider=(0, 20), explore=5)
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     def init(self, w: Array) -> Slots:
         return super().init(w) | {"m2": zeros_like(w)}
@@ -65,7 +63,7 @@ class SimplifiedAdEMAMix(Adam):
     alpha: float = hyper(
         0.0, "Extra weight of the latest gradient.", at_least=0, slider=(0, 100), explore=20
     )
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array) -> Update:
         _, v = self.averages(g, m, v)

@@ -1,7 +1,5 @@
 """Rules that scale the gradient first and average it afterwards, where Adam does the reverse."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
@@ -39,7 +37,7 @@ class LaProp(Adam):
     beta1: float = decay(0.9, "Decay of the average scaled gradient, m.")
     eps: float = epsilon(1e-15)
     follow: str = source("The code weights each gradient in m by the rate of its step.")
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     def weights_by_rate(self) -> bool:
         return self.follow == "code"

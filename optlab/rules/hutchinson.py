@@ -1,7 +1,6 @@
 """Rules that scale each entry's step by an estimate of the Hessian's diagonal."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
 
 from optlab.arrays.backend import Array
 from optlab.arrays.bundle import refresh
@@ -20,7 +19,7 @@ class Hutchinson(Rule):
 
     whole_tree = True
     second_order = True
-    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.0, "decay_mode": "decoupled"}
+    modifiers = {"weight_decay": 0.0, "decay_mode": "decoupled"}
 
     lr: float = rate(1e-3)
     update_interval: int = hyper(1, "k: steps from one estimate to the next.", at_least=1)
@@ -69,12 +68,11 @@ class AdaHessian(Hutchinson):
         return {"m": zeros_like(w), "v": zeros_like(w), "D": zeros_like(w)}
 
     def update(
-        self, w: Array, g: Array, t: Array, m: Array, v: Array, D: Array, hvp: Product,
-        random: Random,
-    ) -> Update:  # fmt: skip
-        D = refresh(self.due(t), lambda: self.diagonal(w, hvp, random), D)
-        m = self.beta1 * m + (1 - self.beta1) * g
-        v = self.beta2 * v + (1 - self.beta2) * D * D
+        self, w: Array, g: Array, t: Array, hvp: Product, random: Random, **slots: Array
+    ) -> Update:
+        D = refresh(self.due(t), lambda: self.diagonal(w, hvp, random), slots["D"])
+        m = self.beta1 * slots["m"] + (1 - self.beta1) * g
+        v = self.beta2 * slots["v"] + (1 - self.beta2) * D * D
         m_hat, half = m / (1 - self.beta1**t), self.hessian_power / 2
         step = self.lr * m_hat / (power(v, half) / power(1 - self.beta2**t, half) + self.eps)
         return step, {"m": m, "v": v, "D": D}
@@ -110,8 +108,8 @@ class Sophia(Hutchinson):
         0.01, "γ: the larger, the fewer entries are clipped.", at_least=0, slider=(1e-3, 10, "log")
     )
     eps: float = epsilon(1e-12)
-    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.1, "decay_mode": "decoupled"}
-    explore_modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.0}
+    modifiers = {"weight_decay": 0.1, "decay_mode": "decoupled"}
+    explore_modifiers = {"weight_decay": 0.0}
 
     def init(self, w: Array) -> Slots:
         return {"m": zeros_like(w), "h": zeros_like(w)}

@@ -5,7 +5,6 @@ Slots such as `L0` and `Q1` are numbered by axis. A factor that is a vector stan
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
 
 from optlab import ops
 from optlab.arrays.backend import Array
@@ -133,8 +132,8 @@ class SOAP(Adam):
         10, "Steps between refreshes of the basis, f.", at_least=1, slider=(1, 50)
     )
     max_size: int = hyper(10_000, "A longer axis is not rotated.", at_least=0)
-    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.01, "decay_mode": "decoupled"}
-    explore_modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.0}
+    modifiers = {"weight_decay": 0.01, "decay_mode": "decoupled"}
+    explore_modifiers = {"weight_decay": 0.0}
 
     def init(self, w: Array) -> Slots:
         slots = super().init(w)
@@ -215,7 +214,7 @@ class Kron(Rule):
     eps: float = epsilon(1e-8, "The size of the noise that the factors see in the gradient.")
     max_size: int = hyper(2048, "A longer axis gets a diagonal factor.", at_least=0)
     seed: int = hyper(0, "Chooses the random probes, V.", slider=(0, 20))
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     def init(self, w: Array) -> Slots:
         shape = self.view(w)

@@ -1,7 +1,5 @@
 """Rules that size each array's step by the norms of the array and of its gradient."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.arrays.ops import clip_norm, largest_root
 from optlab.core.hyper import hyper
@@ -99,7 +97,7 @@ class LAMB(Adam):
 
     lr: float = rate(1e-3, explore=0.02)
     eps = 1e-6
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "rescaled"}
+    modifiers = {"decay_mode": "rescaled"}
 
     def rescale(self, w: Array, step: Array) -> Array:
         # The step is already η u, so the norm of w is multiplied by η to match.
@@ -133,7 +131,7 @@ class NovoGrad(Rule):
     beta2: float = decay(0.98, "Decay of the average squared norm, v.")
     eps: float = epsilon(1e-8)
     follow: str = source("The code starts v at the first gradient that is not zero.")
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     def init(self, w: Array) -> Slots:
         return {"m": zeros_like(w), "v": zeros_like(sum(w))}

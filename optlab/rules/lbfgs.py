@@ -41,13 +41,17 @@ class LBFGS(LineSearch):
         return {"s": empty, "y": empty, "w_prev": w, "g_prev": zeros_like(w)}
 
     def update(
-        self, w: Array, g: Array, t: Array, s: Array, y: Array, w_prev: Array, g_prev: Array,
-        objective: Objective, loss: Array,
-    ) -> Update:  # fmt: skip
+        self, w: Array, g: Array, t: Array, objective: Objective, loss: Array, **memory: Array
+    ) -> Update:
+        s, y, d = self.heading(w, g, t, **memory)
+        return self.along(w, g, d, loss, objective), {"s": s, "y": y, "w_prev": w, "g_prev": g}
+
+    def heading(
+        self, w: Array, g: Array, t: Array, s: Array, y: Array, w_prev: Array, g_prev: Array
+    ) -> tuple[Array, Array, Array]:
+        """The new pairs, and the direction Hg that they give."""
         s, y = self.history(t, s, y, w - w_prev, g - g_prev)
-        d = self.two_loops(g, s, y, self.gamma(g, t, s[0], y[0]))
-        step = self.along(w, g, d, loss, objective)
-        return step, {"s": s, "y": y, "w_prev": w, "g_prev": g}
+        return s, y, self.two_loops(g, s, y, self.gamma(g, t, s[0], y[0]))
 
     def history(
         self, t: Array, s: Array, y: Array, move: Array, change: Array

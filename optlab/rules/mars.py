@@ -1,7 +1,6 @@
 """MARS: variance reduction in front of another rule."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
 
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
@@ -29,7 +28,7 @@ class Corrected(Rule):
     beta1_1d: float = decay(0.9, "Adam's β₁ for vectors.")
     beta2_1d: float = decay(0.95, "Adam's β₂ for vectors.")
     eps_1d: float = epsilon(1e-8, "Adam's ε for vectors.")
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     average_decay: Callable[[], Array]
     """β: the decay of the average whose lag the correction makes up."""

@@ -63,7 +63,7 @@ class Muon(Oriented):
     beta1: float = decay(0.9, "Decay of Adam's average gradient.")
     beta2: float = decay(0.999, "Decay of the average square, v.")
     layout: str | None = axis_order()
-    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 0.1, "decay_mode": "decoupled"}
+    modifiers = {"weight_decay": 0.1, "decay_mode": "decoupled"}
     by_role: ClassVar[dict[str, Any]] = Oriented.by_role | {
         "embedding": {"use_muon": False},
         "vector": {"use_muon": False},

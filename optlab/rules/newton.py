@@ -1,13 +1,12 @@
 """Newton's method, from products with the Hessian alone."""
 
-from collections.abc import Callable
-
 from optlab.arrays.backend import Array
 from optlab.arrays.bundle import repeat
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Objective, Update
 from optlab.ops import dot, norm, ratio, where, zeros_like
+from optlab.rules.hutchinson import Product
 from optlab.rules.line_search import LineSearch
 
 
@@ -36,14 +35,13 @@ class Newton(LineSearch):
     )
 
     def update(
-        self, w: Array, g: Array, t: Array, hvp: Callable[[Array], Array], objective: Objective,
-        loss: Array,
-    ) -> Update:  # fmt: skip
+        self, w: Array, g: Array, t: Array, hvp: Product, objective: Objective, loss: Array
+    ) -> Update:
         length = norm(g)  # For a unit vector, the solver's squares stay in range.
         d = length * self.solve(hvp, ratio(g, length, 0.0))
         return self.along(w, g, d, loss, objective), {}
 
-    def solve(self, hvp: Callable[[Array], Array], g: Array) -> Array:
+    def solve(self, hvp: Product, g: Array) -> Array:
         """Conjugate gradients, with the residual r = g - Hd and the search direction p."""
         enough = self.tolerance**2 * dot(g, g)
 

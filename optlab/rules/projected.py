@@ -1,7 +1,6 @@
 """Rules that keep their step perpendicular to weights whose scale the loss ignores."""
 
 import math
-from typing import Any, ClassVar
 
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
@@ -23,7 +22,7 @@ class Projected(Oriented):
         0.1, "The share of decay for projected arrays.", at_least=0, slider=(0, 1)
     )
     layout: str | None = axis_order()
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     def project(self, w: Array, g: Array, x: Array) -> Array:
         projected = x

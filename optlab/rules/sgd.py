@@ -1,7 +1,5 @@
 """Gradient descent, with and without inertia."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
@@ -91,7 +89,7 @@ class ASGD(Rule):
     )
     alpha: float = hyper(0.75, "The power with which the rate falls.", slider=(0, 1))
     t0: float = hyper(1e6, "t₀: when the averaging starts.", slider=(1, 1e6, "log"))
-    modifiers: ClassVar[dict[str, Any]] = {"weight_decay": 1e-4}
+    modifiers = {"weight_decay": 1e-4}
 
     def init(self, w: Array) -> Slots:
         return {"average": w}
@@ -151,7 +149,7 @@ class Lookahead(SGD):
     Paper: Zhang et al. (2019), Lookahead Optimizer: k steps forward, 1 step back, arXiv:1907.08610.
     """
 
-    modifiers: ClassVar[dict[str, Any]] = {"lookahead_k": 5}
+    modifiers = {"lookahead_k": 5}
 
 
 @register("sam")
@@ -166,4 +164,4 @@ class SAM(SGD):
     Generalization, arXiv:2010.01412.
     """
 
-    modifiers: ClassVar[dict[str, Any]] = {"sam_rho": 0.05}
+    modifiers = {"sam_rho": 0.05}

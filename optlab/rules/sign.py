@@ -1,7 +1,5 @@
 """Rules that keep only the sign of each entry's gradient."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
@@ -69,7 +67,7 @@ class Lion(Rule):
     lr: float = rate(1e-4, explore=2e-2)
     beta1: float = decay(0.9, "The share of m in the mix whose sign is taken.")
     beta2: float = decay(0.99, "Decay of the average gradient, m.")
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
 
     def init(self, w: Array) -> Slots:
         return {"m": zeros_like(w)}

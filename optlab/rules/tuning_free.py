@@ -1,7 +1,5 @@
 """Rules that work out the length of their own steps."""
 
-from typing import Any, ClassVar
-
 from optlab.arrays.backend import Array
 from optlab.arrays.bundle import Bundle
 from optlab.core.hyper import hyper
@@ -70,7 +68,7 @@ class Prodigy(Rule):
 
     whole_tree = True
     tree_wide = ("beta3", "d0", "d_coef")
-    modifiers: ClassVar[dict[str, Any]] = {"decay_mode": "decoupled"}
+    modifiers = {"decay_mode": "decoupled"}
     former_settings = classmethod(formerly_coupled)
 
     lr: float = hyper(1.0, "Multiplies the estimated rate.", at_least=0, slider=(1e-3, 10, "log"))
@@ -93,23 +91,23 @@ class Prodigy(Rule):
         zeros = zeros_like(w)
         return {"m": zeros, "v": zeros, "s": zeros, "w0": w, "r": 0.0, "d": self.d0}
 
-    def update(
-        self, w: Array, g: Array, t: Array, m: Array, v: Array, s: Array, w0: Array, r: Array,
-        d: Array,
-    ) -> Update:  # fmt: skip
-        beta3 = sqrt(self.beta2) if self.beta3 is None else self.beta3
-        if isinstance(beta3, Bundle):  # Groups differ in β₂, but r and s must fade alike.
-            beta3 = max(beta3)
+    def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, **slots: Array) -> Update:
+        d, new = slots["d"], self.estimate(w, g, **slots)
         m = self.if_running(self.beta1 * m + (1 - self.beta1) * d * g, m)
         scaled = d * g
         v = self.if_running(self.beta2 * v + (1 - self.beta2) * scaled * scaled, v)
+        eps = (new["d"] if self.follow == "code" else d) * self.eps
+        return self.lr * d * m / (sqrt(v) + eps), {"m": m, "v": v} | new
+
+    def estimate(self, w: Array, g: Array, s: Array, w0: Array, r: Array, d: Array) -> Slots:
+        """The new distance d', and the sums behind it."""
+        beta3 = sqrt(self.beta2) if self.beta3 is None else self.beta3
+        if isinstance(beta3, Bundle):  # Groups differ in β₂, but r and s must fade alike.
+            beta3 = max(beta3)
         s = self.if_running(beta3 * s + self.rate_in_s() * d**2 * g, s)
         size = sum(abs(self.if_running(s, zeros_like(s))))
         r = where(size > 0, beta3 * r + d**2 * dot(self.lr * g, w0 - w), r)
-        d_new = maximum(d, self.d_coef * ratio(r, size, 0.0))
-        eps = (d_new if self.follow == "code" else d) * self.eps
-        step = self.lr * d * m / (sqrt(v) + eps)
-        return step, {"m": m, "v": v, "s": s, "w0": w0, "r": r, "d": d_new}
+        return {"s": s, "w0": w0, "r": r, "d": maximum(d, self.d_coef * ratio(r, size, 0.0))}
 
     def if_running(self, new: Array, old: Array) -> Array:
         """`new`, but `old` for the parameters whose rate is 0."""

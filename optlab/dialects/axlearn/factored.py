@@ -10,13 +10,7 @@ from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.dialects.axlearn import axlearn
 from optlab.dialects.library import Recipe, recipe
-from optlab.dialects.quirks.factored import (
-    AbsoluteStep,
-    AveragedStep,
-    UncappedRate,
-    Unclipped,
-    Unfactored,
-)
+from optlab.dialects.quirks import factored as quirks
 from optlab.ops import ratio, rms, sum, zeros_like
 from optlab.rules.adafactor import Adafactor, Axes, Factored
 
@@ -125,11 +119,11 @@ def adafactor(
     made = recipe(
         Adafactor,
         DroppedAxes,
-        Unclipped if clipping_threshold is None else ReportedNorm,
-        LabelledAxes if factored else Unfactored,
+        quirks.Unclipped if clipping_threshold is None else ReportedNorm,
+        LabelledAxes if factored else quirks.Unfactored,
         GivenMemory,
-        UncappedRate,
-        not multiply_by_parameter_scale and AbsoluteStep,
+        quirks.UncappedRate,
+        not multiply_by_parameter_scale and quirks.AbsoluteStep,
         lr=learning_rate,
         beta2=b2,
         eps1=eps,
@@ -137,7 +131,7 @@ def adafactor(
     if clipping_threshold is not None:
         made = made.plus(clip_threshold=clipping_threshold)
     if b1 is not None:
-        made = made.plus(AveragedStep, momentum=b1)
+        made = made.plus(quirks.AveragedStep, momentum=b1)
     if weight_decay is None:
         return made
     if (exponent := weight_decay_scale_by_learning_rate_exponent) is None:

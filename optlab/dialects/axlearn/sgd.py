@@ -12,7 +12,5 @@ def sgd(
     learning_rate: Any, decouple_weight_decay: bool, momentum: Any = 0, weight_decay: Any = 0
 ) -> Recipe:
     # AXLearn keeps the buffer even without momentum.
-    return recipe(
-        Momentum, lr=learning_rate, momentum=momentum, weight_decay=weight_decay or None,
-        decay_mode="decoupled" if decouple_weight_decay else "coupled",
-    )  # fmt: skip
+    made = recipe(Momentum, lr=learning_rate, momentum=momentum, weight_decay=weight_decay or None)
+    return made.plus(decay_mode="decoupled" if decouple_weight_decay else "coupled")

@@ -1,19 +1,13 @@
-"""Keras's Adagrad, RMSprop, Adadelta and Ftrl."""
+"""Keras's Adagrad and RMSprop, which are optax's, and its Adadelta and Ftrl."""
 
 import numbers
 from typing import Any
 
 from optlab.dialects.keras import keras
 from optlab.dialects.library import Recipe, recipe
-from optlab.dialects.quirks.adagrad import (
-    EpsInAverage,
-    EpsInSum,
-    ForgottenStart,
-    RateInsideRoll,
-    RateOutsideSum,
-    Shrinkage,
-)
-from optlab.rules.adagrad import Adadelta, AdaGrad, RMSprop
+from optlab.dialects.optax import adagrad as optax
+from optlab.dialects.quirks.adagrad import ForgottenStart, RateOutsideSum, Shrinkage
+from optlab.rules.adagrad import Adadelta
 from optlab.rules.dual_averaging import FTRL
 
 
@@ -21,10 +15,7 @@ from optlab.rules.dual_averaging import FTRL
 def adagrad(
     learning_rate: Any = 1e-3, initial_accumulator_value: Any = 0.1, epsilon: Any = 1e-7
 ) -> Recipe:
-    return recipe(
-        AdaGrad, EpsInSum, lr=learning_rate, eps=epsilon,
-        initial_accumulator_value=initial_accumulator_value,
-    )  # fmt: skip
+    return optax.adagrad(learning_rate, initial_accumulator_value, epsilon)
 
 
 @keras.optimizer("rmsprop")
@@ -35,10 +26,7 @@ def rmsprop(
     epsilon: Any = 1e-7,
     centered: bool = False,
 ) -> Recipe:
-    return recipe(
-        RMSprop, EpsInAverage, momentum and RateInsideRoll,
-        lr=learning_rate, alpha=rho, eps=epsilon, momentum=momentum or None, centered=centered,
-    )  # fmt: skip
+    return optax.rmsprop(learning_rate, rho, epsilon, centered=centered, momentum=momentum)
 
 
 @keras.optimizer("adadelta")
@@ -62,11 +50,9 @@ def ftrl(
     shrinkage = _times(
         2, "l2_shrinkage_regularization_strength", l2_shrinkage_regularization_strength
     )
-    made = recipe(
-        FTRL, ForgottenStart, RateOutsideSum, lr=learning_rate, beta=beta, power=power,
-        lambda1=l1_regularization_strength, lambda2=lambda2,
-        initial_accumulator_value=initial_accumulator_value,
-    )  # fmt: skip
+    made = recipe(FTRL, ForgottenStart, RateOutsideSum, lr=learning_rate, beta=beta, power=power)
+    made = made.plus(lambda1=l1_regularization_strength, lambda2=lambda2)
+    made = made.plus(initial_accumulator_value=initial_accumulator_value)
     return made.plus(Shrinkage, shrinkage=shrinkage) if shrinkage else made
 
 

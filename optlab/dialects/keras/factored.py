@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from optlab.core.hyper import hyper
 from optlab.dialects.keras import keras
-from optlab.dialects.library import Recipe, recipe, warn_ignored
+from optlab.dialects.library import Recipe, number, recipe, warn_ignored
 from optlab.rules.adafactor import Adafactor
 
 
@@ -22,7 +21,7 @@ def adafactor(
     return recipe(
         Adafactor,
         lr=learning_rate,
-        decay_rate=-hyper(at_most=0).check("beta_2_decay", beta_2_decay),
+        decay_rate=-number("beta_2_decay", beta_2_decay, at_most=0),
         eps1=epsilon_1,
         eps2=epsilon_2,
         clip_threshold=clip_threshold,

@@ -5,10 +5,10 @@ from typing import Any
 
 from optlab.core.schedules import Schedule
 from optlab.dialects.keras import keras
-from optlab.dialects.library import warn_ignored
+from optlab.dialects.library import number, warn_ignored
 from optlab.dialects.quirks.schedules import FadingRestarts, LengtheningPolynomial
-from optlab.dialects.scheduling import geometric, lasting, number, warmed
-from optlab.rules.schedules.base import marks
+from optlab.dialects.scheduling import geometric, lasting, warmed
+from optlab.rules.schedules.base import step_list
 from optlab.rules.schedules.combine import PerEpoch, Piecewise
 from optlab.rules.schedules.decays import Constant, Cosine, InverseTime, Polynomial
 
@@ -31,7 +31,7 @@ def exponential(
 @keras.schedule("PiecewiseConstantDecay")
 def piecewise(boundaries: Any, values: Any, name: str = "PiecewiseConstant") -> Schedule:
     # A boundary is the last step of the value before it.
-    firsts = [math.floor(last) + 1 for last in marks("boundaries", boundaries)]
+    firsts = [math.floor(last) + 1 for last in step_list("boundaries", boundaries)]
     return Piecewise(value=values, boundaries=firsts)
 
 

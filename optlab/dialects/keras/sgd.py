@@ -4,9 +4,9 @@ from typing import Any
 
 from optlab.dialects.keras import keras
 from optlab.dialects.library import Recipe, recipe, warn_ignored
+from optlab.dialects.optax import sgd as optax
 from optlab.dialects.quirks.sgd import RateInsideMomentum
 from optlab.rules.sgd import SGD, Momentum
-from optlab.rules.sign import Lion
 
 
 @keras.optimizer("sgd")
@@ -24,7 +24,5 @@ def sgd(learning_rate: Any = 0.01, momentum: Any = 0.0, nesterov: bool = False) 
 def lion(
     learning_rate: Any = 1e-3, beta_1: Any = 0.9, beta_2: Any = 0.99, weight_decay: Any = None
 ) -> Recipe:
-    # The step does not read w, so decaying first is the rule's own decoupled decay.
-    return recipe(
-        Lion, lr=learning_rate, beta1=beta_1, beta2=beta_2, weight_decay=weight_decay or None
-    )
+    # The step does not read w, so decaying first is the same as optax's decoupled decay.
+    return optax.lion(learning_rate, beta_1, beta_2, weight_decay)

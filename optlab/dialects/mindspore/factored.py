@@ -2,17 +2,9 @@
 
 from typing import Any
 
-from optlab.core.hyper import hyper
-from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
-from optlab.dialects.mindspore import mindspore
-from optlab.dialects.quirks.factored import (
-    AbsoluteStep,
-    AveragedStep,
-    CompressedAverage,
-    DecayByStepSize,
-    RisingRate,
-    UncappedRate,
-)
+from optlab.dialects.library import Recipe, number, recipe, unpack, warn_ignored
+from optlab.dialects.mindspore import mindspore, require
+from optlab.dialects.quirks import factored as quirks
 from optlab.dialects.quirks.schedules import FiniteTable
 from optlab.rules.adafactor import Adafactor
 
@@ -32,9 +24,9 @@ def adafactor(
     loss_scale: Any = 1.0,
 ) -> Recipe:
     eps1, eps2 = unpack("eps", eps, 2)
-    _require(float, clip_threshold=clip_threshold, decay_rate=decay_rate, weight_decay=weight_decay)
-    _require(float, **{"eps[0]": eps1, "eps[1]": eps2})
-    _require(
+    require(float, clip_threshold=clip_threshold, decay_rate=decay_rate, weight_decay=weight_decay)
+    require(float, **{"eps[0]": eps1, "eps[1]": eps2})
+    require(
         bool, scale_parameter=scale_parameter, relative_step=relative_step, compression=compression
     )
     if relative_step and learning_rate is not None:
@@ -43,7 +35,7 @@ def adafactor(
         raise ValueError("relative_step=False needs a learning_rate. Give one.")
     if warmup_init and not relative_step:
         raise ValueError("warmup_init warms up the relative step. Set relative_step=True.")
-    if hyper(above=0).check("loss_scale", loss_scale) != 1:
+    if number("loss_scale", loss_scale, above=0) != 1:
         warn_ignored("MindSpore", "loss_scale")
     if relative_step:
         learning_rate = 1e-6 if warmup_init else 1e-2
@@ -52,30 +44,24 @@ def adafactor(
         scale_parameter = False
     made = recipe(
         Adafactor,
-        warmup_init and RisingRate,
-        not relative_step and UncappedRate,
-        not scale_parameter and AbsoluteStep,
-        compression and CompressedAverage,
-        weight_decay and (relative_step or scale_parameter) and DecayByStepSize,
+        warmup_init and quirks.RisingRate,
+        not relative_step and quirks.UncappedRate,
+        not scale_parameter and quirks.AbsoluteStep,
+        compression and quirks.CompressedAverage,
+        weight_decay and (relative_step or scale_parameter) and quirks.DecayByStepSize,
         lr=_rate(learning_rate),
-        decay_rate=hyper(above=0, below=1).check("decay_rate", decay_rate),
+        decay_rate=number("decay_rate", decay_rate, above=0, below=1),
         eps1=eps1,
         eps2=eps2,
         clip_threshold=clip_threshold,
-        weight_decay=hyper(at_least=0, below=1).check("weight_decay", weight_decay) or None,
+        weight_decay=number("weight_decay", weight_decay, at_least=0, below=1) or None,
     )
-    return made.plus(AveragedStep, momentum=beta1) if beta1 else made
-
-
-def _require(kind: type, **arguments: Any) -> None:
-    for name, value in arguments.items():
-        if not isinstance(value, kind):
-            raise TypeError(f"MindSpore's {name} must be a {kind.__name__}, not {value!r}.")
+    return made.plus(quirks.AveragedStep, momentum=beta1) if beta1 else made
 
 
 def _rate(value: Any) -> Any:
     """The rate, with any sequence or vector of rates as a table that can run out."""
     if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1):
         return value
-    check = hyper(at_least=0).check
-    return FiniteTable(values=[check(f"learning_rate[{i}]", x) for i, x in enumerate(value)])
+    rates = [number(f"learning_rate[{i}]", x, at_least=0) for i, x in enumerate(value)]
+    return FiniteTable(values=rates)

@@ -1,19 +1,11 @@
 """MindSpore's two forms of polynomial decay."""
 
-from typing import Any
-
 from optlab.core.schedules import Schedule
-from optlab.dialects.mindspore import mindspore
+from optlab.dialects.library import count, number
+from optlab.dialects.mindspore import mindspore, require
 from optlab.dialects.quirks.schedules import LengtheningPolynomial
-from optlab.dialects.scheduling import count, number
 from optlab.rules.schedules.combine import Join, PerEpoch
 from optlab.rules.schedules.decays import Polynomial
-
-
-def _require(kind: type, **arguments: Any) -> None:
-    for name, value in arguments.items():
-        if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
-            raise TypeError(f"MindSpore needs {name} to be of type {kind.__name__}, not {value!r}.")
 
 
 @mindspore.schedule("PolynomialDecayLR")
@@ -24,9 +16,9 @@ def polynomial(
     power: float,
     update_decay_steps: bool = False,
 ) -> Schedule:
-    _require(float, learning_rate=learning_rate, end_learning_rate=end_learning_rate, power=power)
-    _require(int, decay_steps=decay_steps)
-    _require(bool, update_decay_steps=update_decay_steps)
+    require(float, learning_rate=learning_rate, end_learning_rate=end_learning_rate, power=power)
+    require(int, decay_steps=decay_steps)
+    require(bool, update_decay_steps=update_decay_steps)
     return (LengtheningPolynomial if update_decay_steps else Polynomial)(
         value=number("learning_rate", learning_rate, above=0),
         end=number("end_learning_rate", end_learning_rate, at_least=0),
@@ -45,8 +37,8 @@ def polynomial_by_epoch(
     power: float,
     update_decay_epoch: bool = False,
 ) -> Schedule:
-    _require(int, total_step=total_step, step_per_epoch=step_per_epoch, decay_epoch=decay_epoch)
-    _require(bool, update_decay_epoch=update_decay_epoch)
+    require(int, total_step=total_step, step_per_epoch=step_per_epoch, decay_epoch=decay_epoch)
+    require(bool, update_decay_epoch=update_decay_epoch)
     curve = polynomial(learning_rate, end_learning_rate, decay_epoch, power, update_decay_epoch)
     rates = PerEpoch(value=curve, steps=count("step_per_epoch", step_per_epoch))
     # MindSpore returns a list of total_step rates. As with any list here, the last one holds.

@@ -37,8 +37,6 @@ def ftrl(
             "that, or pass lr_power=0.5, which is the paper's rule."
         )
     # OneFlow does not negate the power, so its default makes the steps grow.
-    return recipe(
-        FTRL, ForgottenStart, RateOutsideSum, lr=lr, beta=beta, power=lr_power,
-        lambda1=lambda1, lambda2=lambda2, initial_accumulator_value=initial_accumulator_value,
-        weight_decay=weight_decay or None,
-    )  # fmt: skip
+    made = recipe(FTRL, ForgottenStart, RateOutsideSum, lr=lr, beta=beta, power=lr_power)
+    made = made.plus(lambda1=lambda1, lambda2=lambda2, weight_decay=weight_decay or None)
+    return made.plus(initial_accumulator_value=initial_accumulator_value)

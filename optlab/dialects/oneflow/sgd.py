@@ -22,8 +22,6 @@ def sgd(
         for name in filter(unread.get, unread):
             warn_ignored("OneFlow", name, "without momentum")
         return recipe(SGD, lr=lr, weight_decay=weight_decay or None)
-    made = recipe(
-        Momentum, maximize and weight_decay and ReversedStep, lr=lr, momentum=momentum,
-        nesterov=nesterov, weight_decay=weight_decay or None, maximize=maximize,
-    )  # fmt: skip
+    made = recipe(Momentum, lr=lr, momentum=momentum, nesterov=nesterov, maximize=maximize)
+    made = made.plus(maximize and weight_decay and ReversedStep, weight_decay=weight_decay or None)
     return made.plus(Dampened, dampening=dampening) if dampening else made

@@ -4,15 +4,7 @@ from typing import Any
 
 from optlab.dialects.library import Recipe, recipe, warn_ignored
 from optlab.dialects.optax import optax
-from optlab.dialects.quirks.adagrad import (
-    CorrectedAverages,
-    EpsInAverage,
-    EpsInRate,
-    EpsInSum,
-    NesterovRoll,
-    PrimedAverage,
-    RateInsideRoll,
-)
+from optlab.dialects.quirks import adagrad as quirks
 from optlab.dialects.quirks.sgd import ReversedStep
 from optlab.rules.adagrad import Adadelta, AdaGrad, RMSprop
 from optlab.rules.dual_averaging import MADGRAD
@@ -20,10 +12,8 @@ from optlab.rules.dual_averaging import MADGRAD
 
 @optax.optimizer("adagrad")
 def adagrad(learning_rate: Any, initial_accumulator_value: Any = 0.1, eps: Any = 1e-7) -> Recipe:
-    return recipe(
-        AdaGrad, EpsInSum, lr=learning_rate, eps=eps,
-        initial_accumulator_value=initial_accumulator_value,
-    )  # fmt: skip
+    made = recipe(AdaGrad, quirks.EpsInSum, lr=learning_rate, eps=eps)
+    return made.plus(initial_accumulator_value=initial_accumulator_value)
 
 
 @optax.optimizer("rmsprop")
@@ -40,13 +30,12 @@ def rmsprop(
 ) -> Recipe:
     if nesterov and not momentum:
         warn_ignored("optax", "nesterov", "without momentum")
-    made = recipe(
-        RMSprop, eps_in_sqrt and EpsInAverage, bias_correction and CorrectedAverages,
-        lr=learning_rate, alpha=decay, eps=eps, momentum=momentum or None, centered=centered,
-    )  # fmt: skip
+    made = recipe(RMSprop, lr=learning_rate, alpha=decay, eps=eps, centered=centered)
+    made = made.plus(eps_in_sqrt and quirks.EpsInAverage, momentum=momentum or None)
+    made = made.plus(bias_correction and quirks.CorrectedAverages)
     if initial_scale:
-        made = made.plus(PrimedAverage, initial_scale=initial_scale)
-    return made.plus(nesterov and NesterovRoll, RateInsideRoll) if momentum else made
+        made = made.plus(quirks.PrimedAverage, initial_scale=initial_scale)
+    return made.plus(nesterov and quirks.NesterovRoll, quirks.RateInsideRoll) if momentum else made
 
 
 @optax.optimizer("adadelta", refused={"weight_decay_mask": None})
@@ -62,7 +51,5 @@ def adadelta(
 def madgrad(
     learning_rate: Any, momentum: Any = 0.9, weight_decay: Any = 0.0, eps: Any = 1e-6
 ) -> Recipe:
-    return recipe(
-        MADGRAD, eps and EpsInRate, lr=learning_rate, momentum=momentum, eps=eps,
-        weight_decay=weight_decay or None, follow="paper",
-    )  # fmt: skip
+    made = recipe(MADGRAD, lr=learning_rate, momentum=momentum, eps=eps, follow="paper")
+    return made.plus(eps and quirks.EpsInRate, weight_decay=weight_decay or None)

@@ -2,30 +2,15 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe
-from optlab.dialects.optax import optax, under_root
+from optlab.dialects.library import Recipe, like_adam
+from optlab.dialects.optax import decayed, optax, under_root
+from optlab.dialects.quirks import adam_variants as quirks
 from optlab.dialects.quirks.adam import DozatNesterov, UncorrectedM, UncorrectedV
-from optlab.dialects.quirks.adam_variants import (
-    ConstantMomentum,
-    EpsilonAfterCorrection,
-    MaximumOfCorrected,
-    NonzeroStart,
-    SeparateFloor,
-    UnscaledOptimism,
-)
 from optlab.rules.adam import Adam
 from optlab.rules.adam_ahead import NAdam, OptimisticAdam
 from optlab.rules.adam_scales import AdaBelief, Adamax, AMSGrad, RAdam, Yogi
 
 _DTYPE, _MASK = {"mu_dtype": None}, {"mask": None}
-
-
-def _base(rule: Any, lr: Any, b1: Any, b2: Any, eps: Any) -> Recipe:
-    return recipe(rule, lr=lr, beta1=b1, beta2=b2, eps=eps)
-
-
-def _decayed(made: Recipe, weight_decay: Any) -> Recipe:
-    return made.plus(weight_decay=weight_decay or None, decay_mode="decoupled")
 
 
 @optax.optimizer("adam", nadam={"nesterov": True}, refused=_DTYPE)
@@ -37,8 +22,8 @@ def adam(
     eps_root: Any = 0.0,
     nesterov: bool = False,
 ) -> Recipe:
-    made = _base(NAdam if nesterov else Adam, learning_rate, b1, b2, eps)
-    return under_root(made.plus(nesterov and ConstantMomentum), eps_root)
+    made = like_adam(NAdam if nesterov else Adam, learning_rate, b1, b2, eps)
+    return under_root(made.plus(nesterov and quirks.ConstantMomentum), eps_root)
 
 
 @optax.optimizer("adamw", nadamw={"nesterov": True}, refused=_DTYPE | _MASK)
@@ -51,7 +36,7 @@ def adamw(
     weight_decay: Any = 1e-4,
     nesterov: bool = False,
 ) -> Recipe:
-    return _decayed(adam(learning_rate, b1, b2, eps, eps_root, nesterov), weight_decay)
+    return decayed(adam(learning_rate, b1, b2, eps, eps_root, nesterov), weight_decay)
 
 
 @optax.optimizer("amsgrad", refused=_DTYPE)
@@ -64,8 +49,8 @@ def amsgrad(
     bias_correction_mu: bool = True,
     bias_correction_nu: bool = True,
 ) -> Recipe:
-    made = _base(AMSGrad, learning_rate, b1, b2, eps).plus(
-        MaximumOfCorrected if bias_correction_nu else UncorrectedV,
+    made = like_adam(AMSGrad, learning_rate, b1, b2, eps).plus(
+        quirks.MaximumOfCorrected if bias_correction_nu else UncorrectedV,
         not bias_correction_mu and UncorrectedM,
     )
     # Last, so that undoing v's correction does not scale eps_root as well.
@@ -74,14 +59,14 @@ def amsgrad(
 
 @optax.optimizer("adamax")
 def adamax(learning_rate: Any, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-8) -> Recipe:
-    return _base(Adamax, learning_rate, b1, b2, eps)
+    return like_adam(Adamax, learning_rate, b1, b2, eps)
 
 
 @optax.optimizer("adamaxw", refused=_MASK)
 def adamaxw(
     learning_rate: Any, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-8, weight_decay: Any = 1e-4
 ) -> Recipe:
-    return _decayed(adamax(learning_rate, b1, b2, eps), weight_decay)
+    return decayed(adamax(learning_rate, b1, b2, eps), weight_decay)
 
 
 @optax.optimizer("radam")
@@ -94,8 +79,8 @@ def radam(
     threshold: Any = 5.0,
     nesterov: bool = False,
 ) -> Recipe:
-    made = under_root(_base(RAdam, learning_rate, b1, b2, eps), eps_root)
-    return made.plus(EpsilonAfterCorrection, nesterov and DozatNesterov, threshold=threshold)
+    made = under_root(like_adam(RAdam, learning_rate, b1, b2, eps), eps_root)
+    return made.plus(quirks.EpsilonAfterCorrection, nesterov and DozatNesterov, threshold=threshold)
 
 
 @optax.optimizer("adabelief", refused={"weight_decay_mask": None})
@@ -108,17 +93,16 @@ def adabelief(
     weight_decay: Any = None,
     nesterov: bool = False,
 ) -> Recipe:
-    made = _base(AdaBelief, learning_rate, b1, b2, eps).plus(
-        nesterov and DozatNesterov, follow="paper"
-    )
+    made = like_adam(AdaBelief, learning_rate, b1, b2, eps)
+    made = made.plus(nesterov and DozatNesterov, follow="paper")
     if eps_root != eps:
-        made = made.plus(SeparateFloor, eps_root=eps_root)
-    return _decayed(made, weight_decay)
+        made = made.plus(quirks.SeparateFloor, eps_root=eps_root)
+    return decayed(made, weight_decay)
 
 
 @optax.optimizer("yogi")
 def yogi(learning_rate: Any, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-3) -> Recipe:
-    return _base(Yogi, learning_rate, b1, b2, eps).plus(NonzeroStart, follow="paper")
+    return like_adam(Yogi, learning_rate, b1, b2, eps).plus(quirks.NonzeroStart, follow="paper")
 
 
 @optax.optimizer("optimistic_adam_v2", refused=_DTYPE)
@@ -132,7 +116,7 @@ def optimistic_adam_v2(
     eps_root: Any = 0.0,
     nesterov: bool = True,
 ) -> Recipe:
-    made = under_root(_base(OptimisticAdam, learning_rate, b1, b2, eps), eps_root)
+    made = under_root(like_adam(OptimisticAdam, learning_rate, b1, b2, eps), eps_root)
     return made.plus(nesterov and DozatNesterov, alpha=alpha, beta=beta)
 
 
@@ -147,4 +131,4 @@ def optimistic_adam(
     nesterov: bool = True,
 ) -> Recipe:
     made = optimistic_adam_v2(learning_rate, 1.0, 1.0, b1, b2, eps, eps_root, nesterov)
-    return made if optimism is None else made.plus(UnscaledOptimism, beta=optimism)
+    return made if optimism is None else made.plus(quirks.UnscaledOptimism, beta=optimism)

@@ -2,14 +2,9 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, moments, recipe, warn_ignored
-from optlab.dialects.optax import optax, under_root
-from optlab.dialects.quirks.adam_descendants import (
-    AdanEpsilonUnderRoot,
-    AdoptNesterov,
-    GivenBound,
-    ShortExtrapolation,
-)
+from optlab.dialects.library import Recipe, like_adam, warn_ignored
+from optlab.dialects.optax import decayed, optax, under_root
+from optlab.dialects.quirks import adam_descendants as quirks
 from optlab.rules.adan import Adan
 from optlab.rules.ademamix import AdEMAMix, SimplifiedAdEMAMix
 from optlab.rules.adopt import ADOPT
@@ -25,13 +20,9 @@ def adan(
     eps_root: Any = 1e-8,
     weight_decay: Any = 0.0,
 ) -> Recipe:
-    made = recipe(
-        Adan,
-        ShortExtrapolation,
-        decay_mode="decoupled",
-        **moments(learning_rate, (b1, b2, b3), eps, weight_decay, count=3),
-    )
-    return made.plus(AdanEpsilonUnderRoot, eps_root=eps_root) if eps_root else made
+    made = like_adam(Adan, learning_rate, b1, b2, eps).plus(quirks.ShortExtrapolation, beta3=b3)
+    made = decayed(made, weight_decay)
+    return made.plus(quirks.AdanEpsilonUnderRoot, eps_root=eps_root) if eps_root else made
 
 
 @optax.optimizer("adopt", refused={"mu_dtype": None})
@@ -45,21 +36,14 @@ def adopt(
     clip_value_fn: Any = None,
 ) -> Recipe:
     """optax's default `clip_value_fn` is the fourth root, which is the rule's own bound."""
-    made = recipe(
-        ADOPT,
-        nesterov and AdoptNesterov,
-        lr=learning_rate,
-        beta1=b1,
-        beta2=b2,
-        eps=eps,
-        clipped=use_clipping,
-    )
+    made = like_adam(ADOPT, learning_rate, b1, b2, eps)
+    made = made.plus(nesterov and quirks.AdoptNesterov, clipped=use_clipping)
     if clip_value_fn is None:
         return made
     if not use_clipping:
         warn_ignored("optax", "clip_value_fn", "without use_clipping")
         return made
-    return made.plus(GivenBound, clip_bound=clip_value_fn)
+    return made.plus(quirks.GivenBound, clip_bound=clip_value_fn)
 
 
 @optax.optimizer("ademamix", refused={"mu_dtype": None, "mask": None})
@@ -73,10 +57,8 @@ def ademamix(
     eps_root: Any = 0.0,
     weight_decay: Any = 0.0,
 ) -> Recipe:
-    made = recipe(
-        AdEMAMix, alpha=alpha, **moments(learning_rate, (b1, b2, b3), eps, weight_decay, count=3)
-    )
-    return under_root(made, eps_root)
+    made = like_adam(AdEMAMix, learning_rate, b1, b2, eps).plus(beta3=b3, alpha=alpha)
+    return under_root(decayed(made, weight_decay), eps_root)
 
 
 @optax.optimizer("simplified_ademamix", refused={"mask": None})
@@ -89,7 +71,5 @@ def simplified_ademamix(
     eps_root: Any = 0.0,
     weight_decay: Any = 0.0,
 ) -> Recipe:
-    made = recipe(
-        SimplifiedAdEMAMix, alpha=alpha, **moments(learning_rate, (b1, b2), eps, weight_decay)
-    )
-    return under_root(made, eps_root)
+    made = like_adam(SimplifiedAdEMAMix, learning_rate, b1, b2, eps).plus(alpha=alpha)
+    return under_root(decayed(made, weight_decay), eps_root)

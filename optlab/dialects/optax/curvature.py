@@ -2,16 +2,9 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, moments, recipe
-from optlab.dialects.optax import optax
-from optlab.dialects.quirks.curvature import (
-    CorrectedMomentum,
-    EuclideanFirstStep,
-    KeepsEveryPair,
-    LateDiagonal,
-    OtherClip,
-    UnscaledStart,
-)
+from optlab.dialects.library import Recipe, like_adam, recipe
+from optlab.dialects.optax import decayed, optax
+from optlab.dialects.quirks import curvature as quirks
 from optlab.dialects.quirks.line_search import ZoomSearch
 from optlab.rules.hutchinson import Sophia
 from optlab.rules.lbfgs import LBFGS
@@ -32,8 +25,8 @@ def lbfgs(
         )
     return recipe(
         LBFGS,
-        KeepsEveryPair,
-        EuclideanFirstStep if scale_init_precond else UnscaledStart,
+        quirks.KeepsEveryPair,
+        quirks.EuclideanFirstStep if scale_init_precond else quirks.UnscaledStart,
         linesearch and ZoomSearch,
         lr=1.0 if learning_rate is None else learning_rate,
         history_size=memory_size,
@@ -62,12 +55,8 @@ def sophia(
     update_interval: int = 10,
 ) -> Recipe:
     """The random signs are optlab's, so this matches optax where the Hessian is diagonal."""
-    made = recipe(
-        Sophia,
-        CorrectedMomentum,
-        LateDiagonal,
-        gamma=gamma,
-        update_interval=update_interval,
-        **moments(learning_rate, (b1, b2), eps, weight_decay),
-    )
-    return made if clip_threshold == 1 else made.plus(OtherClip, clip_threshold=clip_threshold)
+    made = like_adam(Sophia, learning_rate, b1, b2, eps)
+    made = made.plus(quirks.CorrectedMomentum, quirks.LateDiagonal)
+    if clip_threshold != 1:
+        made = made.plus(quirks.OtherClip, clip_threshold=clip_threshold)
+    return decayed(made, weight_decay).plus(gamma=gamma, update_interval=update_interval)

@@ -6,15 +6,7 @@ import numpy as np
 
 from optlab.dialects.library import Recipe, recipe
 from optlab.dialects.optax import optax
-from optlab.dialects.quirks.factored import (
-    AbsoluteStep,
-    AveragedStep,
-    LargestAxes,
-    OffsetMemory,
-    UncappedRate,
-    Unclipped,
-    Unfactored,
-)
+from optlab.dialects.quirks import factored as quirks
 from optlab.rules.adafactor import SM3, Adafactor
 
 
@@ -39,8 +31,8 @@ def adafactor(
         )
     made = recipe(
         Adafactor,
-        UncappedRate,
-        not multiply_by_parameter_scale and AbsoluteStep,
+        quirks.UncappedRate,
+        not multiply_by_parameter_scale and quirks.AbsoluteStep,
         lr=1.0 if learning_rate is None else learning_rate,
         decay_rate=decay_rate,
         eps1=eps,
@@ -48,16 +40,16 @@ def adafactor(
         decay_mode="unscaled",
     )
     if factored:
-        made = made.plus(LargestAxes, min_side=min_dim_size_to_factor or 1)
+        made = made.plus(quirks.LargestAxes, min_side=min_dim_size_to_factor or 1)
     else:
-        made = made.plus(Unfactored)
+        made = made.plus(quirks.Unfactored)
     if clipping_threshold is None:
-        made = made.plus(Unclipped)
+        made = made.plus(quirks.Unclipped)
     else:
         made = made.plus(clip_threshold=clipping_threshold)
     if decay_offset:
-        made = made.plus(OffsetMemory, decay_offset=decay_offset)
-    return made.plus(AveragedStep, momentum=momentum) if momentum else made
+        made = made.plus(quirks.OffsetMemory, decay_offset=decay_offset)
+    return made.plus(quirks.AveragedStep, momentum=momentum) if momentum else made
 
 
 @optax.optimizer("sm3")

@@ -2,14 +2,9 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, moments, recipe
+from optlab.dialects.library import Recipe, like_adam, recipe
 from optlab.dialects.optax import optax, under_root
-from optlab.dialects.quirks.layerwise import (
-    DecayInsideMomentum,
-    EpsilonUnderNorm,
-    FlooredNorms,
-    NoTrustRatio,
-)
+from optlab.dialects.quirks import layerwise as quirks
 from optlab.dialects.quirks.sgd import RateInsideMomentum
 from optlab.rules.layerwise import LAMB, LARS, Fromage, NovoGrad
 
@@ -35,7 +30,7 @@ def lamb(
     mask: Any = None,
 ) -> Recipe:
     decay = _everywhere("mask", mask) and weight_decay
-    made = recipe(LAMB, lr=learning_rate, beta1=b1, beta2=b2, eps=eps, weight_decay=decay or None)
+    made = like_adam(LAMB, learning_rate, b1, b2, eps).plus(weight_decay=decay or None)
     return under_root(made, eps_root)
 
 
@@ -54,7 +49,7 @@ def lars(
     return recipe(
         LARS,
         momentum and RateInsideMomentum,
-        not _everywhere("trust_ratio_mask", trust_ratio_mask) and NoTrustRatio,
+        not _everywhere("trust_ratio_mask", trust_ratio_mask) and quirks.NoTrustRatio,
         lr=learning_rate,
         momentum=momentum,
         nesterov=nesterov,
@@ -73,16 +68,12 @@ def novograd(
     eps_root: Any = 0.0,
     weight_decay: Any = 0.0,
 ) -> Recipe:
-    made = recipe(
-        NovoGrad,
-        weight_decay and DecayInsideMomentum,
-        follow="paper",
-        **moments(learning_rate, (b1, b2), eps, weight_decay),
-    )
-    return made.plus(EpsilonUnderNorm, eps_root=eps_root) if eps_root else made
+    made = like_adam(NovoGrad, learning_rate, b1, b2, eps).plus(follow="paper")
+    made = made.plus(weight_decay and quirks.DecayInsideMomentum, weight_decay=weight_decay or None)
+    return made.plus(quirks.EpsilonUnderNorm, eps_root=eps_root) if eps_root else made
 
 
 @optax.optimizer("fromage")
 def fromage(learning_rate: Any, min_norm: Any = 1e-6) -> Recipe:
     made = recipe(Fromage, lr=learning_rate)
-    return made.plus(FlooredNorms, min_norm=min_norm) if min_norm else made
+    return made.plus(quirks.FlooredNorms, min_norm=min_norm) if min_norm else made

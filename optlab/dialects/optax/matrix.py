@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from optlab.dialects.library import Recipe, recipe
+from optlab.dialects.library import Recipe, choice, recipe
 from optlab.dialects.optax import optax
 from optlab.dialects.quirks import muon as quirks
 from optlab.rules.muon import Muon
@@ -38,10 +38,7 @@ def muon(
     adam_learning_rate: Any = None,
     consistent_rms: Any = None,
 ) -> Recipe:
-    if preconditioning not in _NORMALIZATIONS:
-        raise ValueError(
-            f"preconditioning must be one of {', '.join(_NORMALIZATIONS)}, not {preconditioning!r}."
-        )
+    choice("preconditioning", preconditioning, *_NORMALIZATIONS)
     presets = {"standard": (quirks.STANDARD_QUINTIC,), "dion": quirks.TUNED_QUINTICS}
     table = quirks.coefficient_table("ns_coeffs", ns_coeffs, presets)
     if len(table) > 1 or not (isinstance(ns_coeffs, str) or np.ndim(ns_coeffs) == 1):

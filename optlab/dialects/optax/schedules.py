@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from optlab.core.schedules import Schedule, listed
-from optlab.dialects.library import warn_ignored
+from optlab.dialects.library import choice, number, warn_ignored
 from optlab.dialects.optax import optax
 from optlab.dialects.quirks.schedules import AveragingPlateau, PoweredCosine
-from optlab.dialects.scheduling import choice, delayed, geometric, lasting, number, warmed
-from optlab.rules.schedules.base import marks
+from optlab.dialects.scheduling import delayed, geometric, lasting, warmed
+from optlab.rules.schedules.base import step_list
 from optlab.rules.schedules.combine import Clip, Join, Piecewise, Product
 from optlab.rules.schedules.cycles import Interpolate
 from optlab.rules.schedules.decays import Constant, Cosine, Linear, Polynomial
@@ -81,7 +81,7 @@ def _levels(init_value: Any, boundaries_and_scales: Any) -> tuple[list[float], l
     given = {} if boundaries_and_scales is None else boundaries_and_scales
     if not isinstance(given, Mapping):
         raise ValueError(f"boundaries_and_scales must be a dict of step: scale, not {given!r}.")
-    steps = marks("the boundaries", list(given), rising=False)
+    steps = step_list("the boundaries", list(given), rising=False)
     scales = [number("Each scale", scale, at_least=0) for scale in given.values()]
     pairs = sorted(zip(steps, scales, strict=True))
     factors = [number("init_value", init_value), *(scale for _, scale in pairs)]

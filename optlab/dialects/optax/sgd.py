@@ -48,8 +48,6 @@ def rprop(
 ) -> Recipe:
     limits = (min_step_size, max_step_size)
     starts_inside = all(map(is_within, limits)) and is_within(learning_rate, *limits)
-    return recipe(
-        Rprop, LateMove, not starts_inside and LateLimits,
-        lr=learning_rate, eta_minus=eta_minus, eta_plus=eta_plus,
-        min_step=min_step_size, max_step=max_step_size,
-    )  # fmt: skip
+    made = recipe(Rprop, LateMove, not starts_inside and LateLimits, lr=learning_rate)
+    made = made.plus(eta_minus=eta_minus, eta_plus=eta_plus)
+    return made.plus(min_step=min_step_size, max_step=max_step_size)

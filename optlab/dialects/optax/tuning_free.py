@@ -7,19 +7,9 @@ import numpy as np
 
 from optlab.arrays.backend import backend_of
 from optlab.core.schedules import as_schedule
-from optlab.dialects.library import Recipe, moments, recipe
+from optlab.dialects.library import Recipe, choice, moments, recipe
 from optlab.dialects.optax import optax
-from optlab.dialects.quirks.tuning_free import (
-    CorrectedRate,
-    DecayByEstimate,
-    NegativeGap,
-    NewEstimateInEpsilon,
-    OtherSharePower,
-    PeakRateShare,
-    RestsOnTinyGradient,
-    SafeguardedWarmup,
-    ScaledGradient,
-)
+from optlab.dialects.quirks import tuning_free as quirks
 from optlab.rules.noisy_sgd import NoisySGD
 from optlab.rules.schedule_free import ScheduleFreeAdamW, ScheduleFreeSGD
 from optlab.rules.schedules.combine import Shift
@@ -35,13 +25,11 @@ def polyak_sgd(
     eps: Any = 0.0,
     variant: str = "sps",
 ) -> Recipe:
-    if variant not in ("sps", "sps+"):
-        raise ValueError(f"variant must be 'sps' or 'sps+', not {variant!r}.")
-    quirks = RestsOnTinyGradient, variant == "sps" and NegativeGap
-    settings = {"lr": max_learning_rate, "f_min": f_min, "eps": eps}
-    if isinstance(scaling, int | float) and scaling == 1:
-        return recipe(PolyakSGD, *quirks, **settings)
-    return recipe(PolyakSGD, ScaledGradient, *quirks, scaling=scaling, **settings)
+    choice("variant", variant, "sps", "sps+")
+    made = recipe(PolyakSGD, lr=max_learning_rate, f_min=f_min, eps=eps)
+    if not (isinstance(scaling, int | float) and scaling == 1):
+        made = made.plus(quirks.ScaledGradient, scaling=scaling)
+    return made.plus(quirks.RestsOnTinyGradient, variant == "sps" and quirks.NegativeGap)
 
 
 @optax.optimizer("noisy_sgd")
@@ -72,10 +60,10 @@ def prodigy(
 ) -> Recipe:
     return recipe(
         Prodigy,
-        CorrectedRate,
-        weight_decay and DecayByEstimate,
-        NewEstimateInEpsilon,
-        safeguard_warmup and SafeguardedWarmup,
+        quirks.CorrectedRate,
+        weight_decay and quirks.DecayByEstimate,
+        quirks.NewEstimateInEpsilon,
+        safeguard_warmup and quirks.SafeguardedWarmup,
         beta3=beta3,
         d0=estim_lr0,
         follow="paper",
@@ -93,8 +81,8 @@ def _schedule_free(made: Recipe, lr: Any, warmup_steps: int | None, power: Any) 
         # optax's warm-up of no steps stays for ever at its start.
         lr = Warmup(value=lr, steps=warmup_steps) if warmup_steps else 0.0
     next_lr = as_schedule(lr) and Shift(value=lr, by=1)
-    made = made.plus(PeakRateShare, lr=lr, next_lr=next_lr, follow="paper")
-    return made if power == 2 else made.plus(OtherSharePower, share_power=power)
+    made = made.plus(quirks.PeakRateShare, lr=lr, next_lr=next_lr, follow="paper")
+    return made if power == 2 else made.plus(quirks.OtherSharePower, share_power=power)
 
 
 @optax.optimizer("schedule_free_sgd", refused={"state_dtype": None})

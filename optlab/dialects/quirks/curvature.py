@@ -1,27 +1,19 @@
 """Quirks of L-BFGS, AdaHessian and Sophia."""
 
-from typing import Any
-
 from optlab.arrays.backend import Array
 from optlab.arrays.bundle import Bundle
 from optlab.arrays.random import Random
 from optlab.core.hyper import hyper
 from optlab.core.quirks import quirk
-from optlab.core.rule import Slots, Update
+from optlab.core.rule import Objective, Slots, Update
 from optlab.ops import abs, clip, dot, max, mean, norm, where, zeros_like
 from optlab.rules.hutchinson import AdaHessian, Product, Sophia
 from optlab.rules.lbfgs import LBFGS
 
-MEMORY = ("s", "y", "w_prev", "g_prev")
 
-
-def heading(rule: Any, w: Array, g: Array, t: Array, *memory: Array) -> tuple[Array, ...]:
-    """An iteration's pairs s and y, its direction, and whether the loss is flat along that."""
-    s, y, w_prev, g_prev = memory
-    s, y = rule.history(t, s, y, w - w_prev, g - g_prev)
-    d = rule.two_loops(g, s, y, rule.gamma(g, t, s[0], y[0]))
-    # The first slope is taken before the direction is shortened.
-    return s, y, d, dot(g, where(t > 1, d, g)) < rule.tolerance_change
+def is_flat(g: Array, d: Array, t: Array, tolerance: Array) -> Array:
+    """Whether the loss hardly slopes along d. The first slope is taken before d is shortened."""
+    return dot(g, where(t > 1, d, g)) < tolerance
 
 
 @quirk("LBFGS.RestsOnSmallGradient")
@@ -47,9 +39,11 @@ class RestsOnSmallSlope(LBFGS):
 
     tolerance_change: float = hyper(1e-9, "The least slope that is worth a step.")
 
-    def update(self, w: Array, g: Array, t: Array, **rest: Any) -> Update:  # type: ignore[override]
-        s, y, d, flat = heading(self, w, g, t, *(rest[name] for name in MEMORY))
-        step = self.along(w, g, d, rest["loss"], rest["objective"])
+    def update(
+        self, w: Array, g: Array, t: Array, objective: Objective, loss: Array, **memory: Array
+    ) -> Update:
+        s, y, d = self.heading(w, g, t, **memory)
+        step, flat = self.along(w, g, d, loss, objective), is_flat(g, d, t, self.tolerance_change)
         w_prev = where(flat, w + self.lr * d, w)
         return where(flat, 0.0, step), {"s": s, "y": y, "w_prev": w_prev, "g_prev": g}
 

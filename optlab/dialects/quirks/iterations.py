@@ -7,10 +7,12 @@ from optlab.arrays.bundle import repeat
 from optlab.core.hyper import hyper
 from optlab.core.quirks import quirk
 from optlab.core.rule import Objective, Update
-from optlab.dialects.quirks.curvature import MEMORY, heading
+from optlab.dialects.quirks.curvature import is_flat
 from optlab.dialects.quirks.line_search import Point, cubic_search
 from optlab.ops import abs, max, where
 from optlab.rules.lbfgs import LBFGS
+
+_MEMORY = ("s", "y", "w_prev", "g_prev")
 
 
 def _is_known(condition: Array) -> bool:
@@ -38,11 +40,12 @@ class ManyIterations(LBFGS):
     def needs_loss(self) -> bool:
         return True
 
-    def update(  # type: ignore[override]
+    def update(
         self, w: Array, g: Array, t: Array, objective: Objective, loss: Array, **slots: Array
     ) -> Update:
         def iterate(n: Array, evals: Array, x: Array, loss: Array, g: Array, *memory: Array) -> Any:
-            s, y, d, flat = heading(self, x, g, t + n, *memory)
+            s, y, d = self.heading(x, g, t + n, *memory)
+            flat = is_flat(g, d, t + n, self.tolerance_change)
             flat = flat | (max(abs(g)) <= self.tolerance_grad)
             last = flat | (n + 1 >= self.max_iter)
             if _is_known(flat) or (_is_known(last) and not self.line_search):
@@ -60,9 +63,9 @@ class ManyIterations(LBFGS):
             x, w_prev = where(flat, x, x - step), where(flat, x + self.lr * d, x)
             return done, (n + 1, evals + spent, x, new.loss, new.g, s, y, w_prev, g)
 
-        start = (0.0, 1.0, w, loss, g, *(slots[name] for name in MEMORY))
+        start = (0.0, 1.0, w, loss, g, *(slots[name] for name in _MEMORY))
         _, _, x, _, _, *memory = repeat(iterate, start, self.max_iter)
-        return w - x, dict(zip(MEMORY, memory, strict=True))
+        return w - x, dict(zip(_MEMORY, memory, strict=True))
 
     def advance(
         self, w: Array, g: Array, d: Array, loss: Array, objective: Objective, evals: Array

@@ -1,6 +1,6 @@
 """Quirks of the rules that size or project each array's step."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
@@ -57,7 +57,7 @@ class DecayInsideMomentum(NovoGrad):
     """Weight decay is added to the normalised gradient, and so builds up in the momentum."""
 
     weight_decay: float = _own_decay()
-    modifiers: ClassVar[dict[str, Any]] = {}
+    modifiers = {}
 
     def moment(self, w: Array, g: Array, m: Array, v: Array) -> Array:
         return super().moment(w, g, m, v) + self.weight_decay * w

@@ -9,7 +9,7 @@ from optlab.arrays import ops
 from optlab.arrays.backend import Array, is_symbolic
 from optlab.core.hyper import hyper, opaque
 from optlab.core.schedules import Memory, Schedule, Table, Wrapper, read
-from optlab.rules.schedules.base import SHAPES, either, register
+from optlab.rules.schedules.base import SHAPES, lazy_where, register
 from optlab.rules.schedules.combine import Product
 from optlab.rules.schedules.cycles import Restarts, glide
 from optlab.rules.schedules.decays import Cosine, Curve, Polynomial
@@ -72,7 +72,7 @@ class GivenCurve(Curve):
     curve: Any = hyper(doc="A function on (0, 1].")
 
     def left(self, done: Array) -> Array:
-        return either(done > 0, lambda: read(self.curve, done, {}), lambda: 1.0)
+        return lazy_where(done > 0, lambda: read(self.curve, done, {}), lambda: 1.0)
 
     def at(self, step: Array, memory: Memory) -> Array:
         done = ops.where(step < self.steps, step / self.steps, 1.0)

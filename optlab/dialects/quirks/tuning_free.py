@@ -1,7 +1,6 @@
 """Quirks of Polyak's step size, Prodigy and the schedule-free rules."""
 
 import sys
-from typing import Any, ClassVar
 
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper
@@ -44,7 +43,7 @@ class CorrectedRate(Prodigy):
     """The rate is multiplied by Adam's two corrections for starting at zero."""
 
     # The decoupled modifier knows nothing of this rate. `DecayByEstimate` stands in for it.
-    modifiers: ClassVar[dict[str, Any]] = {}
+    modifiers = {}
 
     def update(self, w: Array, g: Array, t: Array, **slots: Array) -> Update:  # type: ignore[override]
         count = max(t)
@@ -57,7 +56,7 @@ class DecayByEstimate(Prodigy):
     """Weight decay is decoupled, and multiplied by the estimate d as well as by the rate."""
 
     weight_decay: float = hyper(0.0, "Strength of the pull to zero.", at_least=0, slider=(0, 1))
-    modifiers: ClassVar[dict[str, Any]] = {}
+    modifiers = {}
 
     def update(self, w: Array, g: Array, t: Array, d: Array, **slots: Array) -> Update:  # type: ignore[override]
         step, slots = super().update(w, g, t, d=d, **slots)

@@ -2,17 +2,11 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe, warn_ignored
-from optlab.dialects.quirks.adagrad import (
-    EpsInAverage,
-    EpsInRate,
-    InferredStart,
-    PrimedAverage,
-    RateInsideRoll,
-)
+from optlab.dialects.library import Recipe, warn_ignored
+from optlab.dialects.optax import adagrad as optax
+from optlab.dialects.quirks import adagrad as quirks
 from optlab.dialects.timm import CAUTIOUS, CORRECTED, DECOUPLED, decay_mode, timm
 from optlab.dialects.torch.adagrad import adadelta, adagrad, rmsprop
-from optlab.rules.dual_averaging import MADGRAD
 
 timm.optimizer(adagrad={"eps": 1e-8})(adagrad)
 timm.optimizer("adadelta")(adadelta)
@@ -40,10 +34,11 @@ def rmsproptf(
     if caution and not momentum:
         warn_ignored("timm", "caution", "without momentum")
         caution = False
-    return rmsprop(lr, alpha, eps, weight_decay, momentum, centered).plus(
-        EpsInAverage, PrimedAverage, momentum and lr_in_momentum and RateInsideRoll,
-        cautious=caution, decay_mode=decay_mode(corrected_weight_decay, decoupled_decay),
-    )  # fmt: skip
+    made = rmsprop(lr, alpha, eps, weight_decay, momentum, centered)
+    made = made.plus(quirks.EpsInAverage, quirks.PrimedAverage)
+    made = made.plus(momentum and lr_in_momentum and quirks.RateInsideRoll)
+    mode = decay_mode(corrected_weight_decay, decoupled_decay)
+    return made.plus(cautious=caution, decay_mode=mode)
 
 
 @timm.optimizer("madgrad", madgradw=DECOUPLED)
@@ -54,8 +49,6 @@ def madgrad(
     eps: Any = 1e-6,
     decoupled_decay: bool = False,
 ) -> Recipe:
-    return recipe(
-        MADGRAD, eps and EpsInRate, not momentum and InferredStart,
-        lr=lr, momentum=momentum, eps=eps, weight_decay=weight_decay or None,
-        decay_mode="before" if decoupled_decay else "coupled", follow="paper",
-    )  # fmt: skip
+    made = optax.madgrad(lr, momentum, weight_decay, eps)
+    mode = "before" if decoupled_decay else "coupled"
+    return made.plus(not momentum and quirks.InferredStart, decay_mode=mode)

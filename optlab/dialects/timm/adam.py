@@ -3,12 +3,8 @@
 from typing import Any
 
 from optlab.dialects.library import Recipe, recipe, warn_ignored
+from optlab.dialects.quirks import adam_variants as quirks
 from optlab.dialects.quirks.adam import ClipByStaleness
-from optlab.dialects.quirks.adam_variants import (
-    ConstantMomentum,
-    PresentCorrection,
-    WaitForVariance,
-)
 from optlab.dialects.timm import CAUTIOUS, CORRECTED, decay_mode, timm
 from optlab.dialects.torch.adam import adam, adamax, adamw, nadam, radam, settings
 from optlab.rules.adam_scales import AdaBelief, AMSGrad, RAdam
@@ -54,7 +50,7 @@ def nadamw(
     clipping_threshold: Any = None,
 ) -> Recipe:
     made = nadam(lr, betas, eps, weight_decay, maximize=maximize)
-    made = made.plus(ConstantMomentum, PresentCorrection)
+    made = made.plus(quirks.ConstantMomentum, quirks.PresentCorrection)
     return _with_options(made, caution, corrected_weight_decay, clipping_threshold)
 
 
@@ -98,7 +94,7 @@ def adabelief(
     if rectify:
         if amsgrad:
             warn_ignored("timm", "amsgrad", "with rectify")
-        return recipe(RAdam, AdaBelief, not degenerated_to_sgd and WaitForVariance, **shared)
+        return recipe(RAdam, AdaBelief, not degenerated_to_sgd and quirks.WaitForVariance, **shared)
     if not degenerated_to_sgd:
         warn_ignored("timm", "degenerated_to_sgd", "without rectify")
     return recipe(AdaBelief, amsgrad and AMSGrad, **shared)

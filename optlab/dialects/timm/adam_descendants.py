@@ -2,17 +2,9 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, moments, recipe, unpack, warn_ignored
-from optlab.dialects.quirks.adam_descendants import (
-    AdamForVectors,
-    CautiousMomentum,
-    DecayAfterStep,
-    NoFirstDecay,
-    RateWeightedMomentum,
-    SignAfterCaution,
-)
+from optlab.dialects.library import Recipe, choice, moments, recipe, unpack, warn_ignored
+from optlab.dialects.quirks import adam_descendants as quirks
 from optlab.dialects.timm import CAUTIOUS, CORRECTED, decay_mode, timm
-from optlab.errors import nearest
 from optlab.rules.adan import Adan
 from optlab.rules.adopt import ADOPT, LaProp
 from optlab.rules.mars import MARS, MARSLion
@@ -33,9 +25,9 @@ def adan(
 ) -> Recipe:
     return recipe(
         Adan,
-        caution and CautiousMomentum,
+        caution and quirks.CautiousMomentum,
         decay_mode="decoupled" if no_prox else "proximal",
-        **moments(lr, betas, eps, weight_decay, count=3),
+        **moments(lr, betas, eps, weight_decay, size=3),
     )
 
 
@@ -60,7 +52,7 @@ def adopt(
 ) -> Recipe:
     made = recipe(
         ADOPT,
-        decoupled and weight_decay and NoFirstDecay,
+        decoupled and weight_decay and quirks.NoFirstDecay,
         decay_mode=decay_mode(corrected_weight_decay, decoupled, "decoupled"),
         cautious=caution,
         maximize=maximize,
@@ -80,8 +72,8 @@ def laprop(
 ) -> Recipe:
     return recipe(
         LaProp,
-        RateWeightedMomentum,
-        weight_decay and DecayAfterStep,
+        quirks.RateWeightedMomentum,
+        weight_decay and quirks.DecayAfterStep,
         follow="paper",
         decay_mode=decay_mode(corrected_weight_decay),
         cautious=caution,
@@ -103,13 +95,10 @@ def mars(
     caution: bool = False,
 ) -> Recipe:
     beta1, beta2 = unpack("betas", betas, 2)
-    if mars_type == "adamw":
+    if choice("mars_type", mars_type, "adamw", "lion") == "adamw":
         made = recipe(MARS, beta1=beta1, beta2=beta2, eps=eps)
-    elif mars_type == "lion":
-        made = recipe(MARSLion, caution and SignAfterCaution, momentum=beta1)
     else:
-        choices = nearest(mars_type, ("adamw", "lion"))
-        raise ValueError(f"mars_type cannot be {mars_type!r}. {choices}")
+        made = recipe(MARSLion, caution and quirks.SignAfterCaution, momentum=beta1)
     made = made.plus(lr=lr, gamma=gamma, weight_decay=weight_decay or None, cautious=caution)
     made = made.plus(follow="paper", optimize_1d=True)
     if optimize_1d:
@@ -121,4 +110,4 @@ def mars(
     beta1, beta2 = unpack("betas_1d", betas_1d or betas, 2)
     vectors = {"lr_1d_factor": lr_1d_factor, "beta1_1d": beta1, "beta2_1d": beta2, "eps_1d": eps}
     # It goes first, so that the other quirks act only on what it leaves to MARS.
-    return recipe(made.rule, AdamForVectors, *made.quirks, **made.settings, **vectors)
+    return recipe(made.rule, quirks.AdamForVectors, *made.quirks, **made.settings, **vectors)

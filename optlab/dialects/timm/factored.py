@@ -2,20 +2,9 @@
 
 from typing import Any
 
-from optlab.core.hyper import hyper
 from optlab.core.schedules import as_schedule, peak
-from optlab.dialects.library import Recipe, recipe, unpack, warn_ignored
-from optlab.dialects.quirks.factored import (
-    AbsoluteStep,
-    AveragedStep,
-    DecayByStepSize,
-    HalfPrecisionMomentum,
-    LargestAxes,
-    LeadingAxes,
-    OffsetMemory,
-    RisingRate,
-    UncappedRate,
-)
+from optlab.dialects.library import Recipe, choice, number, recipe, unpack, warn_ignored
+from optlab.dialects.quirks import factored as quirks
 from optlab.dialects.timm import CAUTIOUS, CORRECTED, decay_mode, timm
 from optlab.rules.adafactor import Adafactor, BigVisionAdafactor
 
@@ -34,11 +23,11 @@ def adafactor(
     min_dim_size_to_factor: Any = 16,
     caution: Any = False,
 ) -> Recipe:
-    shortest = hyper(at_least=0).check("min_dim_size_to_factor", min_dim_size_to_factor) + 1
+    shortest = number("min_dim_size_to_factor", min_dim_size_to_factor, at_least=0) + 1
     made = recipe(
         Adafactor,
-        LeadingAxes,
-        decay_rate=-hyper(at_most=0).check("decay_rate", decay_rate),
+        quirks.LeadingAxes,
+        decay_rate=-number("decay_rate", decay_rate, at_most=0),
         eps1=eps,
         clip_threshold=clip_threshold,
         min_side=shortest,
@@ -46,20 +35,21 @@ def adafactor(
     )
     if lr is None:
         made = made.plus(
-            warmup_init and RisingRate,
-            not scale_parameter and AbsoluteStep,
-            weight_decay and DecayByStepSize,
+            warmup_init and quirks.RisingRate,
+            not scale_parameter and quirks.AbsoluteStep,
+            weight_decay and quirks.DecayByStepSize,
             lr=1e-6 if warmup_init else 1e-2,
             eps2=eps_scale,
         )
     elif warmup_init:
         raise ValueError("warmup_init=True warms up timm's own relative rate. Leave lr out.")
     else:
-        made = made.plus(UncappedRate, AbsoluteStep, lr=lr)
+        made = made.plus(quirks.UncappedRate, quirks.AbsoluteStep, lr=lr)
         if eps_scale != 1e-3:
             warn_ignored("timm", "eps_scale", "when lr is given")
     if betas is not None:
-        return made.plus(AveragedStep, momentum=unpack("betas", betas, 2)[0], cautious=caution)
+        beta1, _ = unpack("betas", betas, 2)
+        return made.plus(quirks.AveragedStep, momentum=beta1, cautious=caution)
     if caution:
         warn_ignored("timm", "caution", "without betas")
     return made
@@ -88,7 +78,7 @@ def adafactorbv(
 ) -> Recipe:
     made = recipe(
         BigVisionAdafactor,
-        LargestAxes,
+        quirks.LargestAxes,
         lr=lr,
         decay_rate=decay_rate,
         eps1=1e-30 if eps is None else eps,
@@ -104,12 +94,11 @@ def adafactorbv(
         level = peak(as_schedule(lr) or lr) if corrected_weight_decay else None
         made = made.plus(decay_mode="unscaled", peak_lr=level)
     if decay_offset:
-        made = made.plus(OffsetMemory, decay_offset=decay_offset)
-    dtype = hyper(choices=("bfloat16", "float16", "float32", "float64")).check(
-        "momentum_dtype", str(momentum_dtype).removeprefix("torch.")
-    )
+        made = made.plus(quirks.OffsetMemory, decay_offset=decay_offset)
+    dtype = str(momentum_dtype).removeprefix("torch.")
+    choice("momentum_dtype", dtype, "bfloat16", "float16", "float32", "float64")
     if momentum is not None and dtype.endswith("16"):
-        made = made.plus(HalfPrecisionMomentum, momentum_dtype=dtype)
+        made = made.plus(quirks.HalfPrecisionMomentum, momentum_dtype=dtype)
     if momentum is None and caution:
         warn_ignored("timm", "caution", "without momentum")
     return made

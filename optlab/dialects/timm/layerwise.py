@@ -2,21 +2,10 @@
 
 from typing import Any
 
-from optlab.core.hyper import hyper
 from optlab.core.schedules import as_schedule, peak
-from optlab.dialects.library import Recipe, moments, recipe, warn_ignored
+from optlab.dialects.library import Recipe, moments, number, recipe, warn_ignored
+from optlab.dialects.quirks import layerwise as quirks
 from optlab.dialects.quirks.adam import UncorrectedM, UncorrectedV
-from optlab.dialects.quirks.layerwise import (
-    AveragedGradients,
-    CappedTrustRatio,
-    DecayAtFullSpeed,
-    DecayInsideMomentum,
-    LargestNorm,
-    NoTrustRatio,
-    RestartFromZero,
-    SummedGradients,
-    SummedNorms,
-)
 from optlab.dialects.quirks.sgd import Dampened
 from optlab.dialects.timm import CAUTIOUS, CORRECTED, DECOUPLED, NESTEROV, decay_mode, timm
 from optlab.rules.layerwise import LAMB, LARS, NovoGrad
@@ -47,12 +36,13 @@ def lamb(
     corrected_weight_decay: Any = False,
 ) -> Recipe:
     corrected = decay_mode(corrected_weight_decay, decoupled_decay) == "corrected"
+    adapts = weight_decay or always_adapt
     return recipe(
         LAMB,
-        (trust_clip and CappedTrustRatio) if weight_decay or always_adapt else NoTrustRatio,
+        (trust_clip and quirks.CappedTrustRatio) if adapts else quirks.NoTrustRatio,
         not bias_correction and UncorrectedM,
         not bias_correction and UncorrectedV,
-        not grad_averaging and SummedGradients,
+        not grad_averaging and quirks.SummedGradients,
         clip_norm=max_grad_norm,
         cautious=caution,
         # The trust ratio takes the norm of weights that have already decayed.
@@ -86,7 +76,7 @@ def lars(
         )
     made = recipe(
         LARS,
-        SummedNorms if weight_decay else not always_adapt and NoTrustRatio,
+        quirks.SummedNorms if weight_decay else not always_adapt and quirks.NoTrustRatio,
         lr=lr,
         momentum=momentum,
         nesterov=nesterov,
@@ -119,10 +109,10 @@ def novograd(
 ) -> Recipe:
     made = recipe(
         NovoGrad,
-        amsgrad and LargestNorm,
-        grad_averaging and AveragedGradients,
-        weight_decay and not decoupled_decay and DecayInsideMomentum,
-        RestartFromZero,
+        amsgrad and quirks.LargestNorm,
+        grad_averaging and quirks.AveragedGradients,
+        weight_decay and not decoupled_decay and quirks.DecayInsideMomentum,
+        quirks.RestartFromZero,
         follow="paper",
         **moments(lr, betas, eps, weight_decay),
     )
@@ -167,10 +157,10 @@ def sgdp(
     caution: Any = False,
 ) -> Recipe:
     if weight_decay and as_schedule(momentum) is None:
-        hyper(below=1).check("momentum, with weight_decay,", momentum)
+        number("momentum, with weight_decay,", momentum, below=1)
     made = recipe(
         SGDP,
-        weight_decay and momentum and DecayAtFullSpeed,
+        weight_decay and momentum and quirks.DecayAtFullSpeed,
         lr=lr,
         momentum=momentum,
         nesterov=nesterov,

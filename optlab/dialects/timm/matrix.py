@@ -5,7 +5,7 @@ from typing import Any
 from optlab.arrays.backend import Array
 from optlab.core.quirks import quirk
 from optlab.core.schedules import as_schedule, peak
-from optlab.dialects.library import Recipe, moments, recipe
+from optlab.dialects.library import Recipe, choice, moments, recipe
 from optlab.dialects.quirks import kron as kron_quirks
 from optlab.dialects.quirks import muon as quirks
 from optlab.dialects.timm import CORRECTED, DECOUPLED, NESTEROV, decay_mode, timm
@@ -43,11 +43,6 @@ _SCALES: dict[str, dict[str | None, Any]] = {
 }
 
 
-def _check_choice(name: str, value: Any, choices: Any) -> None:
-    if value not in tuple(choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-
-
 @timm.optimizer(
     "muon",
     nmuon=NESTEROV,
@@ -73,9 +68,9 @@ def muon(
     algo: str = "muon",
     scale_eps: bool = False,
 ) -> Recipe:
-    _check_choice("algo", algo, _SCALES)
-    _check_choice("adjust_lr_fn", adjust_lr_fn, _SCALES[algo])
-    _check_choice("conv_mode", conv_mode, ("flatten", "batched"))
+    choice("algo", algo, *_SCALES)
+    choice("adjust_lr_fn", adjust_lr_fn, *_SCALES[algo])
+    choice("conv_mode", conv_mode, "flatten", "batched")
     table = quirks.coefficient_table("ns_coefficients", ns_coefficients, _COEFFICIENTS)
     if adamw_lr is not None:
         base = peak(as_schedule(lr) or lr)
@@ -117,7 +112,7 @@ class AdamForAll(Muon):
         return False
 
 
-def routed(made: Recipe, use_muon: bool) -> Recipe:
+def with_muon_choice(made: Recipe, use_muon: bool) -> Recipe:
     """The recipe for a group that chooses between Muon and Adam itself. Other rules ignore this."""
     if quirks.AdamForThinMatrices not in made.quirks:
         return made

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from optlab.core.schedules import Schedule
-from optlab.dialects.library import Entry, warn_ignored
-from optlab.dialects.scheduling import count, number
+from optlab.dialects.library import Entry, count, number, warn_ignored
 from optlab.dialects.timm import schedules, timm
-from optlab.rules.schedules.base import marks
+from optlab.rules.schedules.base import step_list
 
 # timm's noise comes from torch's random generator, which we cannot reproduce.
 _REFUSED = {
@@ -53,7 +52,7 @@ def _factory(
         decay_epochs = 0.2 if sched in ("wsd", "rsqrt") else 90
     decay = number("decay_epochs", decay_epochs) * unit
     if sched == "multistep":
-        decay = [epoch * unit for epoch in marks("decay_milestones", decay_milestones)]
+        decay = [epoch * unit for epoch in step_list("decay_milestones", decay_milestones)]
     if sched in ("wsd", "rsqrt"):
         steps -= 0 if warmup_prefix else warmup
         decay = round(decay_epochs * steps if 0 < decay_epochs < 1 else decay)

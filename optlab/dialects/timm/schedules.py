@@ -9,37 +9,25 @@ from collections.abc import Callable
 from typing import Any
 
 from optlab.core.schedules import Schedule
-from optlab.dialects.quirks.schedules import (
-    ExponentialCurve,
-    GivenCurve,
-    PowerCurve,
-    WarmPlateau,
-    WarpedRestarts,
-)
-from optlab.dialects.scheduling import choice, count, delayed, geometric, lasting, number, warmed
-from optlab.rules.schedules.base import marks
+from optlab.dialects.library import choice, count, number
+from optlab.dialects.quirks import schedules as quirks
+from optlab.dialects.scheduling import delayed, geometric, lasting, warmed
+from optlab.rules.schedules import decays
+from optlab.rules.schedules.base import step_list
 from optlab.rules.schedules.combine import Blend, Clip, Shift
 from optlab.rules.schedules.cycles import Restarts
-from optlab.rules.schedules.decays import (
-    Constant,
-    Cosine,
-    Curve,
-    InverseTime,
-    Linear,
-    Multistep,
-    Polynomial,
-    Tanh,
-)
 
 
-def _cycles(unit: Curve, steps: Any, growth: Any, factor: Any, limit: Any, k: Any = 1) -> Schedule:
+def _cycles(
+    unit: decays.Curve, steps: Any, growth: Any, factor: Any, limit: Any, k: Any = 1
+) -> Schedule:
     steps = number("t_initial", steps, above=0)
     number("lr_min", unit.end, at_least=0)
     if count("cycle_limit", limit, 0) == 0:
-        return Constant(value=unit.end)
+        return decays.Constant(value=unit.end)
     cycles = {"value": unit, "growth": growth, "factor": factor, "cycles": limit}
     if k != 1:
-        return lasting(steps, WarpedRestarts(**cycles, k=k))
+        return lasting(steps, quirks.WarpedRestarts(**cycles, k=k))
     restarts = Restarts(**cycles)
     return lasting(steps, unit if limit == 1 else restarts)
 
@@ -65,7 +53,7 @@ def cosine(
     t_in_epochs: bool = True,
     k_decay: float = 1.0,
 ) -> Schedule:
-    unit = Cosine(value=lr, steps=1, end=lr_min)
+    unit = decays.Cosine(value=lr, steps=1, end=lr_min)
     body = _cycles(unit, t_initial, cycle_mul, cycle_decay, cycle_limit, k_decay)
     return _warmed(body, lr, warmup_t, warmup_lr_init, warmup_prefix)
 
@@ -84,7 +72,7 @@ def poly(
     t_in_epochs: bool = True,
     k_decay: float = 1.0,
 ) -> Schedule:
-    unit = Polynomial(value=lr, steps=1, end=lr_min, power=power)
+    unit = decays.Polynomial(value=lr, steps=1, end=lr_min, power=power)
     body = _cycles(unit, t_initial, cycle_mul, cycle_decay, cycle_limit, k_decay)
     return _warmed(body, lr, warmup_t, warmup_lr_init, warmup_prefix)
 
@@ -103,9 +91,8 @@ def tanh(
     warmup_prefix: bool = False,
     t_in_epochs: bool = True,
 ) -> Schedule:
-    unit = Tanh(
-        value=lr, steps=1, end=lr_min, low=number("lb", lb, below=number("ub", ub)), high=ub
-    )
+    low = number("lb", lb, below=number("ub", ub))
+    unit = decays.Tanh(value=lr, steps=1, end=lr_min, low=low, high=ub)
     body = _cycles(unit, t_initial, cycle_mul, cycle_decay, cycle_limit)
     # Only here does the warm-up aim at the point of the curve where it ends.
     target = lr if warmup_prefix else body(number("warmup_t", warmup_t, at_least=0))
@@ -132,7 +119,7 @@ def constant(
     warmup_prefix: bool = True,
     t_in_epochs: bool = True,
 ) -> Schedule:
-    return _warmed(Constant(value=lr), lr, warmup_t, warmup_lr_init, True)
+    return _warmed(decays.Constant(value=lr), lr, warmup_t, warmup_lr_init, True)
 
 
 def multistep(
@@ -144,8 +131,8 @@ def multistep(
     warmup_prefix: bool = True,
     t_in_epochs: bool = True,
 ) -> Schedule:
-    early = [milestone - 1 for milestone in marks("decay_t", decay_t)]
-    body = Multistep(value=lr, milestones=early, factor=decay_rate)
+    early = [milestone - 1 for milestone in step_list("decay_t", decay_t)]
+    body = decays.Multistep(value=lr, milestones=early, factor=decay_rate)
     return _warmed(body, lr, warmup_t, warmup_lr_init, warmup_prefix)
 
 
@@ -161,7 +148,7 @@ def plateau(
     mode: str = "max",
 ) -> Schedule:
     """The nth observation is timm's `step(n, metric)`."""
-    return WarmPlateau(
+    return quirks.WarmPlateau(
         value=number("lr", lr),
         factor=decay_rate,
         patience=patience_t,
@@ -196,16 +183,16 @@ def wsd(
     if choice("stable_fn", stable_fn, "constant", "rsqrt", "power") != "constant":
         scale = warmup_t if stable_timescale is None else stable_timescale
         scale = number("stable_timescale, which is warmup_t by default,", scale, above=0)
-        unit = InverseTime(value=lr, power=0.5 if stable_fn == "rsqrt" else stable_power)
+        unit = decays.InverseTime(value=lr, power=0.5 if stable_fn == "rsqrt" else stable_power)
         stable = Clip(value=lasting(scale, unit), minimum=end)
     curves: dict[str, Callable[..., Schedule]] = {
-        "linear": Linear,
-        "cosine": Cosine,
-        "1-sqrt": PowerCurve,
-        "power": functools.partial(PowerCurve, power=decay_power),
-        "exp": functools.partial(ExponentialCurve, factor=decay_ratio),
+        "linear": decays.Linear,
+        "cosine": decays.Cosine,
+        "1-sqrt": quirks.PowerCurve,
+        "power": functools.partial(quirks.PowerCurve, power=decay_power),
+        "exp": functools.partial(quirks.ExponentialCurve, factor=decay_ratio),
     }
-    given = functools.partial(GivenCurve, curve=decay_fn)
+    given = functools.partial(quirks.GivenCurve, curve=decay_fn)
     curve = given if callable(decay_fn) else curves[choice("decay_fn", decay_fn, *curves)]
     weight = curve(value=1.0, steps=1)
     body = Blend(value=stable, end=end, weight=delayed(lasting(decay, weight), steps - decay))

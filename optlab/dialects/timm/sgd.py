@@ -44,8 +44,6 @@ def lion(
     maximize: bool = False,
 ) -> Recipe:
     beta1, beta2 = unpack("betas", betas, 2)
-    return recipe(
-        Lion, lr=lr, beta1=beta1, beta2=beta2, cautious=caution, maximize=maximize,
-        weight_decay=weight_decay or None,
-        decay_mode=decay_mode(corrected_weight_decay),
-    )  # fmt: skip
+    made = recipe(Lion, lr=lr, beta1=beta1, beta2=beta2, weight_decay=weight_decay or None)
+    mode = decay_mode(corrected_weight_decay)
+    return made.plus(cautious=caution, maximize=maximize, decay_mode=mode)

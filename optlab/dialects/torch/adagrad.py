@@ -17,10 +17,8 @@ def adagrad(
     eps: Any = 1e-10,
     maximize: bool = False,
 ) -> Recipe:
-    made = recipe(
-        AdaGrad, lr=lr, eps=eps, initial_accumulator_value=initial_accumulator_value,
-        weight_decay=weight_decay or None, maximize=maximize,
-    )  # fmt: skip
+    made = recipe(AdaGrad, lr=lr, eps=eps, initial_accumulator_value=initial_accumulator_value)
+    made = made.plus(weight_decay=weight_decay or None, maximize=maximize)
     return made.plus(FallingRate, lr_decay=lr_decay) if lr_decay else made
 
 
@@ -34,16 +32,13 @@ def rmsprop(
     centered: bool = False,
     maximize: bool = False,
 ) -> Recipe:
-    return recipe(
-        RMSprop, lr=lr, alpha=alpha, eps=eps, momentum=momentum or None, centered=centered,
-        weight_decay=weight_decay or None, maximize=maximize,
-    )  # fmt: skip
+    made = recipe(RMSprop, lr=lr, alpha=alpha, eps=eps, momentum=momentum or None)
+    return made.plus(centered=centered, weight_decay=weight_decay or None, maximize=maximize)
 
 
 @torch.optimizer("adadelta")
 def adadelta(
     lr: Any = 1.0, rho: Any = 0.9, eps: Any = 1e-6, weight_decay: Any = 0, maximize: bool = False
 ) -> Recipe:
-    return recipe(
-        Adadelta, lr=lr, rho=rho, eps=eps, weight_decay=weight_decay or None, maximize=maximize
-    )
+    made = recipe(Adadelta, lr=lr, rho=rho, eps=eps)
+    return made.plus(weight_decay=weight_decay or None, maximize=maximize)

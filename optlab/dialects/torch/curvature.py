@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe
+from optlab.dialects.library import Recipe, choice, recipe
 from optlab.dialects.quirks.curvature import RestsOnSmallGradient, RestsOnSmallSlope
 from optlab.dialects.quirks.iterations import ManyIterations
 from optlab.dialects.quirks.line_search import CubicSearch
@@ -21,8 +21,7 @@ def lbfgs(
     line_search_fn: str | None = None,
 ) -> Recipe:
     """A `max_iter` of None is 1, with no limit from `max_eval` unless that is given."""
-    if line_search_fn not in (None, "strong_wolfe"):
-        raise ValueError(f"line_search_fn must be None or 'strong_wolfe', not {line_search_fn!r}.")
+    choice("line_search_fn", line_search_fn, None, "strong_wolfe")
     made = recipe(
         LBFGS,
         RestsOnSmallGradient,

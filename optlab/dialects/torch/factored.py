@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from optlab.core.hyper import hyper
-from optlab.dialects.library import Recipe, recipe, unpack
+from optlab.dialects.library import Recipe, number, recipe, unpack
 from optlab.dialects.quirks.factored import FlooredRoot
 from optlab.dialects.torch import torch
 from optlab.rules.adafactor import Adafactor
@@ -23,11 +22,11 @@ def adafactor(
         Adafactor,
         FlooredRoot,
         lr=lr,
-        decay_rate=-hyper(at_most=0).check("beta2_decay", beta2_decay),
+        decay_rate=-number("beta2_decay", beta2_decay, at_most=0),
         eps1=0.0,
         eps_floor=eps1,
         eps2=eps2,
-        clip_threshold=hyper(at_least=1).check("d", d),
+        clip_threshold=number("d", d, at_least=1),
         weight_decay=weight_decay or None,
         maximize=maximize,
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optlab.dialects.library import Recipe, recipe, unpack
+from optlab.dialects.library import Recipe, choice, recipe, unpack
 from optlab.dialects.torch import torch
 from optlab.rules.muon import Muon
 
@@ -18,10 +18,7 @@ def muon(
     ns_steps: int = 5,
     adjust_lr_fn: str | None = None,
 ) -> Recipe:
-    if adjust_lr_fn not in (None, "original", "match_rms_adamw"):
-        raise ValueError(
-            f"adjust_lr_fn must be None, 'original' or 'match_rms_adamw', not {adjust_lr_fn!r}."
-        )
+    choice("adjust_lr_fn", adjust_lr_fn, None, "original", "match_rms_adamw")
     a, b, c = unpack("ns_coefficients", ns_coefficients, 3)
     return recipe(
         Muon,

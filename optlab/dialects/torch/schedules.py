@@ -7,38 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from optlab.core.schedules import Schedule, as_schedule, listed
-from optlab.dialects.library import warn_ignored
-from optlab.dialects.quirks.schedules import (
-    Anneal,
-    Chain,
-    Compound,
-    EndlessCosine,
-    OverwritingProduct,
-    PhasedCycle,
-    WithMomentum,
-)
-from optlab.dialects.scheduling import (
-    choice,
-    count,
-    geometric,
-    lasting,
-    number,
-    one_group,
-    reduce_lr_on_plateau,
-)
+from optlab.dialects.library import choice, count, number, warn_ignored
+from optlab.dialects.quirks import schedules as quirks
+from optlab.dialects.scheduling import geometric, lasting, one_group, reduce_lr_on_plateau
 from optlab.dialects.torch import torch
-from optlab.rules.schedules.base import marks
+from optlab.rules.schedules import decays
+from optlab.rules.schedules.base import step_list
 from optlab.rules.schedules.combine import Join, PerEpoch, Piecewise, Product, Shift
 from optlab.rules.schedules.cycles import Cyclic, Restarts
-from optlab.rules.schedules.decays import (
-    Constant,
-    Cosine,
-    Exponential,
-    Linear,
-    Multistep,
-    Polynomial,
-    Step,
-)
 
 torch.schedule("ReduceLROnPlateau", "plateau")(reduce_lr_on_plateau)
 
@@ -63,26 +39,26 @@ def _shape(anneal_strategy: str) -> str:
 
 @_schedule("LambdaLR", "lambda")
 def lambda_lr(lr: Any, lr_lambda: Any) -> Schedule:
-    return OverwritingProduct(value=[lr, _function("lr_lambda", lr_lambda)])
+    return quirks.OverwritingProduct(value=[lr, _function("lr_lambda", lr_lambda)])
 
 
 @_schedule("MultiplicativeLR", "multiplicative")
 def multiplicative(lr: float, lr_lambda: Any) -> Schedule:
-    return Compound(value=lr, factor=_function("lr_lambda", lr_lambda))
+    return quirks.Compound(value=lr, factor=_function("lr_lambda", lr_lambda))
 
 
 @_schedule("StepLR", "step")
 def step(lr: Any, step_size: int, gamma: float = 0.1) -> Schedule:
-    return Step(value=lr, every=step_size, factor=gamma)
+    return decays.Step(value=lr, every=step_size, factor=gamma)
 
 
 @_schedule("MultiStepLR", "multistep")
 def multistep(lr: Any, milestones: Any, gamma: float = 0.1) -> Schedule:
-    steps = marks("milestones", milestones, rising=False)
+    steps = step_list("milestones", milestones, rising=False)
     reached = [s for s in steps if isinstance(s, int) and s >= 0]
     if len(reached) < len(steps):
         warn_ignored("torch", "milestones that are negative or not whole")
-    return Multistep(value=lr, milestones=reached, factor=gamma)
+    return decays.Multistep(value=lr, milestones=reached, factor=gamma)
 
 
 @_schedule("ConstantLR", "constant")
@@ -100,37 +76,39 @@ def linear(
     start = number("start_factor", start_factor, above=0, at_most=1)
     end = number("end_factor", end_factor, at_least=0, at_most=1)
     steps = count("total_iters", total_iters, 0)
-    return Product(value=[lr, Linear(value=start, steps=steps, end=end) if steps else start])
+    return Product(value=[lr, decays.Linear(value=start, steps=steps, end=end) if steps else start])
 
 
 @_schedule("ExponentialLR", "exponential")
 def exponential(lr: Any, gamma: float) -> Schedule:
-    return Exponential(value=lr, factor=gamma)
+    return decays.Exponential(value=lr, factor=gamma)
 
 
 @_schedule("PolynomialLR", "polynomial")
 def polynomial(lr: Any, total_iters: int = 5, power: float = 1.0) -> Schedule:
     if total_iters == 0 or power == 0:
-        return Constant(value=lr)
-    return Polynomial(value=lr, steps=total_iters, power=power)
+        return decays.Constant(value=lr)
+    return decays.Polynomial(value=lr, steps=total_iters, power=power)
 
 
 @_schedule("CosineAnnealingLR", "cosineannealing", "cosine")
 def cosine(lr: Any, T_max: int, eta_min: float = 0.0) -> Schedule:
-    return lasting(number("T_max", T_max, above=0), EndlessCosine(value=lr, steps=1, end=eta_min))
+    steps = number("T_max", T_max, above=0)
+    return lasting(steps, quirks.EndlessCosine(value=lr, steps=1, end=eta_min))
 
 
 @_schedule("CosineAnnealingWarmRestarts")
 def restarts(lr: Any, T_0: int, T_mult: int = 1, eta_min: float = 0.0) -> Schedule:
-    return Restarts(value=Cosine(value=lr, steps=T_0, end=eta_min), growth=count("T_mult", T_mult))
+    first = decays.Cosine(value=lr, steps=T_0, end=eta_min)
+    return Restarts(value=first, growth=count("T_mult", T_mult))
 
 
 @_schedule("SWALR", "swa")
 def swa(lr: Any, swa_lr: Any, anneal_epochs: int = 10, anneal_strategy: str = "cos") -> Schedule:
     end, shape = one_group("swa_lr", swa_lr), _shape(anneal_strategy)
     if count("anneal_epochs", anneal_epochs, 0) == 0:
-        return Constant(value=end)
-    return Anneal(value=lr, steps=anneal_epochs, end=end, shape=shape)
+        return decays.Constant(value=end)
+    return quirks.Anneal(value=lr, steps=anneal_epochs, end=end, shape=shape)
 
 
 def _cycled(rate: Schedule, momentum: Schedule | None, field: str, lr: Any) -> Schedule:
@@ -138,7 +116,7 @@ def _cycled(rate: Schedule, momentum: Schedule | None, field: str, lr: Any) -> S
     if lr is not None:
         warn_ignored("torch", "the optimizer's lr", "under a cyclic scheduler")
     if choice("field", field, "lr", "momentum") == "lr":
-        return rate if momentum is None else WithMomentum(value=rate, momentum=momentum)
+        return rate if momentum is None else quirks.WithMomentum(value=rate, momentum=momentum)
     if momentum is None:
         raise ValueError("With cycle_momentum=False there is no momentum schedule. Use a number.")
     return momentum
@@ -173,7 +151,7 @@ def cyclic(
     elif choice("mode", mode, "triangular", "triangular2", "exp_range") == "triangular2":
         wave = wave.replace(envelope=geometric(1.0, 0.5, period, staircase=True))
     elif mode == "exp_range":
-        wave = wave.replace(envelope=Exponential(value=1.0, factor=gamma))
+        wave = wave.replace(envelope=decays.Exponential(value=1.0, factor=gamma))
     if not cycle_momentum:
         return _cycled(wave, None, field, lr)
     low, high = one_group("base_momentum", base_momentum), one_group("max_momentum", max_momentum)
@@ -206,7 +184,7 @@ def one_cycle(
     turn = number("max_lr", one_group("max_lr", max_lr))
     start = turn / number("div_factor", div_factor, above=0)
     end = start / number("final_div_factor", final_div_factor, above=0)
-    cycle = PhasedCycle(
+    cycle = quirks.PhasedCycle(
         value=turn,
         steps=total_steps,
         rise=pct_start,
@@ -237,25 +215,27 @@ def sequential(schedulers: Any, milestones: Any) -> Schedule:
     for i, begin in enumerate(joined.boundaries, 1):
         # These two have no closed form in torch, so they go on from the rate that they find.
         parts = list(joined.value)
-        if isinstance(parts[i], Anneal | Compound) and begin > 0:
-            scale = parts[i].factor(0) if isinstance(parts[i], Compound) else 1.0
+        if isinstance(parts[i], quirks.Anneal | quirks.Compound) and begin > 0:
+            scale = parts[i].factor(0) if isinstance(parts[i], quirks.Compound) else 1.0
             parts[i] = parts[i].replace(value=joined(begin - 1) * scale)
             joined = joined.replace(value=parts)
     return joined
 
 
+_SCALING = decays.Constant, decays.Step, decays.Multistep, decays.Exponential, quirks.Compound
+
+
 def _link(part: Schedule) -> tuple[Any, Schedule]:
     """A scheduler's base rate, and its place in a chain: a factor, if it only multiplies."""
-    if isinstance(part, OverwritingProduct):
+    if isinstance(part, quirks.OverwritingProduct):
         return part.value[0], part
     if isinstance(part, Restarts):
         return part.value.value, part
-    if isinstance(part, EndlessCosine):
+    if isinstance(part, quirks.EndlessCosine):
         return part.value, part
     if isinstance(part, Product):
         return part.value[0], Product(value=part.value[1:] or [1.0])
-    scales = isinstance(part, Constant | Step | Multistep | Exponential | Compound)
-    if scales or (isinstance(part, Polynomial) and part.end == 0):
+    if isinstance(part, _SCALING) or (isinstance(part, decays.Polynomial) and part.end == 0):
         return part.settings["value"], part.replace(value=1.0)
     raise ValueError(
         f"optlab does not implement a {part.name!r} schedule inside ChainedScheduler. "
@@ -268,6 +248,7 @@ def chained(schedulers: Any) -> Schedule:
     rates, links = zip(*map(_link, _schedulers(schedulers)), strict=True)
     if len(set(rates)) > 1:
         raise ValueError(f"Chained schedulers share one optimizer. Give them one lr, not {rates}.")
-    if any(isinstance(link, OverwritingProduct | Restarts | EndlessCosine) for link in links):
-        return Chain(value=rates[0], links=links)
+    not_factors = quirks.OverwritingProduct, Restarts, quirks.EndlessCosine
+    if any(isinstance(link, not_factors) for link in links):
+        return quirks.Chain(value=rates[0], links=links)
     return Product(value=[rates[0], *links])

@@ -45,10 +45,8 @@ def asgd(
     weight_decay: Any = 0,
     maximize: bool = False,
 ) -> Recipe:
-    return recipe(
-        ASGD, lambd and BuiltInDecay, LateRate, lr=lr, lambd=lambd, alpha=alpha, t0=t0,
-        weight_decay=weight_decay or None, maximize=maximize,
-    )  # fmt: skip
+    made = recipe(ASGD, lambd and BuiltInDecay, LateRate, lr=lr, lambd=lambd, alpha=alpha, t0=t0)
+    return made.plus(weight_decay=weight_decay or None, maximize=maximize)
 
 
 @torch.optimizer("rprop")
@@ -59,7 +57,5 @@ def rprop(
     low, high = unpack("step_sizes", step_sizes, 2)
     if not (is_within(minus, 0, 1) and is_within(plus, 1)):
         raise ValueError(f"etas must be one number in (0, 1) and one above 1, not {etas!r}.")
-    return recipe(
-        Rprop, not is_within(lr) and NeverPauses, lr=lr, eta_minus=minus, eta_plus=plus,
-        min_step=low, max_step=high, maximize=maximize,
-    )  # fmt: skip
+    made = recipe(Rprop, lr=lr, eta_minus=minus, eta_plus=plus, min_step=low, max_step=high)
+    return made.plus(not is_within(lr) and NeverPauses, maximize=maximize)

@@ -14,7 +14,7 @@ from optlab.core.state import Leaves, State
 from optlab.exchange import arrays, maths
 from optlab.exchange.arrays import as_numpy
 from optlab.jax.convert.names import is_clock
-from optlab.jax.convert.pairing import Pairing, counts_leaves, mapped, nodes_of
+from optlab.jax.convert.pairing import Pairing, counts_leaves, map_nodes, nodes_of
 from optlab.jax.convert.trials import trials
 
 
@@ -128,7 +128,7 @@ def to_optax(
             fields["count"] = node.count + np.asarray(min(max(counts), top), node.count.dtype)
         return node._replace(**fields)
 
-    result = mapped(filled, fresh)
+    result = map_nodes(filled, fresh)
     if tx is not None and not (found or force):
         found = trials(opt, params, state, tx, result)
     maths.refuse(found, "Going on in optax", force, pairing.mend)

@@ -72,33 +72,32 @@ def arguments(opt: Optimizer, plan: Plan, free: bool) -> dict[str, Any]:
     Nothing in a state shows where optax's RMSprop puts ε. Unless the caller is `free` to choose,
     because the transformation is at hand or was named, optax's default is assumed.
     """
-    ours, name = maths.values(plan), alias(opt, plan)
+    rule, ours, name = plan.rule, maths.values(plan), alias(opt, plan)
     get, given = ours.get, opt.arguments if opt.like == "optax" else {}
     offered = {k: x for k, x in ours.items() if x is not None} | {
         "learning_rate": ours["lr"],
         "b1": get("beta1"),
         "b2": get("beta2"),
         "decay": get("alpha"),
-        "bias_correction": maths.has(plan, adagrad.CorrectedAverages),
-        "bias_correction_mu": not maths.has(plan, adam.UncorrectedM),
-        "bias_correction_nu": not maths.has(plan, adam.UncorrectedV),
-        "eps_in_sqrt": maths.has(plan, adagrad.EpsInAverage) or not (free or given),
+        "bias_correction": isinstance(rule, adagrad.CorrectedAverages),
+        "bias_correction_mu": not isinstance(rule, adam.UncorrectedM),
+        "bias_correction_nu": not isinstance(rule, adam.UncorrectedV),
+        "eps_in_sqrt": isinstance(rule, adagrad.EpsInAverage) or not (free or given),
         "nesterov": bool(get("nesterov"))
         or name.startswith("nadam")
-        or isinstance(plan.rule, adagrad.NesterovRoll | adam.DozatNesterov),
+        or isinstance(rule, adagrad.NesterovRoll | adam.DozatNesterov),
     }
-    if name == "adabelief" and not maths.has(plan, adam_variants.SeparateFloor):
+    if name == "adabelief" and not isinstance(rule, adam_variants.SeparateFloor):
         offered["eps_root"] = ours["eps"]
     if name == "adafactor":
+        is_clipped = not isinstance(rule, factored.Unclipped)
         offered |= {
             "min_dim_size_to_factor": ours["min_side"],
-            "multiply_by_parameter_scale": not maths.has(plan, factored.AbsoluteStep),
-            "clipping_threshold": None
-            if maths.has(plan, factored.Unclipped)
-            else get("clip_threshold"),
+            "multiply_by_parameter_scale": not isinstance(rule, factored.AbsoluteStep),
+            "clipping_threshold": get("clip_threshold") if is_clipped else None,
             "weight_decay_rate": ours["weight_decay"],
             "eps": ours["eps1"],
-            "factored": not maths.has(plan, factored.Unfactored),
+            "factored": not isinstance(rule, factored.Unfactored),
             "dtype_momentum": given.get("dtype_momentum", "float32"),
         }
         if opt.like == "optax" and given.get("learning_rate") is None and ours["lr"] == 1:

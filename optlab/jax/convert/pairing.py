@@ -26,9 +26,9 @@ _STATELESS = (*_STAGES, "decay_mode", "peak_lr")
 _TRY = "If your transformation does match, pass it as tx=, and it will be tried. "
 
 
-def mapped(visit: Callable[[Any], Any], node: Any) -> Any:
+def map_nodes(visit: Callable[[Any], Any], node: Any) -> Any:
     """An optax state, with `visit` applied to each of its named tuples, innermost first."""
-    inner = functools.partial(mapped, visit)
+    inner = functools.partial(map_nodes, visit)
     if hasattr(node, "_fields"):
         return visit(node if kind_of(node) in SLOTS else type(node)(*map(inner, node)))
     if isinstance(node, tuple | list):
@@ -38,7 +38,7 @@ def mapped(visit: Callable[[Any], Any], node: Any) -> Any:
 
 def nodes_of(optax_state: Any) -> list[Any]:
     found: list[Any] = []
-    mapped(lambda node: found.append(node) or node, optax_state)  # type: ignore[func-returns-value]
+    map_nodes(lambda node: found.append(node) or node, optax_state)  # type: ignore[func-returns-value]
     return found
 
 

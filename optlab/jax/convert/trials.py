@@ -15,7 +15,7 @@ from optlab.errors import log
 from optlab.exchange import arrays, maths
 from optlab.exchange.arrays import as_numpy
 from optlab.jax.convert.names import is_clock
-from optlab.jax.convert.pairing import mapped, nodes_of
+from optlab.jax.convert.pairing import map_nodes, nodes_of
 
 
 def trials(opt: Optimizer, params: Tree, state: State, tx: Any, optax_state: Any) -> list[str]:
@@ -23,7 +23,7 @@ def trials(opt: Optimizer, params: Tree, state: State, tx: Any, optax_state: Any
     start = {name: as_numpy(w) for name, w in tree.present(params).items()}
     held, plain = jax.tree.leaves(optax_state), opt.replace(fused=False)
     is_half = any(map(precision.is_half, start.values()))
-    if not is_half and not _tried(plain, params, start, state, tx, held):
+    if not is_half and not _first_mismatch(plain, params, start, state, tx, held):
         return []
     # Rounding alone can part the two: in float32, optax's RAdam is 1% out in its first steps.
     # So a gap counts only in double precision, which takes too much memory to try first.
@@ -33,7 +33,7 @@ def trials(opt: Optimizer, params: Tree, state: State, tx: Any, optax_state: Any
     }
     with jax.enable_x64(True):
         start, held = {name: _wide(w) for name, w in start.items()}, list(map(_wide, held))
-        return _tried(plain, params, start, state | {"leaves": leaves}, tx, held)
+        return _first_mismatch(plain, params, start, state | {"leaves": leaves}, tx, held)
 
 
 def _wide(x: Any) -> Any:
@@ -42,7 +42,7 @@ def _wide(x: Any) -> Any:
     return x
 
 
-def _tried(
+def _first_mismatch(
     opt: Optimizer, like: Tree, start: Leaves, state: State, tx: Any, held: list[Any]
 ) -> list[str]:
     """Step with both, in several ways that each bring out some hyperparameters."""
@@ -93,4 +93,4 @@ def _tried(
 def _at_step(optax_state: Any, step: int) -> Any:
     """The state with its schedules' counts at `step`, as wide as JAX allows, to round less."""
     count = jax.numpy.asarray(step)
-    return mapped(lambda node: node._replace(count=count) if is_clock(node) else node, optax_state)
+    return map_nodes(lambda x: x._replace(count=count) if is_clock(x) else x, optax_state)

@@ -39,14 +39,14 @@ def register(name: str, is_listed: bool = True) -> Callable[[_S], _S]:
     return add
 
 
-def either(condition: Array, yes: Callable[[], Array], no: Callable[[], Array]) -> Array:
+def lazy_where(condition: Array, yes: Callable[[], Array], no: Callable[[], Array]) -> Array:
     """`where`, but a plain step runs one side only: the other may overflow or be undefined."""
     if isinstance(condition, bool):
         return yes() if condition else no()
     return ops.where(condition, yes(), no())
 
 
-def marks(label: str, values: Any, rising: bool = True) -> tuple[float, ...]:
+def step_list(label: str, values: Any, rising: bool = True) -> tuple[float, ...]:
     """A list of steps, checked. Whole ones stay integers, so that they can index."""
     steps = [hyper().check(f"Each of {label}", x) for x in listed(label, values)]
     if rising and any(a > b for a, b in itertools.pairwise(steps)):

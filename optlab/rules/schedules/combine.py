@@ -8,7 +8,7 @@ from optlab.arrays import ops
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper, opaque
 from optlab.core.schedules import Function, Memory, Schedule, Wrapper, highest, peak, read
-from optlab.rules.schedules.base import either, marks, register
+from optlab.rules.schedules.base import lazy_where, register, step_list
 
 
 @register("join")
@@ -22,7 +22,7 @@ class Join(Wrapper):
         if name != "boundaries":
             return super().check_setting(name, value)
         owner = type(self).__name__
-        boundaries = marks(f"{owner}'s boundaries", value)
+        boundaries = step_list(f"{owner}'s boundaries", value)
         if len(boundaries) != len(self.value) - 1:
             raise ValueError(
                 f"{owner} has {len(self.value)} parts and {len(boundaries)} boundaries. "
@@ -37,7 +37,8 @@ class Join(Wrapper):
             if stop - first == 1:
                 return read(self.value[first], ops.maximum(step - begins[first], 0), memory)
             mid = (first + stop) // 2
-            return either(step < begins[mid], lambda: among(first, mid), lambda: among(mid, stop))
+            is_early = step < begins[mid]
+            return lazy_where(is_early, lambda: among(first, mid), lambda: among(mid, stop))
 
         return among(0, len(self.value))
 

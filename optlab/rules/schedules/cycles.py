@@ -8,7 +8,7 @@ from optlab.arrays import ops
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper, opaque
 from optlab.core.schedules import Memory, Warmup, Wrapper, peak, read
-from optlab.rules.schedules.base import SHAPES, marks, register
+from optlab.rules.schedules.base import SHAPES, register, step_list
 from optlab.rules.schedules.decays import Curve
 
 _SLACK = 1e-6
@@ -21,7 +21,7 @@ def glide(step: Array, begin: Array, finish: Array, old: Array, new: Array, shap
     return ops.where(step < finish, new + (old - new) * SHAPES[shape](done), new)
 
 
-def through(step: Array, knots: Sequence[Array], levels: Sequence[Array], shape: str) -> Array:
+def spline(step: Array, knots: Sequence[Array], levels: Sequence[Array], shape: str) -> Array:
     """A curve that has the value `levels[i]` at the step `knots[i]`."""
     value = levels[-1]
     for i in reversed(range(1, len(levels))):
@@ -63,7 +63,7 @@ class OneCycle(Wrapper):
     def at(self, step: Array, memory: Memory) -> Array:
         value = self.inner(step, memory)
         levels = value / 25 if self.start is None else self.start, value, self.end
-        return through(step, (0, self.rise * self.steps, self.steps), levels, self.shape)
+        return spline(step, (0, self.rise * self.steps, self.steps), levels, self.shape)
 
 
 @register("interpolate")
@@ -77,7 +77,7 @@ class Interpolate(Wrapper):
     def check_setting(self, name: str, value: Any) -> Any:
         if name != "knots":
             return super().check_setting(name, value)
-        knots = marks("Interpolate's knots", value)
+        knots = step_list("Interpolate's knots", value)
         if len(knots) != len(self.value):
             raise ValueError(
                 f"Interpolate has {len(self.value)} values and {len(knots)} knots. "
@@ -86,7 +86,8 @@ class Interpolate(Wrapper):
         return knots
 
     def at(self, step: Array, memory: Memory) -> Array:
-        return through(step, self.knots, [read(x, step, memory) for x in self.value], self.shape)
+        levels = [read(x, step, memory) for x in self.value]
+        return spline(step, self.knots, levels, self.shape)
 
     def peak(self) -> Array:
         return functools.reduce(ops.maximum, map(peak, self.value))
@@ -105,7 +106,7 @@ class Cyclic(Wrapper):
 
     def at(self, step: Array, memory: Memory) -> Array:
         period = self.up + (self.up if self.down is None else self.down)
-        height = through(step % period, (0, self.up, period), (0.0, 1.0, 0.0), self.shape)
+        height = spline(step % period, (0, self.up, period), (0.0, 1.0, 0.0), self.shape)
         height = height * read(self.envelope, step, memory)
         return self.start + (self.inner(step, memory) - self.start) * height
 

@@ -6,7 +6,7 @@ from optlab.arrays import ops
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper, opaque
 from optlab.core.schedules import Memory, Wrapper, peak
-from optlab.rules.schedules.base import SHAPES, marks, register
+from optlab.rules.schedules.base import SHAPES, register, step_list
 
 
 @register("constant")
@@ -37,7 +37,7 @@ class Multistep(Wrapper):
 
     def check_setting(self, name: str, value: Any) -> Any:
         if name == "milestones":
-            return marks("Multistep's milestones", value, rising=False)
+            return step_list("Multistep's milestones", value, rising=False)
         return super().check_setting(name, value)
 
     def at(self, step: Array, memory: Memory) -> Array:

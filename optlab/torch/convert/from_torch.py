@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from optlab.arrays.backend import check_backend
 from optlab.arrays.conversion import dtype_name
 from optlab.core import precision
 from optlab.core import state as states
@@ -47,7 +48,7 @@ def from_torch(
     `kind="AdamW"`, or the names in the groups' `order`. `step` is the number of steps so far,
     which SGD and Muon do not count and a schedule would need.
     """
-    arrays.check_backend(backend)
+    check_backend(backend)
     named = saved.named_parameters(model)
     step = maths.checked_step(step)
     params = {key: arrays.copied(key, p, backend) for key, p in named.items()}
@@ -89,13 +90,13 @@ def _optimizer(source: saved.Source, named: Mapping[str, torch.Tensor]) -> Optim
     first, *others = ({k: plain(group[k]) for k in taken if k in group} for group in used)
     groups = [
         (
-            layout.exactly(names[key] for key in group["params"]),
+            layout.pattern_for(names[key] for key in group["params"]),
             {k: x for k, x in own.items() if k not in first or x != first[k]},
         )
         for group, own in zip(used[1:], others, strict=True)
     ]
     if idle := sorted(named.keys() - set(held)):
-        groups.append((layout.exactly(names[key] for key in idle), {"frozen": True}))
+        groups.append((layout.pattern_for(names[key] for key in idle), {"frozen": True}))
     return create(source.kind, like="torch", **first, **({"groups": groups} if groups else {}))
 
 

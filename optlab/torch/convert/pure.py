@@ -9,7 +9,7 @@ from optlab.core.optimizer import Optimizer as PureOptimizer
 from optlab.core.registry import as_group
 from optlab.core.specs import ParameterSpec
 from optlab.core.state import State, prefixed
-from optlab.exchange.layout import exactly
+from optlab.exchange.layout import pattern_for
 from optlab.torch import averaging, rates, scheduled, slots
 from optlab.torch.convert.saved import leaf_names, names_of
 from optlab.torch.optimizer import Optimizer
@@ -44,13 +44,13 @@ def as_pure(optimizer: Optimizer, named: Mapping[str, torch.Tensor]) -> tuple[Pu
         own = spelling.optimizer(spelling.recipe(values))
         first = first or own
         if own is not first or scale != 1:
-            members = grouping.Group(exactly(names[key] for key in keys), lr_scale=scale)
+            members = grouping.Group(pattern_for(names[key] for key in keys), lr_scale=scale)
             groups.append(as_group(members, first, own))
         idle = idle - set(keys)
     if first is None:
         raise ValueError("The optimizer has no parameters, so there is no run to carry on.")
     if idle:
-        groups.append(grouping.Group(exactly(names[key] for key in sorted(idle)), frozen=True))
+        groups.append(grouping.Group(pattern_for(names[key] for key in sorted(idle)), frozen=True))
     opt = first.replace(groups=groups, fused=stepper.fused)
     specs = {
         key: ParameterSpec(role=stepper.role(names[key], p, optimizer.state.get(p, {})))

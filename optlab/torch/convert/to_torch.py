@@ -116,7 +116,7 @@ def _as_in(
             )
     keys = {ours[path]: (tree.path(name),) for name, path in theirs.items()}
     back = {ours[theirs[name]]: tuple(np.argsort(order).tolist()) for name, order in axes.items()}
-    return layout.moved(run, keys, back, force)
+    return layout.move_leaves(run, keys, back, force)
 
 
 def _class(opt: Optimizer, plans: Mapping[str, Plan]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from optlab.core.precision import detached
-from optlab.dialects.scheduling import choice, count, number
+from optlab.dialects.library import choice, count, number
 
 
 class PlateauLRScheduler:

@@ -6,7 +6,7 @@ from typing import Any
 from optlab.core.schedules import as_schedule, peak
 from optlab.dialects.library import Recipe, warn_ignored
 from optlab.dialects.timm import LOOKAHEAD, timm, with_lookahead
-from optlab.dialects.timm.matrix import routed
+from optlab.dialects.timm.matrix import with_muon_choice
 from optlab.torch.spelling import Group, Theirs
 
 _ROUTES = ("use_fallback", "use_muon")
@@ -62,5 +62,5 @@ class Timms(Theirs):
         ):
             made = made.plus(peak_lr=values["max_lr_snapshot"])
         if values.get("use_fallback") or "use_muon" in values:
-            made = routed(made, not values.get("use_fallback") and values["use_muon"])
+            made = with_muon_choice(made, not values.get("use_fallback") and values["use_muon"])
         return with_lookahead(made, values) if "lookahead_k" in values else made
