@@ -1,12 +1,11 @@
 """All the arrays of a tree, acting as one long vector."""
 
 import math
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from optlab.arrays import ops
-from optlab.arrays.backend import Array, Proxy, backend_of, call, is_symbolic
+from optlab.arrays.backend import Array, Proxy, backend_of, call
 
 
 class Bundle(Proxy):
@@ -28,7 +27,7 @@ class Bundle(Proxy):
         if name not in ("sum", "max", "mean") or "axis" in options:
             return Bundle(parts)
         if name == "mean":
-            return call("sum", args[0]) / sum(map(_size, args[0].parts))
+            return call("sum", args[0]) / sum(math.prod(x.shape) for x in args[0].parts)
         total = parts[0]
         for other in parts[1:]:
             total = call("add" if name == "sum" else "maximum", total, other)
@@ -60,18 +59,11 @@ def refresh(due: Bundle, compute: Callable[[], Bundle], old: Bundle) -> Bundle:
     """`where(due, compute(), old)` with one truth value a leaf. Skips `compute` if none is true."""
     any_due = ops.max(ops.where(due, 1, 0)) > 0
 
-    def fresh() -> Bundle:
-        return ops.where(due, compute(), old)
+    def by_place(x: Bundle) -> dict[Any, Array]:
+        return dict(enumerate(x.parts))
 
-    if not is_symbolic(any_due):
-        return fresh() if any_due else old
-    if backend_of(any_due) != "jax":
-        return fresh()
-
-    def typed() -> list[Array]:
-        return [x.astype(y.dtype) for x, y in zip(fresh().parts, old.parts, strict=True)]
-
-    return Bundle(sys.modules["jax"].lax.cond(any_due, typed, lambda: old.parts))
+    new = ops.when(any_due, lambda: by_place(ops.where(due, compute(), old)), by_place(old))
+    return Bundle(new.values())
 
 
 def _pieces(x: Any) -> Iterable[Any] | None:
@@ -93,7 +85,3 @@ def _rebuilt(model: Any, flat: Iterator[Array]) -> Any:
     join: Any = type(model) if isinstance(model, Bundle | tuple) else ops.stack
     join = getattr(join, "_make", join)  # A named tuple takes a list only this way.
     return join([_rebuilt(piece, flat) for piece in pieces])
-
-
-def _size(x: Array) -> int:
-    return math.prod(x.shape)

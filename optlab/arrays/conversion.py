@@ -57,13 +57,21 @@ def scalar(value: float, beside: Array) -> Any:
     return value
 
 
-def to_numpy(x: Any) -> np.ndarray:
-    """A copy that shares no memory with x."""
-    if backend_of(x) == "torch" and dtype_name(x) == "bfloat16":
+def as_numpy(x: Any) -> np.ndarray:
+    """x, which may share its memory with the result."""
+    if backend_of(x) != "torch":
+        return np.asarray(x)
+    x = x.detach().cpu().resolve_conj().resolve_neg()
+    if dtype_name(x) == "bfloat16":
         import ml_dtypes  # numpy has no such dtype of its own.
 
-        return to_numpy(x.float()).astype(ml_dtypes.bfloat16)
-    return np.array(x.detach().cpu().numpy() if backend_of(x) == "torch" else x)
+        return x.view(sys.modules["torch"].int16).numpy().view(ml_dtypes.bfloat16)
+    return x.numpy()
+
+
+def to_numpy(x: Any) -> np.ndarray:
+    """A copy that shares no memory with x."""
+    return np.array(as_numpy(x))
 
 
 def may_alias(x: Array, *others: Array) -> bool:

@@ -45,7 +45,7 @@ def _constant(values: np.ndarray, model: Array) -> Array:
 
 def machine_epsilon(x: Array) -> float:
     """The gap between 1 and the next number in x's precision."""
-    return float(np.finfo(dtype_name(x)).eps)
+    return 2.0**-7 if dtype_name(x) == "bfloat16" else float(np.finfo(dtype_name(x)).eps)
 
 
 def triu(x: Array) -> Array:

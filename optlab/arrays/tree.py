@@ -32,7 +32,7 @@ def plain_key(key: Any) -> Any:
     return tuple(map(plain_key, key)) if type(key) is tuple else key
 
 
-def _label(key: Any) -> str:
+def label(key: Any) -> str:
     """A key as part of a name. No two keys of one dict share a label."""
     if type(key) is not str:
         key = plain_key(key)
@@ -41,8 +41,8 @@ def _label(key: Any) -> str:
     return "#" + repr(key).translate(_ESCAPES)
 
 
-def join(name: str, label: str) -> str:
-    return f"{name}/{label}" if name else label
+def join(name: str, last: str) -> str:
+    return f"{name}/{last}" if name else last
 
 
 def where_is(name: str) -> str:
@@ -58,7 +58,7 @@ def path(name: str) -> str:
 def map_named(function: _Visit, tree: Tree, name: str = "") -> Tree:
     """The tree with each leaf replaced by `function(name, leaf)`. None counts as a leaf."""
     if type(tree) is dict:
-        return {k: map_named(function, v, join(name, _label(k))) for k, v in tree.items()}
+        return {k: map_named(function, v, join(name, label(k))) for k, v in tree.items()}
     if tree is None or backend_of(tree) != "python":
         return function(name, tree)
     return _map_other(function, tree, name)
@@ -97,16 +97,16 @@ def _map_registered(function: _Visit, node: Any, name: str) -> Any:
     labels = [_label_of_jax_key(keys[0]) for keys, _ in children]
     # A box around one array, such as Flax's Param, adds nothing to that array's name.
     is_box = labels in (["value"], ["raw_value"]) and not isinstance(node, Mapping)
-    names = [name] if is_box else [join(name, label) for label in labels]
+    names = [name] if is_box else [join(name, each) for each in labels]
     visit = functools.partial(map_named, function)
     return structure.unflatten(map(visit, (child for _, child in children), names))
 
 
 def _label_of_jax_key(key: Any) -> str:
     if isinstance(key, sys.modules["jax"].tree_util.DictKey):
-        return _label(key.key)
+        return label(key.key)
     found = (getattr(key, field) for field in ("name", "idx", "key") if hasattr(key, field))
-    return _label(str(next(found, key)))
+    return label(str(next(found, key)))
 
 
 def _map_dataclass(function: _Visit, node: Any, name: str) -> Any:
@@ -136,3 +136,8 @@ def present(tree: Tree) -> dict[str, Any]:
 def rebuild(tree: Tree, leaves: Mapping[str, Any]) -> Tree:
     """The tree with the named leaves replaced."""
     return map_named(leaves.get, tree)
+
+
+def only(tree: Tree, leaves: Mapping[str, Any]) -> Tree:
+    """The tree with the named leaves replaced, and None at every other."""
+    return map_named(lambda name, _: leaves.get(name), tree)

@@ -24,7 +24,7 @@ _OTHER_FORM = (LookupError, TypeError, ValueError, AttributeError)
 def check(contents: dict[str, Any], opt: Saveable, state: State) -> None:
     """Refuse an optimizer with which the run would not go on as it was."""
     force = "To change the run on purpose, pass force=True."
-    if _between(contents["optimizer"], opt):
+    if _mismatches(contents["optimizer"], opt):
         raise Damaged(
             f"was saved with another optimizer. {advice(contents['optimizer'], opt)} {force}"
         )
@@ -39,7 +39,7 @@ def check(contents: dict[str, Any], opt: Saveable, state: State) -> None:
 
 def advice(described: dict[str, Any], opt: Saveable) -> str:
     """How `opt` differs from the saved optimizer, and how to go on with the run."""
-    found = _between(described, opt)
+    found = _mismatches(described, opt)
     if not found:
         return "Load it with the optimizer that it was saved with."
     lines = [f"{where} was {a!r:.60} and is {b!r:.60}" for where, a, b in found[:_SHOWN]]
@@ -71,14 +71,14 @@ def _replacements(described: Any, opt: Saveable) -> list[str]:
     calls = []
     with attempt("find the arguments that give the saved optimizer", *_OTHER_FORM):
         for name, saved, part in _pairs(described, opt):
-            changes = {where: config.decode(x) for where, x, _ in _between(saved, part)}
-            if changes and not _between(saved, part.replace(**changes)):
+            changes = {where: config.decode(x) for where, x, _ in _mismatches(saved, part)}
+            if changes and not _mismatches(saved, part.replace(**changes)):
                 listed = ", ".join(f"{key}={x!r}" for key, x in changes.items())
                 calls.append(f"{name}.replace({listed})")
     return calls
 
 
-def _between(described: dict[str, Any], opt: Saveable) -> list[_Difference]:
+def _mismatches(described: dict[str, Any], opt: Saveable) -> list[_Difference]:
     found = list(_differences(_completed(described, opt), optimizers.encode(opt)))
     with attempt("build the saved optimizer, to see if it is only spelt otherwise", Damaged):
         if found and optimizers.decode(described) == opt:
@@ -104,7 +104,7 @@ def _completed(described: Any, opt: Saveable) -> Any:
 def _differences(saved: Any, given: Any, where: str = "") -> Iterator[_Difference]:
     """Each place at which two descriptions part, with what either has there."""
     if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() & given.keys():
-        if "code" in saved and not _is_maths(where):
+        if "code" in saved and {"rule", "quirks"}.isdisjoint(where.split("/")):
             return  # A function is known by its values, not by its name.
         # These say how the optimizer was asked for, or computed, and not what it does.
         for key in sorted((saved.keys() | given.keys()) - {"arguments", "fused", "like", "listed"}):
@@ -116,7 +116,3 @@ def _differences(saved: Any, given: Any, where: str = "") -> Iterator[_Differenc
             yield from _differences(*pair, f"{where}/{i}")
     elif saved != given:
         yield where, saved, given
-
-
-def _is_maths(where: str) -> bool:
-    return not {"rule", "quirks"}.isdisjoint(where.split("/"))

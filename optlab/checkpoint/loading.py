@@ -121,7 +121,7 @@ def _state(
         raise malformed("it has arrays that are neither parameters nor state")
     stand_ins = {k: _placeholder(file, k, places[k]) for k in weights}
     try:
-        fresh = slots.outline(
+        fresh = slots.matching_template(
             opt, params, stand_ins, {k: file.entries[x] for k, x in names.items()}
         )
     except slots.Misfit as faults:

@@ -1,7 +1,7 @@
 """An optimizer or a learner as JSON, and back. Nothing that the data names is imported or run."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from optlab import config
@@ -16,7 +16,8 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
 from optlab.sparse import RowWise
 from optlab.training import CompositeLearner, Learner
-from optlab.training.base import BaseLearner
+from optlab.training.base import BaseLearner, optimizers_in
+from optlab.training.state import at
 
 Saveable: TypeAlias = Optimizer | BaseLearner
 
@@ -117,26 +118,19 @@ def _decoded_argument(key: str, data: Any) -> Any:
     return _decoded(data) if key == "optimizer" else config.decode(data)
 
 
-def _each(opt: Saveable, state: State, prefix: str = "") -> Iterator[tuple[str, Optimizer, State]]:
-    if isinstance(opt, Optimizer):
-        yield prefix, opt, state
-    else:
-        for key, part in opt.parts().items():
-            yield from _each(part, state[key], f"{prefix}{key}/")
-
-
 def step(opt: Saveable, state: State) -> int:
-    return max(int(own["shared"]["step"]) for _, _, own in _each(opt, state))
+    return max(int(at(state, place)["shared"]["step"]) for place in optimizers_in(opt))
 
 
 def next_values(opt: Saveable, state: State) -> dict[str, float]:
     """What each schedule gives next. This is all that a file can know of a reader's function."""
     found = {}
-    for prefix, part, own in _each(opt, state):
+    for place, part in optimizers_in(opt).items():
+        shared = at(state, place)["shared"]
         for home, schedule in part.all_schedules().items():
             # A function need not be defined past the last step, where a run is often saved.
             with attempt(f"read {home}", LookupError, ArithmeticError, ValueError, TypeError):
-                value = schedule.at(int(own["shared"]["step"]), states.within(own["shared"], home))
+                value = schedule.at(int(shared["step"]), states.within(shared, home))
                 if abs(value := float(value)) < float("inf"):
-                    found[prefix + home.removeprefix("schedule.")] = value
+                    found[tree.join(place, home.removeprefix("schedule."))] = value
     return found

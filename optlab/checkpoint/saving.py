@@ -8,7 +8,7 @@ import numpy as np
 
 from optlab.arrays import tree
 from optlab.arrays.backend import backend_of, is_symbolic
-from optlab.arrays.conversion import dtype_name
+from optlab.arrays.conversion import as_numpy, dtype_name
 from optlab.arrays.tree import Tree, where_is
 from optlab.checkpoint import container, optimizers, slots, trees
 from optlab.checkpoint.container import Entry, Path
@@ -18,7 +18,6 @@ from optlab.core import fit
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
-from optlab.exchange.arrays import as_numpy
 from optlab.training.layout import Placeholder
 from optlab.training.state import entries
 
@@ -41,7 +40,7 @@ def save(path: Path, opt: Saveable, params: Tree, state: State) -> None:
     described = {name: _described(x) for name, x in arrays.items()}
     stand_ins = {name: Placeholder(w.shape, _dtype(w)) for name, w in weights.items()}
     try:
-        slots.outline(opt, tree.rebuild(params, weights), stand_ins, held)
+        slots.matching_template(opt, tree.rebuild(params, weights), stand_ins, held)
     except slots.Misfit as faults:
         raise ValueError(
             f"The state is not that of {opt.label} for these parameters: {faults}. Nothing was "

@@ -11,9 +11,7 @@ from optlab.arrays import tree
 from optlab.arrays.tree import Tree
 from optlab.checkpoint.attempts import attempt
 from optlab.checkpoint.optimizers import Saveable
-from optlab.core import specs
 from optlab.core.fit import misfit, shape_of
-from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
 from optlab.core.state_dict import may_lack
 from optlab.training.layout import Placeholder
@@ -26,28 +24,22 @@ class Misfit(ValueError):
     """A state's entries are not those that its optimizer keeps. The message lists how."""
 
 
-def outline(
+def matching_template(
     opt: Saveable, params: Tree, stand_ins: Mapping[str, Placeholder], held: Mapping[str, Any]
 ) -> State:
     """A first state of stand-ins, once the entries `held`, which have shapes, are known to fit."""
     # A reader's rule may do what a stand-in cannot, so only real parameters can prove a fault.
     fresh = None
     with attempt("start a state from stand-ins", Exception):
-        fresh = _first(opt, tree.rebuild(params, stand_ins), held)
+        fresh = opt.state_template(held, tree.rebuild(params, stand_ins))
         if not _misfit(held, fresh):
             return fresh
     # But a few settings in a small file could ask for a state that fills the memory.
     if fresh is None or _size(entries(fresh)) <= _SPARE_ENTRIES + 16 * _size(held):
-        fresh = _first(opt, params, held)
+        fresh = opt.state_template(held, params)
     if faults := _misfit(held, fresh):
         raise Misfit(faults)
     return fresh
-
-
-def _first(opt: Saveable, params: Tree, held: Mapping[str, Any]) -> State:
-    if isinstance(opt, Optimizer):
-        return opt.fresh_state(params, specs.recovered(held, params))
-    return opt.state_template(held, params)
 
 
 def _misfit(held: Mapping[str, Any], fresh: State) -> str:

@@ -42,7 +42,7 @@ def check(data: Any, paths: Sequence[str] | None = None, longest_axis: int = 0) 
     arrays, since a history that it really holds may have any length.
     """
     patterns: dict[str, bool] = {}
-    for key, value in _pairs_in(data):
+    for key, value in _nested_items(data):
         if (
             key in _COUNTS
             and isinstance(value, int | float)
@@ -60,7 +60,7 @@ def check(data: Any, paths: Sequence[str] | None = None, longest_axis: int = 0) 
     _check_patterns(patterns, paths)
 
 
-def _pairs_in(data: Any) -> Iterator[tuple[Any, Any]]:
+def _nested_items(data: Any) -> Iterator[tuple[Any, Any]]:
     pending = [(data, 0, 0)]
     while pending:
         node, depth, chains = pending.pop()

@@ -131,10 +131,9 @@ class Optimizer(Setup):
 
     def _explain(self, params: Tree, state: State) -> None:
         """Comparing every slot is too slow to do on each step, but explains most failures."""
-        specs = marking.recovered(states.entries(state), params)
+        held = states.entries(state)
         mend = "It was made by another optimizer or for other parameters. Use opt.init(params)."
-        fresh = self.fresh_state(params, specs)
-        fit.check_slots(states.entries(state), states.entries(fresh), "The state", mend)
+        fit.check_slots(held, states.entries(self.state_template(held, params)), "The state", mend)
 
     def observe(self, state: State, metric: Array) -> State:
         """The state after showing `metric`, such as a validation loss, to any plateau schedule."""
@@ -170,7 +169,11 @@ class Optimizer(Setup):
 
     def load_state_dict(self, flat: Mapping[str, Any], params: Tree) -> State:
         """The state that `flat` holds, matched by name, as copies on the backend of `params`."""
-        return state_dict.load(flat, self.fresh_state(params, marking.recovered(flat, params)))
+        return state_dict.load(flat, self.state_template(flat, params))
+
+    def state_template(self, flat: Mapping[str, Any], params: Tree) -> State:
+        """A first state with the keys of `flat`, which may depend on the specs that it had."""
+        return self.fresh_state(params, marking.recovered(flat, params))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Optimizer) and self.identity() == other.identity()

@@ -87,7 +87,7 @@ class Setup:
             if x is not asked.get(k)
         }
         self.schedules = {k: v for k, v in values.items() if isinstance(v, Schedule)}
-        self.rule, self.modifiers = self._build(self._values(None, None, {}))
+        self.rule, self.modifiers = self._build(self._next_values(None, None, {}))
         self._plan = Plan(self.rule, self.modifiers)
         self.members = [self.member(group) for group in self.groups]
         self._places: dict[str, int | None] = {}
@@ -142,7 +142,7 @@ class Setup:
             found |= {self._memory(i, key): x for key, x in member.schedules.items()}
         return found
 
-    def _values(self, place: int | None, state: State | None, read: dict[str, Any]) -> Any:
+    def _next_values(self, place: int | None, state: State | None, read: dict[str, Any]) -> Any:
         """A group's values for the next step. `read` keeps each schedule's, for other groups."""
         source = self if place is None else self.members[place]
         values = dict(source._settings)
@@ -166,7 +166,7 @@ class Setup:
         if state is not None and not source.schedules:
             return self._plan if place is None else self._first_plans[place]
         clips_alone = place is not None and "clip_norm" in self.groups[place].settings
-        rule, modifiers = source._build(self._values(place, state, read))
+        rule, modifiers = source._build(self._next_values(place, state, read))
         return Plan(rule, modifiers, (place or 0) + 1 if clips_alone else 0)
 
     def moving_plans(self) -> list[Plan]:
@@ -241,7 +241,7 @@ class Setup:
         With `path`, they are those of the parameter there, whichever group it is in.
         """
         place = None if path is None else self.group_index(path)
-        return self._values(place, states.found_in(state), {})
+        return self._next_values(place, states.found_in(state), {})
 
     def identity(self) -> tuple[Any, ...]:
         members = (member.identity() for member in self.members)

@@ -23,13 +23,16 @@ def load(flat: Mapping[str, Any], template: State) -> State:
     """A copy of a state dict's values, checked against `template` and on its backend."""
     if not isinstance(flat, Mapping):
         raise TypeError(f"Expected what opt.state_dict(state) returned, not {type(flat).__name__}.")
-    wanted = entries(template)
+    return from_entries(load_entries(flat, entries(template)), template)
+
+
+def load_entries(flat: Mapping[str, Any], wanted: Mapping[str, Array]) -> dict[str, Array]:
     flat = {key: ops.zeros_like(x) for key, x in wanted.items() if may_lack(key)} | dict(flat)
     mend = "Load it with the optimizer and the parameter names that it was saved with."
     if flat.keys() == wanted.keys():
         mend = "Load it beside parameters of the shapes that it was saved with."
     check_slots(flat, wanted, "The state dict", mend)
-    return from_entries({k: _restore(k, to_numpy(flat[k]), x) for k, x in wanted.items()}, template)
+    return {key: _restore(key, to_numpy(flat[key]), x) for key, x in wanted.items()}
 
 
 def _restore(key: str, saved: np.ndarray, model: Array) -> Array:

@@ -7,18 +7,8 @@ import ml_dtypes
 import numpy as np
 
 from optlab.arrays.backend import Array, backend_of
-from optlab.arrays.conversion import dtype_name
+from optlab.arrays.conversion import to_numpy
 from optlab.errors import require
-
-
-def as_numpy(x: Any) -> np.ndarray:
-    """x, which may share its memory with the result."""
-    if backend_of(x) != "torch":
-        return np.asarray(x)
-    x = x.detach().cpu().resolve_conj().resolve_neg()
-    if dtype_name(x) == "bfloat16":
-        return x.view(sys.modules["torch"].int16).numpy().view(ml_dtypes.bfloat16)
-    return x.numpy()
 
 
 def on_backend(name: str, x: np.ndarray, backend: str, place: Any = None) -> Array:
@@ -47,7 +37,7 @@ def copied(name: str, x: Any, backend: str) -> Array:
     """A copy of x on any backend."""
     if backend == backend_of(x) == "torch":
         return x.detach().clone()
-    return on_backend(name, np.array(as_numpy(x)), backend)
+    return on_backend(name, to_numpy(x), backend)
 
 
 def permuted(x: Array, axes: tuple[int, ...]) -> Array:

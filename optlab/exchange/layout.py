@@ -10,15 +10,16 @@ import numpy as np
 
 from optlab.arrays import tree
 from optlab.arrays.backend import Array
+from optlab.arrays.conversion import as_numpy
 from optlab.arrays.tree import Tree
-from optlab.core import fit, roles, specs, state_dict
+from optlab.core import fit, roles, state_dict
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.rule import Rule, Slots
 from optlab.core.state import Leaves, State
 from optlab.errors import log, nearest
 from optlab.exchange import maths
-from optlab.exchange.arrays import as_numpy, permuted
+from optlab.exchange.arrays import permuted
 
 Rename: TypeAlias = Mapping[str, str] | Callable[[str], str] | None
 Transpose: TypeAlias = str | Iterable[str] | Mapping[str, Iterable[int]] | None
@@ -138,7 +139,7 @@ def move_leaves(
         for name, plan in new_opt.plans(names[k] for k in axes).items():
             leaves[name] = _reoriented(plan.rule, name, leaves[name], placed[name])
     flat = states.entries({"leaves": leaves, "shared": state["shared"]})
-    fresh = new_opt.fresh_state(new_params, specs.recovered(flat, new_params))
+    fresh = new_opt.state_template(flat, new_params)
     for name in axes.keys() & state["leaves"].keys():
         _match_factors(name, leaves[names[name]], fresh["leaves"][names[name]])
     flat = states.entries({"leaves": leaves, "shared": state["shared"]})

@@ -10,6 +10,7 @@ from optlab.arrays import tree
 from optlab.arrays.backend import Array
 from optlab.arrays.bundle import Bundle
 from optlab.arrays.conversion import like
+from optlab.arrays.linalg import machine_epsilon
 from optlab.arrays.tree import Tree
 from optlab.core.hyper import hyper
 from optlab.core.layers import hessian
@@ -109,7 +110,7 @@ class Click(Model):
             grads["tables"] = [g.dense_like(table) for g, table in pairs]
             return Bundle(tree.flatten(grads).values())
 
-        resolution = max(map(hessian.resolution, w.values()))
+        resolution = max(map(machine_epsilon, w.values()))
         product = hessian.product(gradient, Bundle(w.values()), Bundle(v.values()), resolution)
         return tree.rebuild(params, dict(zip(w, product.parts, strict=True)))
 

@@ -60,7 +60,7 @@ class Exchange:
         """All ranks' rows in the order of the ranks, given how many each has."""
         return self.send(library(x).concatenate([x] * self.size), [len(x)] * self.size, counts)
 
-    def everyones(self, numbers: Any) -> np.ndarray:
+    def gather_numbers(self, numbers: Any) -> np.ndarray:
         """Each rank's list of whole numbers, as one row of a matrix."""
         mine, ones = np.tile(np.asarray(numbers, np.int64), (self.size, 1)), [1] * self.size
         return self.send(mine, ones, ones)
@@ -71,8 +71,8 @@ class Exchange:
         try:
             yield
         except (TypeError, ValueError):
-            self.everyones([1])
+            self.gather_numbers([1])
             raise
-        if (refused := self.everyones([0])).any():
+        if (refused := self.gather_numbers([0])).any():
             rank = refused.argmax()
             raise ValueError(f"Rank {rank} refused its input, so nothing was sent. See its error.")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays.backend import Array, backend_of, is_symbolic
-from optlab.arrays.conversion import cast, dtype_name
+from optlab.arrays.conversion import as_numpy, cast, dtype_name
 from optlab.core.precision import detached, is_half
 
 
@@ -26,9 +26,7 @@ def library(x: Array) -> Any:
 
 def host(x: Any) -> Array:
     """x as a numpy array, which may share its memory. A traced x stays as it is."""
-    if is_symbolic(x):
-        return x
-    return x.detach().cpu().numpy() if backend_of(x) == "torch" else np.asarray(x)
+    return x if is_symbolic(x) else as_numpy(x)
 
 
 def beside(x: Array, model: Any) -> Array:

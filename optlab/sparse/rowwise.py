@@ -83,7 +83,7 @@ class RowWise(Optimizer):
         with next((ranks.together() for ranks in shared.values()), contextlib.nullcontext()):
             tables = self.trainable(params)
             fit.check_leaves(state, tables)
-            factor, skip = gradient_factor(scale, down_scale_by), flag(skip_if)
+            factor, skip = _gradient_factor(scale, down_scale_by), _should_skip(skip_if)
             ids, gradients = _touched_rows(grads, tables, self.frozen)
             _check_slots(state, tables, ids)
             if inplace:
@@ -96,10 +96,7 @@ class RowWise(Optimizer):
         if skip is True:  # Only here, since other ranks may have been waiting for these rows.
             return params, state
         moved, few = self.dense.step(
-            tree.rebuild(params, rows),
-            tree.map_named(lambda name, _: gradients.get(name), params),
-            few,
-            loss=loss,
+            tree.rebuild(params, rows), tree.only(params, gradients), few, loss=loss
         )
         # The count is the table's, so it advances even if a batch touches none of its rows.
         for name in (name for name in ids if not len(rows[name])):
@@ -126,7 +123,7 @@ class RowWise(Optimizer):
         return RowWise, (self.dense,)
 
 
-def gradient_factor(scale: Array, down_scale_by: Array) -> Array:
+def _gradient_factor(scale: Array, down_scale_by: Array) -> Array:
     """`scale / down_scale_by`, checked."""
     scale = _NUMBER.check("scale", one_number("scale", scale))
     if down_scale_by is None:
@@ -137,7 +134,7 @@ def gradient_factor(scale: Array, down_scale_by: Array) -> Array:
     return scale / divisor
 
 
-def flag(skip_if: Array) -> Array:
+def _should_skip(skip_if: Array) -> Array:
     """Whether to skip: True, False or a traced truth value."""
     skip = one_number("skip_if", False if skip_if is None else skip_if)
     return skip != 0 if is_symbolic(skip) else bool(skip)
@@ -154,17 +151,12 @@ def one_number(name: str, x: Any) -> Array:
 
 def _touched_rows(grads: Tree, tables: Leaves, frozen: Any) -> tuple[Leaves, Leaves]:
     """For each table that has a gradient, the distinct ids and their gradients."""
-    sparse = {
-        name: g
-        for name, g in tree.flatten(grads).items()
-        if name in tables and (isinstance(g, Rows) or is_torch_sparse(g))
-    }
-    # Each table stands in for its own sparse gradient while the two trees are matched.
-    stand_ins = {name: tables[name] for name in sparse}
-    gradients = checks.gradients(tree.flatten(grads) | stand_ins, tables, frozen) | sparse
-    ids = {}
+    ids, gradients = {}, checks.matched(tree.flatten(grads), tables, frozen)
     for name, g in gradients.items():
-        if tables[name].ndim or name in sparse:
+        is_sparse = isinstance(g, Rows) or is_torch_sparse(g)
+        if not is_sparse:
+            gradients[name] = g = checks.fitting(name, tables[name], g)
+        if is_sparse or tables[name].ndim:
             place = f"the table {name!r}" if name else "the table"
             ids[name], gradients[name] = touched(g, tables[name], place)
     return ids, gradients

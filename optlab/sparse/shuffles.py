@@ -64,7 +64,7 @@ def id_shuffle(
     else:
         owner = owners(mine[:count], ranks.size)
         order = np.argsort(owner, kind="stable")
-        matrix = ranks.everyones(np.bincount(owner, minlength=ranks.size))
+        matrix = ranks.gather_numbers(np.bincount(owner, minlength=ranks.size))
         # One width on the wire, whatever width each rank's batch has.
         both = np.stack([x[order].astype(np.int64) for x in (mine, tables)], axis=1)
         asked = ranks.send(both, matrix[ranks.rank], matrix[:, ranks.rank])
@@ -91,7 +91,7 @@ def embedding_shuffle(
     """
     ranks = Exchange(group)
     with ranks.together():
-        sent, received, asked = _legs(routes, ranks, transport)
+        sent, received, asked = _traffic(routes, ranks, transport)
         rows, count = detached(floats(rows, "rows")), routes.cur_rank_num_unique
         if rows.ndim != 2 or not (is_symbolic(count) or len(rows) >= count):
             raise ValueError(
@@ -115,7 +115,7 @@ def embedding_gradient_shuffle(
     """
     ranks = Exchange(group)
     with ranks.together():
-        sent, received, asked = _legs(routes, ranks, transport)
+        sent, received, asked = _traffic(routes, ranks, transport)
         grads, places = floats(grads, "grads"), host(routes.inverse_unique_partition_indices)
         if not grads.ndim or tuple(grads.shape[:-1]) != places.shape:
             raise ValueError(
@@ -130,7 +130,7 @@ def embedding_gradient_shuffle(
     return like(sum_at(asked, widened(arrived), len(routes.cur_rank_unique_ids)), grads)
 
 
-def _legs(routes: Routes, ranks: Exchange, transport: str | None) -> tuple[Any, Any, Array]:
+def _traffic(routes: Routes, ranks: Exchange, transport: str | None) -> tuple[Any, Any, Array]:
     """The numbers of ids sent to and received from each rank, and the places of those received.
 
     A rank alone sends nothing, so it keeps its padding, and its shapes do not depend on the ids.

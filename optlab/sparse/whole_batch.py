@@ -40,7 +40,7 @@ def joined(
                 "clip_norm and skip_nonfinite need every rank's rows of a Shard, which cannot "
                 "travel under jax.jit. Call opt.step outside it."
             )
-        counts = ranks.everyones([len(rows[name])])[:, 0]
+        counts = ranks.gather_numbers([len(rows[name])])[:, 0]
         before, after = int(counts[: ranks.rank].sum()), int(counts[ranks.rank + 1 :].sum())
         places[name] = slice(before, before + len(rows[name]))
         rows[name], grads[name] = (

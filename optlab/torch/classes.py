@@ -12,7 +12,7 @@ from optlab.torch.model import roles_of
 from optlab.torch.optimizer import Optimizer
 
 
-class _Made(type):
+class _PicklesAsCall(type):
     """The type of these classes. No module lists them, so they pickle as a call."""
 
 
@@ -46,7 +46,8 @@ def _class(optimizer: OptimizerLike, like: str | None) -> Any:
     info = catalog.get_optimizer_info(optimizer, like=like)
     name = optimizer if isinstance(optimizer, str) else info.name
     body = {"_rule": (optimizer, like), "__doc__": info.summary, "__module__": "optlab.torch"}
-    return _Made("".join(word[:1].upper() + word[1:] for word in name.split("_")), (_OfRule,), body)
+    title = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+    return _PicklesAsCall(title, (_OfRule,), body)
 
 
 def _pickled(cls: Any) -> Any:
@@ -54,4 +55,4 @@ def _pickled(cls: Any) -> Any:
     return (optimizer_class, cls._rule) if "_rule" in vars(cls) else cls.__qualname__
 
 
-copyreg.pickle(_Made, _pickled)
+copyreg.pickle(_PicklesAsCall, _pickled)

@@ -1,4 +1,4 @@
-"""A closure and autograd's graph, as the objective and the Hessian product that rules ask for."""
+"""A closure, as the objective that rules ask for."""
 
 import contextlib
 import functools
@@ -138,24 +138,3 @@ def _keeping_buffers(roots: Any) -> Iterator[None]:
                 x.data.copy_(values)
             if getattr(module, name) is not x:
                 setattr(module, name, x)
-
-
-def through_graph(params: Leaves, grads: Leaves) -> Callable[[Leaves], Leaves] | None:
-    """Exact Hessian products, if `backward(create_graph=True)` made these gradients."""
-    linked = {name: g for name, g in grads.items() if g.requires_grad}
-    if not linked:
-        return None
-
-    def multiply(vectors: Leaves) -> Leaves:
-        products = torch.autograd.grad(
-            list(linked.values()),
-            [params[name] for name in linked],
-            [vectors[name].to(g.dtype) for name, g in linked.items()],
-            retain_graph=True,
-            materialize_grads=True,
-        )
-        # A gradient with no graph is a constant.
-        constants = {name: torch.zeros_like(g) for name, g in grads.items() if name not in linked}
-        return constants | dict(zip(linked, products, strict=True))
-
-    return multiply

@@ -1,7 +1,7 @@
 """`optlab.torch.create`."""
 
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -55,18 +55,17 @@ def set_up(
             if library == "timm"
             else Theirs("torch", optimizer, given)
         )
-        keys: Any = lambda pattern, settings: settings  # noqa: E731
     else:
         given = hyperparameters | ({"groups": groups} if groups else {})
         opt = _pure(optimizer, like, given)
         spelling, groups = Ours(opt, chosen(optimizer, opt, given)), opt.groups
         if torch.is_tensor(hyperparameters.get("lr")):  # Its owner may change it in place.
             spelling.defaults["lr"] = hyperparameters["lr"]
-        fused, keys = opt.fused if fused is None else fused, spelling.of_pattern
+        fused = opt.fused if fused is None else fused
     model = params if isinstance(params, torch.nn.Module) else None
     frozen: list[torch.Tensor] = []
     if groups:
-        params, frozen = _by_pattern(params, groups, keys)
+        params, frozen = _by_pattern(params, groups, spelling)
     Optimizer.__init__(made, params, spelling, fused, model)
     made.keep_frozen(frozen)
 
@@ -91,7 +90,7 @@ def _pure(optimizer: OptimizerLike, like: str | None, given: dict[str, Any]) -> 
 
 
 def _by_pattern(
-    params: Any, groups: tuple[grouping.Group, ...], keys: Callable[[str, Group], Group]
+    params: Any, groups: tuple[grouping.Group, ...], spelling: Spelling
 ) -> tuple[list[Group], list[torch.Tensor]]:
     """A parameter group for what no pattern matches, one for each pattern, and the frozen rest."""
     if not isinstance(params, torch.nn.Module):
@@ -108,7 +107,7 @@ def _by_pattern(
     made, frozen = [], []
     for place, group in [(None, None), *enumerate(groups)]:
         members = sorted_out[place]
-        own = keys(group.pattern, group.settings) if group else {}
+        own = spelling.of_pattern(group.pattern, group.settings) if group else {}
         if group and "lr_scale" in group.keywords:
             own = own | {"lr_scale": group.lr_scale}
         if group and group.frozen:

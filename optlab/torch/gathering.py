@@ -14,9 +14,8 @@ from optlab.core.modifiers import Accumulate
 from optlab.core.plan import Plan, check_together
 from optlab.core.rule import Slots
 from optlab.core.state import Leaves
-from optlab.torch import sharded, slots
+from optlab.torch import naming, sharded, slots
 from optlab.torch.closure import dense
-from optlab.torch.naming import names_of
 from optlab.torch.planner import Planner
 from optlab.torch.spelling import Group, Spelling
 
@@ -82,24 +81,16 @@ class Gatherer:
         return [known.param for known in self._known.values() if known.name not in params]
 
     def _name_all(self, groups: list[Group]) -> None:
-        listed = {id(p) for group in groups for p in group["params"]}
-        self._known = {key: known for key, known in self._known.items() if key in listed}
-        taken, count = {known.name for known in self._known.values()}, 0
-        for group in groups:
-            labels = names_of(group)
-            for i, p in enumerate(group["params"]):
-                if id(p) not in self._known:
-                    label = self.names.get(p) or (labels[i] if labels else str(count + i))
-                    name = next(iter(tree.flatten({label: 0})))
-                    while name in taken:
-                        name += "'"
-                    taken.add(name)
-                    self._known[id(p)] = _Known(p, name)
-            count += len(group["params"])
-
-    def start(self, groups: list[Group], state: TorchState) -> None:
-        """Give state to the parameters that have a gradient, and take no step."""
-        self.gather(groups, self.plans(groups), state)
+        labels = naming.labels(groups)
+        self._known = {key: known for key, known in self._known.items() if known.param in labels}
+        taken = {known.name for known in self._known.values()}
+        for p, label in labels.items():
+            if id(p) not in self._known:
+                name = tree.label(self.names.get(p) or label)
+                while name in taken:
+                    name += "'"
+                taken.add(name)
+                self._known[id(p)] = _Known(p, name)
 
     def gather(
         self, groups: list[Group], distinct: list[Plan], state: TorchState
@@ -111,7 +102,7 @@ class Gatherer:
                 g, own = p.grad, state.get(p, _NO_SLOTS)
                 if g is not None and g.layout is not torch.strided:
                     g = dense(g)
-                if g is None and not (idle.matters(plan) and "step" in own):
+                if g is None and not (idle.needs_attention(plan) and "step" in own):
                     continue
                 if id(p) not in self._known:
                     self._name_all(groups)
@@ -144,12 +135,12 @@ class Gatherer:
         is_new = not any(state.values())
         counts = {k: x for k, x in self.shared.items() if k in ("step", Accumulate.CALLS)}
         kept = counts if is_new else self.shared
-        self.share(kept | slots.filled(fresh["shared"], kept, ""))
+        self.share(kept | slots.filled_from(fresh["shared"], kept, ""))
         for name, plan in plans.items():
             p, first = params[name], slots.for_torch(fresh["leaves"].pop(name))
             own = state.setdefault(p, slots.ByAnyName())
             given = slots.under_our_names(own, first)
-            new = slots.filled(first, given, f"{name}/")
+            new = slots.filled_from(first, given, f"{name}/")
             self.slot_names.update(new)
             own.clear()
             own.update(new | {key: x for key, x in given.items() if key not in self.slot_names})

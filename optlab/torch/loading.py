@@ -21,8 +21,12 @@ from optlab.torch.stepping import Stepper
 _NOT_VALUES = ("params", "param_names", SHARED, GUESTS, MARK)
 
 
+def is_state_dict(x: Any) -> bool:
+    return isinstance(x, Mapping) and {"state", "param_groups"} <= x.keys()
+
+
 def check_layout(saved: Any) -> None:
-    if not (isinstance(saved, Mapping) and {"state", "param_groups"} <= saved.keys()):
+    if not is_state_dict(saved):
         raise ValueError(
             "This is not a torch optimizer's state dict, which has the keys 'state' and "
             "'param_groups'. Pass what optimizer.state_dict() returned."
@@ -71,7 +75,7 @@ def read(
             given = foreign.renamed(given, homes[name], plans[name].rule, own)
         mend = f"{label} needs other slots. Load it with the optimizer and model that saved it."
         check_slots(_required(given, name), _required(own, name), "The state dict", mend)
-        state[p] = slots.filled(own, given, f"{name}/") | state.get(p, {})
+        state[p] = slots.filled_from(own, given, f"{name}/") | state.get(p, {})
         if homes[name].get(averaging.MODE) is False and averaging.POINT not in state[p]:
             raise ValueError(
                 "The checkpoint was made while evaluating, but its training point is missing. With "
@@ -84,7 +88,7 @@ def read(
             f"The state dict lacks {missing}, which {label} keeps for all "
             f"parameters together. state_dict() puts them under {SHARED!r} in its first group."
         )
-    return loaded, state, slots.filled(fresh["shared"], shared, "")
+    return loaded, state, slots.filled_from(fresh["shared"], shared, "")
 
 
 def average_mark(saved: list[Group], groups: list[Group]) -> list[Any] | None:
@@ -110,7 +114,8 @@ def _group(saved: Group, group: Group, index: int, stepper: Stepper, force: bool
     values = stepper.spelling.of_group(group).updated(values)
     if scheduled.KEY in values:
         values[scheduled.KEY] = scheduled.restored(values)
-        for place in sorted(scheduled.acting(values).keys() - group.get(scheduled.KEY, {}).keys()):
+        followed = scheduled.active_records(values).keys()
+        for place in sorted(followed - group.get(scheduled.KEY, {}).keys()):
             if not force:
                 raise ValueError(
                     f"The checkpoint's {place} followed a schedule, which is not saved with it. "

@@ -13,6 +13,16 @@ def names_of(group: Group) -> list[str] | None:
     return names if names is not None and len(names) == len(group["params"]) else None
 
 
+def labels(groups: list[Group]) -> dict[torch.Tensor, str]:
+    """Each parameter's name, or else its index among those of all groups."""
+    found: dict[torch.Tensor, str] = {}
+    for group in groups:
+        names = names_of(group)
+        for i, p in enumerate(group["params"]):
+            found.setdefault(p, names[i] if names else str(len(found)))
+    return found
+
+
 def listed(group: Group) -> tuple[list[Any], list[str | None]]:
     """A new group's parameters, each only once, and the name of each that has one."""
     given = group["params"]

@@ -123,7 +123,7 @@ class Optimizer(torch.optim.Optimizer):
         self._tensors.add(group, given, spelling.known)
         frozen.note(self)
         if self._is_partial and (outer := zero.maker()):
-            stepper.names = zero.names(outer)
+            stepper.names = naming.labels(outer.param_groups)
             zero.join(outer, self.param_groups)
 
     def _admit(self, group: Group) -> None:
@@ -159,7 +159,7 @@ class Optimizer(torch.optim.Optimizer):
         self._mode.check_loaded_weights(groups)
         self.advance_schedules()
         if closure is None and not self.state and loading.asks_for_state(groups):
-            self.stepper.start(groups, self.state)
+            self.stepper.gather(groups, self.stepper.plans(groups), self.state)  # Starts the state.
             if averaging.is_evaluating(groups):
                 self.eval()
         else:
@@ -175,7 +175,7 @@ class Optimizer(torch.optim.Optimizer):
         self._tensors.follow()
         for group in self.param_groups:
             if isinstance(group, ParamGroup):
-                group.settle(is_step)
+                group.finish_resuming(is_step)
         shared = self.stepper.shared
         if (shown := self.param_groups[0].get(saving.SHARED, shared)) is not shared:
             shared.update(shown)

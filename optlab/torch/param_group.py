@@ -84,7 +84,7 @@ class ParamGroup(dict[str, Any]):
             rates.take_back_schedule(self)
             rates.hold_scale(self, in_lr=True)
 
-    def settle(self, is_step: bool) -> None:
+    def finish_resuming(self, is_step: bool) -> None:
         """Finish resuming, before the group is saved or used for a step."""
         if self._resume and self._resume.restore(self, ahead=0):
             self.loaded()
@@ -134,7 +134,7 @@ class ParamGroup(dict[str, Any]):
             self._base_is_scaled = super().get(rates.IS_SCALED, False)
             rates.hand_over_schedule(self)
             super().__setitem__(key, super().get("lr"))
-        elif scheduler and key in CYCLED and scheduled.acting(self).keys() & {key, f"{key}.0"}:
+        elif scheduler and key in CYCLED and {key, f"{key}.0"} & {*scheduled.active_records(self)}:
             raise ValueError(
                 f"{type(scheduler).__name__} would overwrite {key}, which follows a schedule. "
                 "Pass cycle_momentum=False, or give the optimizer a number."

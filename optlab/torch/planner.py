@@ -7,7 +7,6 @@ import torch
 
 from optlab.core.plan import Plan
 from optlab.dialects.library import Recipe
-from optlab.errors import UnknownKeyword
 from optlab.torch import rates
 from optlab.torch.spelling import Group, Spelling
 
@@ -61,7 +60,8 @@ class Planner:
         if changes is None:
             self.plan, self.layout = spelling.optimizer(made).plan(), object()
         elif changes:
-            rule, *modifiers = (_with(x, changes) for x in (self.plan.rule, *self.plan.modifiers))
+            records = self.plan.rule, *self.plan.modifiers
+            rule, *modifiers = (_with_changes(record, changes) for record in records)
             self.plan = Plan(rule, modifiers)
         self._made, self._lr = made, lr
         # A tensor or a list can change while it stays the same object.
@@ -89,17 +89,15 @@ class Planner:
 
 def in_group(error: Exception, index: int) -> Exception:
     """The error, saying which group it is about."""
-    message = f"In parameter group {index}: {error}"
-    if isinstance(error, UnknownKeyword):
-        return UnknownKeyword(message, error.keyword)
-    return (TypeError if isinstance(error, TypeError) else ValueError)(message)
+    error.args = (f"In parameter group {index}: {error}",)
+    return error
 
 
 def _is_zero(x: Any) -> bool:
     return isinstance(x, int | float) and abs(x) < torch.finfo(torch.float32).tiny
 
 
-def _with(record: Any, changes: dict[str, Any]) -> Any:
+def _with_changes(record: Any, changes: dict[str, Any]) -> Any:
     own = {k: x for k, x in changes.items() if k in record.hypers}
     return record.replace(**own) if own else record
 

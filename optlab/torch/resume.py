@@ -21,13 +21,13 @@ class Resume:
     """A group's loaded values, and the schedulers that have been made since."""
 
     def __init__(self, group: Group) -> None:
-        self._values = copy.deepcopy({k: x for k, x in group.items() if k in _KEPT})
+        self._loaded = copy.deepcopy({k: x for k, x in group.items() if k in _KEPT})
         self._schedulers: list[Any] = []
         self._epoch = 0
         self._bases: list[Any] = []
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Resume) and self._values == other._values
+        return isinstance(other, Resume) and self._loaded == other._loaded
 
     def watch(self, scheduler: Any) -> None:
         self._schedulers.append(scheduler)
@@ -45,7 +45,7 @@ class Resume:
         is_replaced = any(now is not then and then is not None for now, then in pairs)
         if not (is_replaced or self._latest_epoch() > self._epoch + ahead):
             return False
-        dict.update(group, self._values)
+        dict.update(group, self._loaded)
         return True
 
     def _latest_epoch(self) -> int:

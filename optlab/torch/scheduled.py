@@ -45,14 +45,14 @@ def find(group: Group, known: frozenset[str]) -> dict[str, Schedule]:
     return with_momentum(found, held, beta="betas.0")
 
 
-def acting(group: Group) -> dict[str, Progress]:
+def active_records(group: Group) -> dict[str, Progress]:
     """The records of the schedules that are not standing aside, by place."""
     records = group.get(KEY, {}).items()
     return {at: x for at, x in records if x["driven"] or _read(group, at) == x["value"]}
 
 
 def of_rate(group: Group) -> Progress | None:
-    return acting(group).get("lr") if KEY in group else None
+    return active_records(group).get("lr") if KEY in group else None
 
 
 class Schedules(list[Schedule]):
@@ -73,7 +73,7 @@ class Schedules(list[Schedule]):
 
     def advance(self, group: Group, step: int) -> None:
         """Bring the group's values to `step`."""
-        for place, record in acting(group).items():
+        for place, record in active_records(group).items():
             if record["step"] != step:
                 self._show(group, place, step)
 

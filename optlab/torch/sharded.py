@@ -71,7 +71,7 @@ class Roots:
     """
 
     def __init__(self) -> None:
-        self._modules: dict[int, Any] = {}
+        self._sharded: dict[int, Any] = {}
         self._hook: Any = None
 
     def watch(self, groups: list[dict[str, Any]], model: Any) -> None:
@@ -89,10 +89,10 @@ class Roots:
 
     def _see(self, module: Any, *_: Any) -> None:
         if not torch.compiler.is_compiling() and hasattr(type(module), "reshard"):
-            self._modules[id(module)] = module
+            self._sharded[id(module)] = module
 
     def _reshard(self) -> None:
-        for module in self._modules.values():
+        for module in self._sharded.values():
             module.reshard()
 
 

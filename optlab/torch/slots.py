@@ -69,7 +69,7 @@ def copied(slots: Mapping[str, Any], device: torch.device | None = None) -> Slot
     return {k: x.to(device, copy=True) if torch.is_tensor(x) else x for k, x in slots.items()}
 
 
-def filled(fresh: Slots, held: Mapping[str, Any], owner: str) -> Slots:
+def filled_from(fresh: Slots, held: Mapping[str, Any], owner: str) -> Slots:
     """`fresh` with the values of `held` copied in, so with its own devices, dtypes and strides."""
     result = dict(fresh)
     for key in fresh.keys() & held.keys():

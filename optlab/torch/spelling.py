@@ -45,6 +45,10 @@ class Spelling:
             return self._others[RULE, name]
         return self._others.get((_PATTERN, group.get(_PATTERN, "")), self)
 
+    def of_pattern(self, pattern: str, settings: Group) -> Group:
+        """The parameter group that stands for one of the optimizer's `groups`."""
+        return {_PATTERN: pattern} if (_PATTERN, pattern) in self._others else dict(settings)
+
     def name_rule(self, group: Group) -> "Spelling":
         """`of_group` for a new group. A rule that is given as an object is replaced by its name."""
         if not isinstance(group.get(RULE), str | None):
@@ -137,10 +141,6 @@ class Ours(Spelling):
             saved = self.name, self._rule, self._keywords, self._quirks, self.like
             Ours.__init__(self, Optimizer(*saved, arguments={}), {})
             self._others = {(_PATTERN, pattern): x for pattern, x in state["_others"].items()}
-
-    def of_pattern(self, pattern: str, settings: Group) -> Group:
-        """The parameter group that stands for one of the optimizer's `groups`."""
-        return {_PATTERN: pattern} if (_PATTERN, pattern) in self._others else dict(settings)
 
     def for_rule(self, rule: Any) -> Spelling:
         return Ours(catalog.create(rule, **inherited(rule, self._given)), {})

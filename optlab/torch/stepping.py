@@ -7,13 +7,14 @@ import torch
 
 from optlab.codegen.fused import Compiler
 from optlab.core import precision
+from optlab.core.layers import hessian
 from optlab.core.layers.stack import needs_of, stack
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots, asks
 from optlab.core.state import Leaves
 from optlab.core.step import Call
 from optlab.torch import callers, in_place, sharded, slots
-from optlab.torch.closure import Closure, Evaluation, Modules, Objective, autocast, through_graph
+from optlab.torch.closure import Closure, Evaluation, Modules, Objective, autocast
 from optlab.torch.gathering import Gatherer, TorchState
 from optlab.torch.spelling import Group, Spelling
 
@@ -25,7 +26,7 @@ class Stepper(Gatherer):
         super().__init__(spelling, shared)
         self.fused = fused
         self._repeat: Any = None
-        self._modules: Modules = {}
+        self._closure_modules: Modules = {}
         self._layouts: list[object] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,7 +46,7 @@ class Stepper(Gatherer):
             self._refuse_scaled("calls the closure after it has unscaled the gradients")
             if any(plan.rule.needs_loss or plan.needs_objective for plan in distinct):
                 everything = [p for group in groups for p in group["params"]]
-                first = Evaluation(closure, everything, self._modules)
+                first = Evaluation(closure, everything, self._closure_modules)
                 loss = first.loss
             else:
                 with torch.enable_grad():
@@ -103,7 +104,7 @@ class Stepper(Gatherer):
                 own.update(after)
                 own["step"] = own.pop("t")
         self.share(sharded.gathered(new["shared"]))
-        self._modules = first.modules if first else self._modules
+        self._closure_modules = first.modules if first else self._closure_modules
         is_by_leaf = not any(m.whole_tree for plan in distinct for m in plan.modifiers)
         if compiler and compiler.batches and is_by_leaf:
             from optlab.torch.repeat import repeat_of  # It loads the compiler.
@@ -117,7 +118,7 @@ class Stepper(Gatherer):
         """What a rule evaluates the loss with, and what gives it exact Hessian products."""
         if not (grads and any(plan.needs_objective for plan in plans)):
             return self._refuse_to_evaluate, None
-        hvp = through_graph(params, grads) if self.is_second_order else None
+        hvp = hessian.of_gradients(params, grads) if self.is_second_order else None
         if hvp:
             self._refuse_scaled("cannot unscale the gradients' graph")
         elif first and first.is_cast and self.is_second_order:

@@ -6,7 +6,6 @@ from typing import Any
 from optlab.core.modifiers import Accumulate
 from optlab.core.plan import Plan
 from optlab.torch import callers
-from optlab.torch.naming import names_of
 from optlab.torch.param_group import ParamGroup
 from optlab.torch.spelling import Group
 
@@ -35,15 +34,6 @@ def check(plan: Plan, label: str) -> None:
             f"{label} keeps an average to evaluate, and ZeroRedundancyOptimizer has no eval() to "
             "put it in the model. Use FSDP2's fully_shard, or plain DDP."
         )
-
-
-def names(outer: Any) -> dict[Any, str]:
-    """The name that each parameter would have in an optimizer of them all."""
-    found: dict[Any, str] = {}
-    for group in outer.param_groups:
-        for i, p in enumerate(group["params"]):
-            found[p] = labels[i] if (labels := names_of(group)) else str(len(found))
-    return found
 
 
 def join(outer: Any, groups: list[Group]) -> None:

@@ -10,6 +10,7 @@ from optlab.arrays.backend import Array
 from optlab.arrays.tree import Tree
 from optlab.core import specs as parameter_specs
 from optlab.core.hyper import hyper
+from optlab.core.optimizer import Optimizer
 from optlab.core.specs import ParameterSpec
 from optlab.core.state import Leaves, State
 from optlab.training import autodiff, devices, inputs, layout, routing
@@ -33,7 +34,7 @@ class Step(NamedTuple):
     aux: Any
 
 
-class Given(NamedTuple):
+class UpdateCall(NamedTuple):
     """The arguments of one `update`. Each learner takes its own leaves from them, by name."""
 
     params: Tree
@@ -65,7 +66,7 @@ class BaseLearner:
         raise NotImplementedError
 
     def update_part(
-        self, given: Given, mine: Leaves, state: State
+        self, given: UpdateCall, mine: Leaves, state: State
     ) -> tuple[Leaves, State, Summaries]:
         raise NotImplementedError
 
@@ -105,7 +106,7 @@ class BaseLearner:
         self.route_part(arrays).check()
         state = self._fresh(params, arrays, named)
         if named and (mesh := devices.mesh_of(arrays)):
-            described = inputs.only(params, devices.described(arrays, named))
+            described = tree.only(params, devices.described(arrays, named))
             state = devices.shard(state, self._layout(described), mesh)
         return state
 
@@ -138,7 +139,7 @@ class BaseLearner:
         arrays = inputs.parameters(params)
         trained = self.trained_leaves(arrays)
         self.check_state(state, arrays)
-        given = Given(
+        given = UpdateCall(
             params,
             inputs.gradients(grads, arrays, trained),
             inputs.overwrites(state_updates, arrays),
@@ -147,17 +148,15 @@ class BaseLearner:
             hvp,
         )
         moved, new, summaries = self.update_part(given, arrays, state)
-        pauses = self.pauses_between(state, new)
+        pauses = Pauses.of_all(
+            Pauses.of(opt, states.at(state, home), states.at(new, home))
+            for home, opt in optimizers_in(self).items()
+        )
         moved |= pauses.screened({k: moved[k] for k in given.overwrites if k in moved}, arrays)
         if self._average:
             average = self._average.update(arrays | moved, state["ema"])
             new["ema"] = pauses.held(state["ema"], average)
         return tree.rebuild(params, moved), new, dict(sorted(summaries.items()))
-
-    def pauses_between(self, before: State, after: State) -> Pauses:
-        """What the optimizers did between two states."""
-        parts = (part.pauses_between(before[key], after[key]) for key, part in self.parts().items())
-        return Pauses.of_all(parts)
 
     def trained_leaves(self, arrays: Leaves) -> Leaves:
         return {
@@ -200,7 +199,7 @@ class BaseLearner:
 
         def run(at: Tree) -> tuple[autodiff.Outputs, Tree]:
             outputs, grads = autodiff.differentiate(fn, at, inputs.parameters(at), trained)
-            return outputs, inputs.only(at, grads)
+            return outputs, tree.only(at, grads)
 
         def objective(at: Tree) -> tuple[Array, Tree]:
             outputs, grads = run(at)
@@ -208,7 +207,7 @@ class BaseLearner:
 
         def hvp(vectors: Tree) -> Tree:
             along = {k: v for k, v in tree.flatten(vectors).items() if k in trained}
-            return inputs.only(params, autodiff.curvature(fn, params, arrays, along))
+            return tree.only(params, autodiff.curvature(fn, params, arrays, along))
 
         (loss, aux, updates), grads = run(params)
         result = self.update(params, grads, state, updates, loss=loss, objective=objective, hvp=hvp)
@@ -223,13 +222,13 @@ class BaseLearner:
 
     def state_partition_specs(self, specs: Tree) -> State:
         """A `ParameterSpec` for each array of the state, in a tree like it, with no state built."""
-        self.routing(inputs.only(specs, layout.checked(specs))).check()
+        self.routing(tree.only(specs, layout.checked(specs))).check()
         return self._layout(specs)
 
     def _layout(self, specs: Tree) -> State:
         named = layout.checked(specs)
         blanks = {name: layout.Placeholder.of(spec) for name, spec in named.items()}
-        return layout.specs_of(self._fresh(inputs.only(specs, blanks), blanks, named))
+        return layout.specs_of(self._fresh(tree.only(specs, blanks), blanks, named))
 
     # With these, a learner can go wherever an optimizer does.
 
@@ -278,16 +277,9 @@ class BaseLearner:
                 f"Expected what learner.state_dict(state) returned, not {type(flat).__name__}."
             )
         arrays = inputs.parameters(params)
-        specs = parameter_specs.by_name(states.recovered(flat, params, self._homes()), arrays)
+        own = {k: x for home in optimizers_in(self) for k, x in states.under(flat, home).items()}
+        specs = parameter_specs.by_name(parameter_specs.recovered(own, params), arrays)
         return self._fresh(params, arrays, specs)
-
-    def _homes(self) -> list[str]:
-        """Where the optimizers' states are."""
-        return [
-            f"{key}/{home}".rstrip("/")
-            for key, part in self.parts().items()
-            for home in (part._homes() if isinstance(part, BaseLearner) else [""])
-        ]
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.as_arguments() == self.as_arguments()
@@ -298,3 +290,11 @@ class BaseLearner:
     def __repr__(self) -> str:
         arguments = ", ".join(f"{k}={v!r}" for k, v in self.as_arguments().items())
         return f"{type(self).__name__}({arguments})"
+
+
+def optimizers_in(opt: Optimizer | BaseLearner, home: str = "") -> dict[str, Optimizer]:
+    """Each optimizer, by the place of its state within the whole."""
+    if isinstance(opt, Optimizer):
+        return {home: opt}
+    inner = (optimizers_in(part, tree.join(home, key)) for key, part in opt.parts().items())
+    return {place: each for found in inner for place, each in found.items()}

@@ -8,7 +8,7 @@ from optlab.arrays.backend import Array
 from optlab.arrays.tree import Tree
 from optlab.core.registry import OptimizerLike
 from optlab.core.state import Leaves, State
-from optlab.training.base import BaseLearner, Given, Specs, Summaries
+from optlab.training.base import BaseLearner, Specs, Summaries, UpdateCall
 from optlab.training.learner import Learner
 from optlab.training.routing import Router, Routing
 
@@ -49,7 +49,7 @@ class CompositeLearner(BaseLearner):
         self.rules = self._router.rules
 
     def _owner(self, name: str) -> str:
-        if (owner := self._router.target(name)) is None:
+        if (owner := self._router.rule(name)[1]) is None:
             raise ValueError(
                 f"The parameter at {tree.path(name)!r} matches no rule, so no learner would "
                 f"update it. Add a rule for it, or end with ('.*', {next(iter(self.learners))!r})."
@@ -81,7 +81,7 @@ class CompositeLearner(BaseLearner):
             inner = learner.route_part(share, f"{where}{key}'s ")
             for name, route in zip(share, inner.routes, strict=True):
                 routes[name] = route._replace(
-                    rule=" then ".join(filter(None, [self._router.pattern(name), route.rule])),
+                    rule=" then ".join(filter(None, [self._router.rule(name)[0], route.rule])),
                     learner="/".join(filter(None, [key, route.learner])),
                 )
             unmatched += inner.unmatched
@@ -94,7 +94,7 @@ class CompositeLearner(BaseLearner):
         return {k: x.init_part(params, share, specs, beside) for k, x, share in self._shares(mine)}
 
     def update_part(
-        self, given: Given, mine: Leaves, state: State
+        self, given: UpdateCall, mine: Leaves, state: State
     ) -> tuple[Leaves, State, Summaries]:
         moved: Leaves = {}
         new: State = {}

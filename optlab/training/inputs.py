@@ -30,11 +30,6 @@ def parameters(params: Tree) -> Leaves:
     return arrays
 
 
-def only(params: Tree, values: Leaves) -> Tree:
-    """A tree like `params` that holds these values, and None at every other leaf."""
-    return tree.map_named(lambda name, _: values.get(name), params)
-
-
 def gradients(grads: Tree, arrays: Leaves, trained: Leaves) -> Leaves:
     """The gradients by name. Each trained leaf needs one, or a None at or above its place."""
     given = tree.flatten(grads)
@@ -49,10 +44,7 @@ def gradients(grads: Tree, arrays: Leaves, trained: Leaves) -> Leaves:
             f"There is a gradient at {where_is(name)}, but {cause} that parameter from the "
             f"optimizer. Pass None for it{mend}."
         )
-    # Each parameter stands in for its gradient, which may be sparse, while the trees are matched.
-    stand_ins = {name: trained.get(name, g) for name, g in found.items()}
-    checks.gradients(dict.fromkeys(given) | stand_ins, trained)
-    return found
+    return checks.matched(dict.fromkeys(given) | found, trained)
 
 
 def _is_float0(g: Any) -> bool:

@@ -9,11 +9,10 @@ from optlab.arrays.tree import Tree
 from optlab.core import precision
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
-from optlab.core.state import Leaves, State
+from optlab.core.state import Leaves, State, counted, updated
 from optlab.dialects.catalog import create
 from optlab.training import inputs, summaries
-from optlab.training.base import BaseLearner, Given, Specs, Summaries
-from optlab.training.pauses import Pauses
+from optlab.training.base import BaseLearner, Specs, Summaries, UpdateCall
 from optlab.training.routing import OVERWRITTEN, UPDATE_TYPES, Route, Router, Routing
 
 
@@ -46,7 +45,7 @@ class Learner(BaseLearner):
         self.per_variable_summaries = summaries.checked(per_variable_summaries)
 
     def update_type(self, name: str) -> str:
-        return self._router.target(name) or "all_updates"
+        return self._router.rule(name)[1] or "all_updates"
 
     def parts(self) -> Mapping[str, Any]:
         return {"optimizer": self.optimizer}
@@ -63,7 +62,7 @@ class Learner(BaseLearner):
                 shape=None if w.shape is None else tuple(w.shape),
                 rule=None,
                 learner=None,
-                update_rule=self._router.pattern(name),
+                update_rule=self._router.rule(name)[0],
                 update_type=self.update_type(name),
                 optimizer=self.optimizer.label if name in trained else None,
             )
@@ -73,14 +72,14 @@ class Learner(BaseLearner):
 
     def init_part(self, params: Tree, mine: Leaves, specs: Specs, beside: Array) -> State:
         if trained := self.trained_leaves(mine):
-            own = inputs.only(params, {k: spec for k, spec in specs.items() if k in trained})
-            return {"optimizer": self.optimizer.init(inputs.only(params, trained), specs=own)}
+            own = tree.only(params, {k: spec for k, spec in specs.items() if k in trained})
+            return {"optimizer": self.optimizer.init(tree.only(params, trained), specs=own)}
         # With nothing to train there is still a count, and perhaps a schedule's memory.
         shared = self.optimizer.fresh_state(ops.zeros_like(ops.sum(beside)))["shared"]
         return {"optimizer": {"leaves": {}, "shared": shared}}
 
     def update_part(
-        self, given: Given, mine: Leaves, state: State
+        self, given: UpdateCall, mine: Leaves, state: State
     ) -> tuple[Leaves, State, Summaries]:
         before, trained = state["optimizer"], self.trained_leaves(mine)
         grads = {name: given.grads[name] for name in trained if name in given.grads}
@@ -92,14 +91,11 @@ class Learner(BaseLearner):
         logged |= summaries.of_variables(self.optimizer, self.per_variable_summaries, mine, grads)
         return moved, {"optimizer": after}, logged
 
-    def pauses_between(self, before: State, after: State) -> Pauses:
-        return Pauses.of(self.optimizer, before["optimizer"], after["optimizer"])
-
     def _optimize(
-        self, given: Given, trained: Leaves, grads: Leaves, state: State
+        self, given: UpdateCall, trained: Leaves, grads: Leaves, state: State
     ) -> tuple[Leaves, State]:
         if not trained and not state["leaves"]:
-            return {}, state | {"shared": state["shared"] | {"step": state["shared"]["step"] + 1}}
+            return {}, counted(state, {})
         params = given.params
 
         def own(values: Tree) -> Leaves:
@@ -111,16 +107,16 @@ class Learner(BaseLearner):
             result = given.objective(tree.rebuild(params, own(at)))
             if not (isinstance(result, tuple) and len(result) == 2):
                 return result  # The optimizer says what is wrong with it.
-            return result[0], inputs.only(params, own(result[1]))
+            return result[0], tree.only(params, own(result[1]))
 
         def hvp(vectors: Tree) -> Tree:
             assert given.hvp is not None
             still = {name: ops.zeros_like(w) for name, w in inputs.parameters(params).items()}
-            return inputs.only(params, own(given.hvp(inputs.only(params, still | own(vectors)))))
+            return tree.only(params, own(given.hvp(tree.only(params, still | own(vectors)))))
 
         moved, state = self.optimizer.step(
-            inputs.only(params, trained),
-            inputs.only(params, grads),
+            tree.only(params, trained),
+            tree.only(params, grads),
             state,
             loss=given.loss,
             objective=given.objective and objective,
@@ -131,7 +127,7 @@ class Learner(BaseLearner):
     def eval_part(self, params: Tree, mine: Leaves, state: State) -> Leaves:
         if not (trained := self.trained_leaves(mine)):
             return {}
-        values = self.optimizer.eval_params(inputs.only(params, trained), state["optimizer"])
+        values = self.optimizer.eval_params(tree.only(params, trained), state["optimizer"])
         return {name: x for name, x in tree.flatten(values).items() if name in trained}
 
 
@@ -140,5 +136,5 @@ def _without_remainder(state: State, name: str) -> State:
     slots = state["leaves"].get(name, {})
     if precision.REMAINDER not in slots:
         return state
-    slots = slots | {precision.REMAINDER: ops.zeros_like(slots[precision.REMAINDER])}
-    return state | {"leaves": state["leaves"] | {name: slots}}
+    zeros = ops.zeros_like(slots[precision.REMAINDER])
+    return updated(state, {name: slots | {precision.REMAINDER: zeros}})

@@ -38,13 +38,10 @@ class Router:
             self._seen[name] = next(hits, None)
         return self._seen[name]
 
-    def target(self, name: str) -> str | None:
+    def rule(self, name: str) -> tuple[str | None, str | None]:
+        """The regex and the target of that rule, if there is one."""
         index = self.first(name)
-        return None if index is None else self.rules[index][1]
-
-    def pattern(self, name: str) -> str | None:
-        index = self.first(name)
-        return None if index is None else self.rules[index][0]
+        return (None, None) if index is None else self.rules[index]
 
     def idle(self, names: Collection[str], where: str = "") -> tuple[list[str], ...]:
         """Sentences on idle patterns: harmless ones, those that come too late, and mistakes."""

@@ -6,6 +6,8 @@
 A flat key is the way down to an optimizer, then that optimizer's own: "encoder/optimizer/@step".
 """
 
+import functools
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +16,7 @@ import numpy as np
 from optlab.arrays import tree
 from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.conversion import cast, dtype_name, like, to_numpy
-from optlab.arrays.tree import Tree
-from optlab.core import precision, specs, state_dict
+from optlab.core import precision, state_dict
 from optlab.core import state as states
 from optlab.core.state import State
 
@@ -53,9 +54,9 @@ def under(flat: Mapping[str, Any], key: str) -> dict[str, Any]:
     return {k.removeprefix(prefix): x for k, x in flat.items() if str(k).startswith(prefix)}
 
 
-def recovered(flat: Mapping[str, Any], params: Tree, homes: list[str]) -> Tree:
-    """The specs that left marks in `flat`, whose optimizers' keys start with `homes`."""
-    return specs.recovered({k: x for h in homes for k, x in under(flat, h).items()}, params)
+def at(state: State, home: str) -> State:
+    """The part of a state whose flat keys start with `home`, such as "encoder/optimizer"."""
+    return functools.reduce(operator.getitem, filter(None, home.split("/")), state)
 
 
 def _wide(x: Array) -> Array:
@@ -74,6 +75,5 @@ def load(flat: Mapping[str, Any], template: State) -> State:
         is_statistic = key == "ema/weight" or key.rpartition("/")[2].startswith("@schedule.")
         if is_statistic and backend_of(wanted[key]) == "jax":  # These take the backend's width.
             saved[key] = to_numpy(saved[key]).astype(dtype_name(wanted[key]))
-    one_leaf = {"leaves": {"": {key: _wide(x) for key, x in wanted.items()}}, "shared": {}}
-    loaded = state_dict.load(saved, one_leaf)["leaves"][""]
+    loaded = state_dict.load_entries(saved, {key: _wide(x) for key, x in wanted.items()})
     return from_entries({key: like(x, wanted[key]) for key, x in loaded.items()}, template)

@@ -13,8 +13,8 @@ import optlab
 from optlab import schedules
 from optlab.arrays import tree
 from optlab.arrays.backend import backend_of
+from optlab.arrays.conversion import as_numpy
 from optlab.checkpoint import optimizers
-from optlab.exchange.arrays import as_numpy
 
 OPT = optlab.create(
     "adam",

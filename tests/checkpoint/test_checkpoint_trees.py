@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import optlab
-from optlab.exchange.arrays import as_numpy, on_backend
+from optlab.arrays.conversion import as_numpy
+from optlab.exchange.arrays import on_backend
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -35,7 +35,7 @@ _RESULTS = (
 # These are for the faces and the learners to call.
 _INTERNAL = {
     *("all_schedules", "changes", "fresh_state", "frozen", "is_frozen", "member", "moving_plans"),
-    *("as_arguments", "parts", "pauses_between", "state_template", "update_type"),
+    *("as_arguments", "parts", "state_template", "update_type"),
     *("catch_up", "check_names", "check_setting", "plan", "plans", "put_beside", "trainable"),
 }
 

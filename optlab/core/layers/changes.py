@@ -18,7 +18,7 @@ from optlab.core.step import Call, Result, Step
 _START, _STEP = "noted.start", "noted.step"
 
 
-class _Noted(Modifier):
+class _RecordStep(Modifier):
     namespace, acts_on = "noted", "step"
 
     def finish(self, rule: Any, w: Array, g: Array, t: Array, step: Array, slots: Slots) -> Update:
@@ -34,7 +34,7 @@ def as_changes(inner: Step, call: Call) -> Result:
         noting[name] = held[name] | {_STEP: ops.zeros_like(w)}
         if call.plans[name].on_weights:
             noting[name][_START] = w
-    call = replanned(call, lambda plan: plan.replace(modifiers=[*plan.modifiers, _Noted()]))
+    call = replanned(call, lambda plan: plan.replace(modifiers=[*plan.modifiers, _RecordStep()]))
 
     moved, state = inner(call._replace(state=updated(call.state, noting)))
 

@@ -70,6 +70,13 @@ def parameters(
 def gradients(
     given: dict[str, Any], leaves: dict[str, Array], frozen: Callable[[str], bool] | None = None
 ) -> dict[str, Array]:
+    """The gradients by name, as dense arrays that fit `leaves`."""
+    return {k: fitting(k, leaves[k], g) for k, g in matched(given, leaves, frozen).items()}
+
+
+def matched(
+    given: dict[str, Any], leaves: dict[str, Array], frozen: Callable[[str], bool] | None = None
+) -> dict[str, Array]:
     """The gradients by name, matched with `leaves`. A None drops out, with all that is under it."""
     found = {name: _as_array(g) for name, g in given.items() if g is not None}
     if frozen:
@@ -82,16 +89,11 @@ def gradients(
                 f"The parameter at {where_is(name)} has no gradient; there are gradients at "
                 f"{_some(found)}. Give them the parameters' structure, with None for any to skip."
             )
-    for name, g in found.items():
-        if name not in leaves:
-            raise ValueError(
-                f"The gradient at {where_is(name)} has no parameter; there are parameters at "
-                f"{_some(leaves)}. Give the gradients the parameters' structure."
-            )
-        w = leaves[name]
-        found[name] = g = dense(g, w)
-        if type(g) is not type(w) or g.shape != w.shape or g.dtype != w.dtype:
-            _check_pair(where_is(name), w, g)
+    if strays := [name for name in found if name not in leaves]:
+        raise ValueError(
+            f"The gradient at {where_is(strays[0])} has no parameter; there are parameters at "
+            f"{_some(leaves)}. Give the gradients the parameters' structure."
+        )
     return found
 
 
@@ -107,8 +109,12 @@ def dense(g: Any, w: Array) -> Any:
     return g
 
 
-def _check_pair(place: str, w: Array, g: Array) -> None:
-    pair = backend_of(w), backend_of(g)
+def fitting(name: str, w: Array, g: Any) -> Array:
+    """g as a dense array, once it is known to be a gradient that w can have."""
+    g = dense(g, w)
+    if type(g) is type(w) and g.shape == w.shape and g.dtype == w.dtype:
+        return g
+    place, pair = where_is(name), (backend_of(w), backend_of(g))
     if pair[0] != pair[1] and pair not in _MIXED:
         raise TypeError(
             f"The gradient at {place} is a {backend_of(g)} {type(g).__name__}, but its parameter "
@@ -123,6 +129,7 @@ def _check_pair(place: str, w: Array, g: Array) -> None:
         raise TypeError(
             f"The gradient at {place} is complex, but its parameter is real. Pass its real part."
         )
+    return g
 
 
 def _some(leaves: dict[str, Array]) -> str:

@@ -4,25 +4,16 @@ import math
 import sys
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any
-
-import numpy as np
 
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, backend_of, is_symbolic
 from optlab.arrays.bundle import Bundle
-from optlab.arrays.conversion import dtype_name
 from optlab.core.state import Leaves
 from optlab.errors import log
 
 Gradient = Callable[[Bundle], Bundle]
 
 _REACHES = 5
-
-
-def resolution(w: Array) -> float:
-    """The gap between 1 and the next number that the parameter w can hold."""
-    return 2.0**-7 if dtype_name(w) == "bfloat16" else float(np.finfo(dtype_name(w)).eps)
 
 
 def product(gradient: Gradient, w: Bundle, v: Bundle, resolution: float) -> Bundle:
@@ -96,23 +87,33 @@ def through_graph(
         w.register_hook(lambda _: recording.append(torch.is_grad_enabled()))
     with torch.enable_grad():
         found = objective(params | at)[1]
-    # A gradient with no graph is a constant, and adds nothing.
     grads = {name: found[name] for name in names if name in found and found[name].requires_grad}
     if not (grads and all(recording)):
         return None
-
-    def multiply(vectors: Leaves) -> dict[str, Any]:
-        along = [vectors[name].to(g.dtype) for name, g in grads.items()]
-        products = torch.autograd.grad(
-            [*grads.values()], [*at.values()], along, retain_graph=True, allow_unused=True
-        )
-        return dict(zip(names, products, strict=True))
-
     # The objective may have copied the values into a model, whose graph does not lead back here.
-    reached = multiply(grads)
-    if any(reached[name] is None for name in grads):
+    gs, ws = list(grads.values()), [at[name] for name in grads]
+    reached = torch.autograd.grad(gs, ws, gs, retain_graph=True, allow_unused=True)
+    if any(x is None for x in reached):
         return None
-    return lambda vectors: {
-        name: torch.zeros_like(at[name]) if x is None else x
-        for name, x in multiply(vectors).items()
-    }
+    return of_gradients(at, {name: torch.zeros_like(w) for name, w in at.items()} | grads)
+
+
+def of_gradients(params: Leaves, grads: Leaves) -> Callable[[Leaves], Leaves] | None:
+    """Exact products, if torch's `create_graph=True` made these gradients of `params`."""
+    linked = {name: g for name, g in grads.items() if g.requires_grad}
+    if not linked:
+        return None
+
+    def multiply(vectors: Leaves) -> Leaves:
+        products = sys.modules["torch"].autograd.grad(
+            list(linked.values()),
+            [params[name] for name in linked],
+            [vectors[name].to(g.dtype) for name, g in linked.items()],
+            retain_graph=True,
+            materialize_grads=True,
+        )
+        # A gradient with no graph is a constant.
+        constants = {name: ops.zeros_like(g) for name, g in grads.items() if name not in linked}
+        return constants | dict(zip(linked, products, strict=True))
+
+    return multiply

@@ -11,7 +11,7 @@ from optlab.core.state import Leaves, State, counted, prefixed, rule_slots, upda
 from optlab.core.step import Call, Result, Step, kept
 
 
-def matters(plan: Plan) -> bool:
+def needs_attention(plan: Plan) -> bool:
     """Whether a step has anything to do for a parameter with this plan and no gradient."""
     goes_on = any(isinstance(modifier, Accumulate | Average) for modifier in plan.modifiers)
     return goes_on or plan.rule.keeps_history
@@ -22,7 +22,7 @@ def joining(inner: Step, call: Call) -> Result:
     plans, params = call.plans, call.params
     grads = {name: g for name, g in call.grads.items() if 0 not in g.shape}
     absent = (name for name in call.state["leaves"] if name not in call.grads and name in plans)
-    attended = [name for name in absent if matters(plans[name]) and 0 not in params[name].shape]
+    attended = [n for n in absent if needs_attention(plans[n]) and 0 not in params[n].shape]
     idle = {name: _moves(plans[name], call.state, name) for name in attended}
     call = call._replace(grads=grads, idle=idle)
     if not grads and all(moves is False for moves in idle.values()):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from optlab.arrays import ops, tree
 from optlab.arrays.backend import Array
 from optlab.arrays.bundle import Bundle
+from optlab.arrays.linalg import machine_epsilon
 from optlab.arrays.tree import Tree
 from optlab.core import precision
 from optlab.core.layers import checks, hessian
@@ -70,7 +71,7 @@ def offering(inner: Step, call: Call) -> Result:
             still = {name: ops.zeros_like(x) for name, x in params.items()}
             return _evaluate(lambda vectors: (None, multiply(vectors)), still, names, v)[1]
         w = Bundle(precision.read(params[name], call.state["leaves"][name]) for name in names)
-        resolution = max(hessian.resolution(params[name]) for name in names)
+        resolution = max(machine_epsilon(params[name]) for name in names)
         return hessian.product(lambda at: objective(at)[1], w, v, resolution)
 
     return inner(call._replace(offered={"objective": objective, "hvp": hvp}))

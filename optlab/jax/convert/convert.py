@@ -6,13 +6,13 @@ import jax
 import numpy as np
 
 from optlab.arrays import tree
+from optlab.arrays.conversion import as_numpy
 from optlab.arrays.tree import Tree
 from optlab.core import fit, precision
 from optlab.core import state as states
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
 from optlab.exchange import arrays, maths
-from optlab.exchange.arrays import as_numpy
 from optlab.jax.convert.names import is_clock
 from optlab.jax.convert.pairing import Pairing, counts_leaves, map_nodes, nodes_of
 from optlab.jax.convert.trials import trials

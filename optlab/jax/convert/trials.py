@@ -6,14 +6,13 @@ import jax
 import numpy as np
 
 from optlab.arrays import tree
-from optlab.arrays.conversion import dtype_name
+from optlab.arrays.conversion import as_numpy, dtype_name
 from optlab.arrays.tree import Tree
 from optlab.core import precision
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import Leaves, State
 from optlab.errors import log
 from optlab.exchange import arrays, maths
-from optlab.exchange.arrays import as_numpy
 from optlab.jax.convert.names import is_clock
 from optlab.jax.convert.pairing import map_nodes, nodes_of
 

@@ -33,7 +33,7 @@ def as_pure(optimizer: Optimizer, named: Mapping[str, torch.Tensor]) -> tuple[Pu
         spelling = stepper.spelling.of_group(group)
         values = {k: x for k, x in group.items() if k in spelling.known}
         values = {k: plain(rates.next_rate(group) if k == "lr" else x) for k, x in values.items()}
-        for place, record in scheduled.acting(group).items():
+        for place, record in scheduled.active_records(group).items():
             schedule = optimizer.schedules[record["source"]]
             scheduled.write(values, place, schedule)
             memories[id(schedule)] = record["memory"]
@@ -60,8 +60,8 @@ def as_pure(optimizer: Optimizer, named: Mapping[str, torch.Tensor]) -> tuple[Pu
     for key, p in named.items():
         if "step" in optimizer.state.get(p, ()):
             name, held = names[key], slots.for_core(optimizer.state[p], stepper.slot_names)
-            state["leaves"][name] = slots.filled(state["leaves"][name], held, f"{name}/")
-    state["shared"] = slots.filled(state["shared"], stepper.shared, "")
+            state["leaves"][name] = slots.filled_from(state["leaves"][name], held, f"{name}/")
+    state["shared"] = slots.filled_from(state["shared"], stepper.shared, "")
     for home, schedule in opt.all_schedules().items():
         state["shared"] |= prefixed(memories.get(id(schedule), {}), home)
     return opt, state

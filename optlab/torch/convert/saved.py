@@ -12,6 +12,7 @@ from optlab.arrays import tree
 from optlab.errors import nearest
 from optlab.torch.convert.names import arguments_of
 from optlab.torch.foreign import SLOTS
+from optlab.torch.loading import is_state_dict
 
 
 class Source(NamedTuple):
@@ -44,8 +45,7 @@ def named_parameters(model: Any) -> dict[str, torch.Tensor]:
 
 def leaf_names(named: Mapping[str, Any]) -> dict[str, str]:
     """Each of torch's names as the name of a leaf, in which a few characters are escaped."""
-    escaped = {key: name for name, key in tree.flatten({key: key for key in named}).items()}
-    return {key: escaped[key] for key in named}
+    return {key: tree.label(key) for key in named}
 
 
 def read(
@@ -121,9 +121,6 @@ def _load(path: str | os.PathLike[str]) -> Any:
 
 
 def _check_layout(saved: Any) -> None:
-    def is_state_dict(x: Any) -> bool:
-        return isinstance(x, Mapping) and {"state", "param_groups"} <= x.keys()
-
     if not is_state_dict(saved):
         inner = [k for k, x in saved.items() if is_state_dict(x)] if isinstance(saved, dict) else []
         if inner:

@@ -46,7 +46,7 @@ def to_torch(
     """
     maths.check_call("to_torch(opt, params, state, model)", opt, state)
     named = saved.named_parameters(model)
-    opt, params, state = _as_in(named, (opt, params, state), rename, transpose, force)
+    opt, params, state = _renamed_for(named, (opt, params, state), rename, transpose, force)
     names, weights = saved.leaf_names(named), tree.flatten(params)
     planned = opt.plans(names.values(), state)
     plans = {key: planned[name] for key, name in names.items() if name in planned}
@@ -89,7 +89,7 @@ def to_torch(
     return into
 
 
-def _as_in(
+def _renamed_for(
     named: Leaves, run: Snapshot, rename: Rename, transpose: Transpose, force: bool
 ) -> Snapshot:
     """The run with the model's names and shapes."""

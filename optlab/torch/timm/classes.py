@@ -42,14 +42,6 @@ class TimmOptimizer(Optimizer):
         defaults = {k: p.default for k, p in own.items() if p.default is not p.empty}
         super().__init__(params, Timms(self._entry, defaults | kwargs), fused)
 
-    @classmethod
-    def of_spelling(
-        cls, params: Any, spelling: Timms, fused: bool | None, model: Any
-    ) -> "TimmOptimizer":
-        made = cls.__new__(cls)
-        Optimizer.__init__(made, params, spelling, fused, model)
-        return made
-
     @torch.no_grad()
     def sync_lookahead(self) -> None:
         """Take Lookahead's slow step now, as timm does after an epoch. Without it, do nothing."""

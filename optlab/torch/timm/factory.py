@@ -11,6 +11,7 @@ from optlab.core.quirks import summary
 from optlab.dialects import catalog, dialect
 from optlab.dialects.library import warn_ignored
 from optlab.torch import naming
+from optlab.torch.optimizer import Optimizer
 from optlab.torch.timm.classes import TimmOptimizer, class_for
 from optlab.torch.timm.param_groups import param_groups_layer_decay, param_groups_weight_decay
 from optlab.torch.timm.spelling import Timms
@@ -130,9 +131,10 @@ def create_optimizer_v2(
             )
         params, spelling.defaults["weight_decay"] = _named(groups, model), 0.0
     cls = class_for(spelling.build)
-    return cls.of_spelling(
-        params, spelling, fused, model if isinstance(model, torch.nn.Module) else None
-    )
+    made = cls.__new__(cls)  # Its own constructor would not know the factory's defaults.
+    module = model if isinstance(model, torch.nn.Module) else None
+    Optimizer.__init__(made, params, spelling, fused, module)
+    return made
 
 
 def _named(params: Any, model: torch.nn.Module) -> list[dict[str, Any]]:
