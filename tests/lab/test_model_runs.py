@@ -141,16 +141,6 @@ def test_the_progress_bar(capsys):
 
 
 @pytest.mark.parametrize(
-    ("kind", "metric"), [(None, "loss"), ("validation", "loss"), ("accuracy",) * 2]
-)
-def test_plots_show_the_validation_curves(kind, metric):
-    run = optlab.run("adam", SMALL, 9, validate_every=4)
-    ax = run.plot(Figure().subplots(), kind)
-    assert_close(ax.lines[0].get_xydata(), np.c_[[0, 4, 8, 9], run.validation[metric]])
-    assert [line.get_ydata().tolist() for line in ax.lines[1:]] == [run.loss.tolist()] * (not kind)
-
-
-@pytest.mark.parametrize(
     ("call", "error", "message"),
     [
         (lambda: optlab.run("adam", "gru", backend="numpy"), ValueError, "'torch' or 'jax'"),

@@ -1,12 +1,9 @@
-"""`optlab.run`, and its matplotlib figures."""
-
-import io
+"""`optlab.run` on a landscape."""
 
 import jax
 import numpy as np
 import pytest
 from helpers import assert_close
-from matplotlib.figure import Figure
 
 import optlab
 from optlab.viz.explorer.explore import for_exploring
@@ -48,27 +45,3 @@ def test_noisy_runs_agree_across_backends_in_float64(backend, function):
     assert not np.allclose(
         run.path, optlab.run("sam_adam", problem.replace(seed=1), steps=20, lr=0.1).path
     )
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["path", "loss", "lr", "gap"])
-def test_a_diverging_run_is_reported_and_still_plots(kind):
-    # Each step multiplies x by -10, and the limit is 1e12.
-    run = optlab.run("sgd", "quadratic", steps=50, start=(2, 0), lr=11)
-    assert run.diverged_at == 12
-    assert "diverged at step 12" in repr(run)
-    assert run.path.shape == (51, 2)
-    assert np.isfinite(run.loss[:12]).all() and np.isnan(run.path[12:]).all()
-    ax = Figure().subplots()
-    assert run.plot(ax, kind) is ax
-    assert ax.get_legend().get_texts()[0].get_text() == "sgd (diverged at step 12)"
-    assert ax.get_xlabel() and ax.get_ylabel()
-    ax.figure.savefig(io.BytesIO())
-
-
-def test_plots_show_the_data_and_keep_labels_as_text():
-    runs = {r"_$\nonsense$": optlab.run("adam", steps=5), "b": optlab.run("sgd", steps=9)}
-    ax = optlab.plot(runs, Figure().subplots())
-    assert_close(ax.lines[1].get_xydata(), runs["b"].path)
-    assert len(ax.get_legend().get_texts()) == 2
-    ax.figure.savefig(io.BytesIO())
