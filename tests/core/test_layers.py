@@ -58,7 +58,7 @@ def test_a_plain_adamw_step_enters_few_functions_and_no_layer():
         ({"sam_rho": 0.1}, {"objective", "gradients"}),
         ({"eps": 0.0}, {"specs", "precision"}),
     ],
-    ids=str,
+    ids=lambda x: "+".join(sorted(x)),
 )
 def test_a_keyword_adds_only_its_own_layers(keywords, expected):
     opt = optlab.create("adamw", **keywords)
