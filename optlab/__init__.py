@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from optlab.checkpoint import load as load
     from optlab.checkpoint import rearrange as rearrange
     from optlab.checkpoint import save as save
-    from optlab.lab.check.check import check as check
+    from optlab.lab.check import check as check
     from optlab.lab.describe import describe as describe
-    from optlab.lab.diff.diff import diff as diff
+    from optlab.lab.diff import diff as diff
     from optlab.lab.exercise import check_answer as check_answer
-    from optlab.lab.run.result import plot as plot
+    from optlab.lab.result import plot as plot
     from optlab.lab.run.run import run as run
     from optlab.lab.sweep.sweep import sweep as sweep
     from optlab.problems.catalog import list_problems as list_problems
@@ -47,17 +47,17 @@ _HOMES = {
     "CompositeLearner": "training",
     "Learner": "training",
     "ParameterSpec": "training",
-    "check": "lab.check.check",
+    "check": "lab.check",
     "check_answer": "lab.exercise",
     "describe": "lab.describe",
-    "diff": "lab.diff.diff",
+    "diff": "lab.diff",
     "explore": "viz.explorer.explore",
     "explore_resume": "viz.explorer.resume",
     "inspect": "checkpoint",
     "list_problems": "problems.catalog",
     "live": "viz.live.figure",
     "load": "checkpoint",
-    "plot": "lab.run.result",
+    "plot": "lab.result",
     "problem": "problems.catalog",
     "rearrange": "checkpoint",
     "run": "lab.run.run",

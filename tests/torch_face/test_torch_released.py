@@ -27,3 +27,11 @@ def test_a_released_pickle_goes_on(name):
     run = torch.load(path, weights_only=False)[name]
     released_runs.train(*run, 3)
     assert_near(run[0].state_dict(), SAVED[name]["later"])
+
+
+def test_a_pickle_with_its_schedules_in_one_list_goes_on():
+    """Commit 08396ff wrote it, after three steps."""
+    run = torch.load(pathlib.Path(__file__).with_name("released_08396ff.pt"), weights_only=False)
+    released_runs.train(*run, 3)
+    released_runs.train(*(whole := released_runs.start("schedule")), 6)
+    assert_near(run[0].state_dict(), whole[0].state_dict())

@@ -16,10 +16,10 @@ from optlab.core.hyper import Record
 from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
 from optlab.dialects.catalog import OptimizerInfo
-from optlab.lab.check.check import Report
-from optlab.lab.diff.diff import Diff
-from optlab.lab.run.result import ModelRun, Run
-from optlab.lab.sweep.grid import Grid
+from optlab.lab.check import Report
+from optlab.lab.diff import Diff
+from optlab.lab.result import ModelRun, Run
+from optlab.lab.sweep_grid import Grid
 from optlab.problems.base import Problem
 from optlab.viz.explorer.figure import Explorer
 from optlab.viz.live.figure import LiveFigure

@@ -11,7 +11,7 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.registry import RULES
 from optlab.dialects import LIBRARIES, dialect
 from optlab.lab.departures import DECAYS, Departure, departures, other_defaults, unmatched
-from optlab.lab.diff.diff import Cause, Diff
+from optlab.lab.diff import Cause, Diff
 
 from .markup import Files, blocks, prose, rule_link, table
 

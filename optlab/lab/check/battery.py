@@ -16,7 +16,7 @@ from optlab.core.rule import Rule
 from optlab.core.schedules import peak
 from optlab.core.state import Leaves, State
 from optlab.errors import require
-from optlab.lab.diff.diff import accepts
+from optlab.lab.diff import accepts
 from optlab.lab.run.run import float64, run
 from optlab.problems.catalog import problem
 

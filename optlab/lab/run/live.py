@@ -12,9 +12,9 @@ from optlab.codegen.trace import Untranslatable
 from optlab.codegen.vectors import Vector, is_tracing
 from optlab.core.registry import OptimizerLike
 from optlab.dialects.catalog import create
+from optlab.lab.result import Run
 from optlab.lab.run.checked import check_noise
 from optlab.lab.run.frames import Frame, advance, begin, is_sound
-from optlab.lab.run.result import Run
 from optlab.problems import catalog
 from optlab.problems.base import Problem
 from optlab.problems.catalog import ProblemLike

@@ -8,10 +8,10 @@ from optlab.codegen import python
 from optlab.codegen.trace import Traced, Untranslatable, entries
 from optlab.core.optimizer import Optimizer
 from optlab.errors import log
+from optlab.lab.result import Run
 from optlab.lab.run import rows
 from optlab.lab.run import turn as turns
 from optlab.lab.run.frames import Frame, advance, is_sound
-from optlab.lab.run.result import Run
 from optlab.problems.base import Problem
 
 _FEWEST_STEPS = 20

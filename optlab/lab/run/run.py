@@ -19,11 +19,11 @@ from optlab.core.registry import OptimizerLike
 from optlab.core.schedules import Memory, Wrapper
 from optlab.dialects.catalog import create
 from optlab.errors import UnknownKeyword, require
+from optlab.lab.result import Run as Run
 from optlab.lab.run.checked import jitted_if_possible
 from optlab.lab.run.frames import Frame, advance, begin, is_sound
 from optlab.lab.run.live import traced_run
 from optlab.lab.run.quick import quick_run
-from optlab.lab.run.result import Run as Run
 from optlab.lab.run.train import is_learner, train
 from optlab.lab.settings import Path, turned
 from optlab.problems import catalog

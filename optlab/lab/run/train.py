@@ -13,9 +13,9 @@ from optlab.arrays.conversion import to_numpy
 from optlab.arrays.tree import Tree
 from optlab.core.hyper import Hyper
 from optlab.errors import log, require
+from optlab.lab.result import ModelRun
 from optlab.lab.run.checked import jitted_if_possible
 from optlab.lab.run.frames import LIMIT
-from optlab.lab.run.result import ModelRun
 from optlab.problems import threads
 from optlab.problems.model import Model
 

@@ -17,7 +17,7 @@ from optlab.errors import log
 from optlab.lab.run.run import STEPS, NotFiniteAtStart, run
 from optlab.lab.sweep.cells import Cells
 from optlab.lab.sweep.cohort import Cohort, CohortTurn
-from optlab.lab.sweep.grid import Grid
+from optlab.lab.sweep_grid import Grid
 from optlab.plots.labels import label
 from optlab.problems.catalog import ProblemLike
 

@@ -9,8 +9,8 @@ import numpy as np
 from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
 from optlab.errors import nearest
+from optlab.lab.result import Run
 from optlab.lab.run.frames import Frame
-from optlab.lab.run.result import Run
 from optlab.lab.run.run import run, walk
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape

@@ -9,7 +9,7 @@ import traitlets
 from optlab.arrays.random import key_of
 from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
-from optlab.lab.run.result import Run, plot
+from optlab.lab.result import Run, plot
 from optlab.lab.run.run import run
 from optlab.plots.style import CHARTS
 from optlab.problems.base import Problem
