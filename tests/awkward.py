@@ -17,6 +17,7 @@ import logging
 import math
 import os
 import random
+import threading
 import types
 import warnings
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from unittest import mock
 
 import awkward_helpers as helpers
 import numpy as np
+import torch
 
 import optlab
 from optlab import ops
@@ -111,6 +113,17 @@ def cached_helper():
     return Code(lambda x, t: scale(4) * x)
 
 
+@row()
+def holds_a_lock():
+    lock = threading.Lock()
+
+    def bend(x, t):
+        with lock:
+            return 0.5 * x
+
+    return Code(bend, lock.locked)
+
+
 # Code that can tell a stand-in from an array
 
 OTHER_PATH, OTHER_NUMBERS = "takes another path", "other numbers"
@@ -122,6 +135,9 @@ one_line("isinstance_elsewhere", lambda x, t: helpers.clipped_if_array(x), OTHER
 one_line("try_elsewhere", lambda x, t: helpers.clipped_if_possible(x), OTHER_PATH)
 one_line("by_type", lambda x, t: {np.ndarray: clip}.get(type(x), lambda x: x)(x), OTHER_PATH)
 one_line("no_branch", lambda x, t: (x, clip(x))[type(x) is np.ndarray], OTHER_NUMBERS)
+one_line("text_of_t", lambda x, t: x * {"9": 0.5}.get(str(t), 1), "into text")
+one_line("format_of_t", lambda x, t: x * {"9": 0.5}.get(f"{t}", 1), "into text")
+one_line("strict", np.errstate(over="raise")(lambda x, t: 0.5 * x), "asks numpy to raise")
 
 
 @row(OTHER_PATH)
@@ -146,7 +162,7 @@ def catches_a_later_division_by_zero():
     return Code(bend)
 
 
-@row("catches errors")
+@row("asks numpy to raise")
 def suppresses_an_overflow():
     def bend(x, t):
         with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
@@ -256,6 +272,28 @@ effect("log_of_large", list, lambda log, x, t: ops.norm(x) > 30 and log.append(t
 one_line("elsewhere_a_global", lambda x, t: helpers.counted(x), "assigns to CALLS")
 
 
+@row("calls print")
+def prints_in_its_handlers():
+    def bend(x, t):
+        try:
+            print(t)
+        except:  # noqa: E722
+            print("That failed.")
+        finally:
+            print("Done.")
+        return x
+
+    return Code(bend)
+
+
+@row("changes a list")
+def cached_with_an_effect():
+    loads = []
+    load = functools.cache(lambda name: loads.append(name) or 0.5)
+    load("earlier")
+    return Code(lambda x, t: load("scale") * x, lambda: (load("earlier"), loads))
+
+
 @row("assigns to TOTAL")
 def writes_a_global():
     def bend(x, t):
@@ -292,6 +330,12 @@ def drawing(name, make_source, draw, reason):
 drawing("generator", lambda: np.random.default_rng(0), lambda r: r.normal(), "random numbers")
 drawing("rare_draw", lambda: np.random.default_rng(0), lambda r: r.random() < 0.1, "random numbers")
 drawing("numpy_global", lambda: np.random.seed(0), lambda _: np.random.rand(), "random numbers")
+drawing(
+    "torch_distribution",
+    lambda: torch.manual_seed(0) and torch.distributions.Bernoulli(0.1),
+    lambda d: d.sample().item(),
+    "random numbers",
+)
 drawing("random_module", lambda: random.Random(0), lambda r: r.uniform(0, 1), "Random.random")
 drawing("iterator", itertools.count, lambda it: it.__next__() % 2, "cannot be wound back")
 drawing("yielded", lambda: (n % 2 for n in itertools.count()), next, "cannot be wound back")

@@ -70,6 +70,9 @@ class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
         result = call(ufunc.__name__, *args)
         return self.assigned(result) if "out" in options else result
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}, a stand-in for an array>"
+
     def adopt(self, value: Any) -> Any:
         """`value` with this array's dtype, for a subclass that tracks dtypes."""
         return value

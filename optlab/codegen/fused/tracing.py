@@ -60,12 +60,21 @@ def tracer_of(work: Work, plan: Plan, in_place: bool) -> tuple["Tracer", list[fl
     records = plan.rule, *plan.modifiers
     values = [x for record in records for x in record.settings.values()]
     switches = tuple([float if type(x) is float else x for x in values])
-    tracer = _tracer(work, tuple(map(type, records)), switches, in_place)
+    classes = tuple(map(type, records))
+    tracer = _tracer(work, classes, switches, in_place, _attribute_ids(classes))
     return tracer, [x for x in values if type(x) is float]
 
 
+def _attribute_ids(classes: tuple[type, ...]) -> tuple[int, ...]:
+    """They change if a reader replaces a method, even in one of our classes."""
+    bases = {base: None for cls in classes for base in cls.__mro__[:-1]}
+    return tuple([id(x) for base in bases for x in vars(base).values()])
+
+
 @functools.lru_cache(256)
-def _tracer(work: Work, classes: tuple[type, ...], switches: Any, in_place: bool) -> "Tracer":
+def _tracer(
+    work: Work, classes: tuple[type, ...], switches: Any, in_place: bool, _: tuple[int, ...]
+) -> "Tracer":
     roots = [*classes, switches]
     if verify.has_readers_code(*roots):
         return ReadersTracer(work, in_place, roots)

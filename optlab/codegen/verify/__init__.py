@@ -7,8 +7,9 @@ A trace calls the code once, on stand-ins. It can take the place of every plain 
 3. it catches none of the errors that only real values raise; and
 4. the trace gives the same numbers.
 
-Each is found out by running the code. `rehearsal` watches a call, `snapshot` puts back whatever
-the call changed, and `evaluate` gives a trace's numbers. optlab's own code is not checked.
+Each is found out by running the code. `rehearsal` watches a call, `snapshot` finds all that it
+can reach, `marks` put back whatever it changed, and `evaluate` gives a trace's numbers. optlab's
+own code is not checked.
 """
 
 import functools
@@ -31,7 +32,7 @@ Probe = Callable[[], Sequence[Any]]
 
 def has_readers_code(*roots: Any) -> bool:
     """Whether these objects hold or inherit any Python that is not optlab's own."""
-    found = Snapshot(roots, keeps=False)
+    found = Snapshot(roots, whole=False)
     return bool(found.codes or found.obstacle)
 
 

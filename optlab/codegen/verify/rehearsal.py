@@ -15,10 +15,15 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from optlab.arrays.backend import Proxy
 from optlab.codegen.trace import Untranslatable, translating
-from optlab.codegen.verify.snapshot import Snapshot, is_library_file, only_computes
+from optlab.codegen.verify.blame import Blame
+from optlab.codegen.verify.snapshot import Snapshot, is_library_file, is_optlabs_file, only_computes
 
 current: contextvars.ContextVar["Rehearsal | None"] = contextvars.ContextVar("now", default=None)
+
+_MOST_STOPS = 64
+"""Code that retries for ever under a bare `except` is let go after this many."""
 
 
 class Path(NamedTuple):
@@ -44,7 +49,7 @@ class _RealError(ZeroDivisionError, OverflowError, FloatingPointError, np.linalg
 class Rehearsal:
     """Calls `work()`, which runs the code that `roots` hold. If it fails, raises Untranslatable.
 
-    Given the `trodden` of earlier rehearsals, it takes no copies, and stops where it leaves those.
+    Given the `trodden` of earlier rehearsals, it copies no array, and stops where it leaves those.
     """
 
     def __init__(
@@ -62,7 +67,9 @@ class Rehearsal:
         """The lines that were run in functions that have a `try` or a `with`."""
         self.frames: dict[types.FrameType, int] = {}
         """The reader's calls that have not yet returned, each with its path so far."""
-        self.snapshots = [Snapshot(roots, keeps=within is None)]
+        self._calls: dict[types.FrameType, int] = {}
+        self.snapshots = [Snapshot(roots, whole=within is None)]
+        self._blame, self._stops = Blame(), 0
         self._refusal: Untranslatable | None = None
         self._is_heard = False
         with translating():
@@ -71,10 +78,26 @@ class Rehearsal:
             except _Stop:
                 pass  # `_refusal` has the cause.
             finally:
-                self.snapshots[0].clear_caches()
-                change = self.snapshots[0].restore() if within is None else None
+                change = self.restore(self.snapshots[0])
                 if self._refusal or change:
                     raise self._refusal or Untranslatable(change)
+
+    def restore(self, snapshot: Snapshot) -> str | None:
+        """Put back what the code has changed. Says what that was, if there was anything."""
+        blame, is_first, changes = self._blame, self._within is None, []
+        for mark in snapshot.marks:
+            # On a path that has passed, only a write can begin to change something.
+            is_suspect = is_first or blame.stores or id(mark.owner) in blame.receivers
+            if not (is_suspect and (change := mark.change())):
+                continue
+            if blame.is_for(mark, in_doubt=is_first):
+                mark.undo()
+                changes.append(change)
+            else:
+                changes.append(f"{change}, or another thread does")
+        if changes and self._within:
+            self._within.clear()
+        return next(iter(changes), None)
 
     def survives_error(self, code: types.CodeType, line: int) -> bool:
         """Whether the work carries on, or fails in another way, if this line raises."""
@@ -104,8 +127,8 @@ class Rehearsal:
                     raise Untranslatable("it cannot be watched from a debugger's prompt")
                 return work()
         finally:
-            sys.settrace(debugger)
             sys.setprofile(profiler if callable(profiler) else None)
+            sys.settrace(debugger)
             if hasattr(profiler, "enable"):
                 profiler.enable()  # type: ignore[union-attr]
             if collects:
@@ -113,50 +136,82 @@ class Rehearsal:
             current.reset(token)
 
     def _stop(self, reason: str, kind: type[Untranslatable] = Untranslatable) -> NoReturn:
-        self._refusal = self._refusal or kind(reason)
+        self._refusal, self._stops = self._refusal or kind(reason), self._stops + 1
         raise _Stop
 
     def _on_call(self, frame: types.FrameType, *_: Any) -> Any:
         """Follow the reader's functions, and any Python but the libraries' that those call."""
         code, frames, self._is_heard = frame.f_code, self.frames, True
-        if id(code) not in self.snapshots[0].codes and (
-            frame.f_back not in frames or is_library_file(code.co_filename)
-        ):
-            return None
+        if code is Proxy.__repr__.__code__ and frame.f_back in frames:
+            self._stop("it turns a value into text")
+        if id(code) not in self.snapshots[0].codes:
+            if frame.f_back not in frames:
+                return None
+            if is_library_file(code.co_filename):
+                self._blame.may_write |= not is_optlabs_file(code.co_filename)
+                return None
         for snapshot in self.snapshots:
             snapshot.enter(frame)
             if snapshot.obstacle:
                 self._stop(snapshot.obstacle)
         sys.setprofile(self._on_event)  # Only now, since it slows all that it hears.
         frames[frame] = call = hash((next(reversed(frames.values()), 0), code))
-
-        def on_instruction(frame: types.FrameType, event: str, _: Any) -> Any:
-            if event == "return":
-                self.paths.add(Path(code.co_name, call, frames.pop(frame)))
-                if not frames:
-                    sys.setprofile(None)
-                return None
-            frames[frame] = path = hash((frames[frame], frame.f_lasti))
-            self.trodden.add(path)
-            if self._within is not None and path not in self._within:
-                self._stop(f"{code.co_name} takes a new path", NewPath)
-            if event == "line" and code.co_exceptiontable:
-                self.guarded_lines[code, frame.f_lineno] = None
-                if (code, frame.f_lineno) == self._fail_at:
-                    raise _RealError
-            return on_instruction
-
-        frame.f_trace = on_instruction  # Python 3.13 must have this before the next line.
+        self._calls[frame] = call
+        frame.f_trace = self._on_instruction  # Python 3.13 must have this before the next line.
         frame.f_trace_opcodes = True
-        return on_instruction
+        return frame.f_trace
+
+    def _on_instruction(self, frame: types.FrameType, event: str, value: Any) -> Any:
+        code, frames = frame.f_code, self.frames
+        if event == "return":
+            return self._on_return(frame, value)
+        if event == "opcode":
+            self._blame.note_instruction(frame)
+        if self._refusal:  # Its `except` and `finally` blocks run on, and must not print either.
+            sys.setprofile(self._on_event if self._stops < _MOST_STOPS else None)
+            return frame.f_trace
+        frames[frame] = path = hash((frames[frame], frame.f_lasti))
+        self.trodden.add(path)
+        if self._within is not None and path not in self._within:
+            self._stop(f"{code.co_name} takes a new path", NewPath)
+        if event == "line" and "raise" in np.geterr().values():
+            self._stop("it asks numpy to raise errors, which translated code does not")
+        if event == "line" and code.co_exceptiontable and self._will_repeat():
+            self.guarded_lines[code, frame.f_lineno] = None
+            if (code, frame.f_lineno) == self._fail_at:
+                raise _RealError
+        return frame.f_trace
+
+    def _on_return(self, frame: types.FrameType, value: Any) -> None:
+        code, snapshot = frame.f_code, self.snapshots[0]
+        repeats = self._will_repeat()
+        path = Path(code.co_name, self._calls.pop(frame), self.frames.pop(frame))
+        if repeats:
+            self.paths.add(path)
+        # A cache's entry cannot be taken out again, so only a right one may go in.
+        if code in snapshot.cached:
+            if change := self.restore(snapshot) or self._refusal:
+                self._stop(str(change))
+            if Snapshot([value], whole=False).holds_stand_in():
+                self._stop(f"{code.co_name} would keep a stand-in in its cache")
+        if not self.frames:
+            sys.setprofile(None)
+
+    def _will_repeat(self) -> bool:
+        """What runs under a cache is not run again by the next rehearsal."""
+        return self.snapshots[0].cached.isdisjoint(frame.f_code for frame in self.frames)
 
     def _on_event(self, frame: types.FrameType, event: str, function: Any) -> None:
-        if event == "c_call":
-            if frame in self.frames and not only_computes(function):
-                self._stop(f"it calls {function.__qualname__}")
-        elif event == "call" and sys.gettrace() is None:  # Python drops a listener that raises.
+        if sys.gettrace() is None:  # Python drops a listener that raises.
             sys.settrace(self._on_call)
-            self._on_call(frame)
+            for each in self.frames:
+                each.f_trace = self._on_instruction
+            if event == "call":
+                self._on_call(frame)
+        if event == "c_call" and frame in self.frames:
+            if not only_computes(function):
+                self._stop(f"it calls {function.__qualname__}")
+            self._blame.note_call(function)
 
 
 def is_in_readers_code() -> bool:
@@ -167,11 +222,13 @@ def is_in_readers_code() -> bool:
 @contextlib.contextmanager
 def loop_body(step: Callable[..., Any]) -> Iterator[None]:
     """One turn stands for all, so it must not change even the locals of the function around it."""
-    snapshots = rehearsal.snapshots if (rehearsal := current.get()) else []
-    snapshots.append(Snapshot([step]))
+    if not (rehearsal := current.get()):
+        yield
+        return
+    rehearsal.snapshots.append(Snapshot([step]))
     try:
         yield
     finally:
-        change = snapshots.pop().restore()
+        change = rehearsal.restore(rehearsal.snapshots.pop())
     if change:
         raise Untranslatable(f"in its loop, {change}")

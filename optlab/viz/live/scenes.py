@@ -99,6 +99,7 @@ class Scenes:
     def _encoded(self, result: list[Part | str], quoted: list[Any]) -> dict[str, Any]:
         """Traced arrays become outputs of `program`."""
         outputs: list[Any] = []
+        unseen = set(range(len(quoted)))
 
         def encode(x: Any) -> Any:
             if isinstance(x, Part):
@@ -120,11 +121,14 @@ class Scenes:
 
         def fill(index: str) -> dict[str, Any]:
             value, how = quoted[int(index)]
+            unseen.discard(int(index))
             if isinstance(how, str) and not _FORMAT.fullmatch(how):
                 raise Untranslatable(f"it formats a number as {how!r}")
             return {"value": encode(value), "how": encode(how)}
 
         drawn = [self._pooled(encode(part)) for part in result]
+        if unseen:  # The text may have served as a key, or been compared with another.
+            raise Untranslatable("it turns a value into text that is not drawn")
         program = outputs and self._pooled(javascript.function(["h", "arrays"], outputs))
         return {"parts": drawn, "program": program or None}
 

@@ -1,0 +1,107 @@
+"""A check leaves alone what is around a reader's code: other threads, caches and large data."""
+
+import contextlib
+import functools
+import threading
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+from awkward import ROWS, STEPS, Hill, outcome, plain_path, rule_of
+
+import optlab
+from optlab.rules.sgd import SGD
+
+
+@contextlib.contextmanager
+def beside(work):
+    """Another thread does `work` over and over."""
+    done = threading.Event()
+
+    def repeat():
+        while not done.is_set():
+            work()
+            time.sleep(0.0002)
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def steps_of(rule, steps=8, each=lambda t: None):
+    opt, params = optlab.create(rule, fused=True), [np.ones(3), np.ones(3)]
+    state = opt.init(params)
+    for t in range(steps):
+        each(t)
+        params, state = opt.step(params, [np.ones(3), np.ones(3)], state)
+    return params[0][0]
+
+
+def test_another_threads_draws_and_appends_are_not_undone():
+    config, draws = {"scale": 0.5, "loaded": []}, []
+
+    def load():
+        draws.append(np.random.rand())
+        config["loaded"].append(draws[-1])
+
+    rule = rule_of(lambda x, t: config["scale"] * x)
+    with beside(load):
+        assert steps_of(rule) == pytest.approx(1 - 8 * 0.05)
+        optlab.run(rule, Hill(), STEPS)
+    assert config["loaded"] == draws and len(set(draws)) == len(draws) > 1
+
+
+@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if row.reason])
+def test_the_codes_own_effects_are_undone_beside_another_thread(name):
+    """A notebook's kernel always has other threads."""
+    with beside(lambda: None):
+        effects = outcome(name, lambda code: optlab.run(rule_of(code.bend), Hill(), STEPS))[1]
+    assert effects == outcome(name, lambda code: plain_path(code.bend))[1]
+
+
+def test_a_cache_keeps_its_earlier_entries():
+    scale = functools.cache(lambda n: 1 / n)
+    scale(2)
+    optlab.run(rule_of(lambda x, t: scale(4) * x), Hill(), STEPS)
+    assert scale.cache_info().currsize == scale.cache_info().misses == 2
+
+
+def test_large_data_within_reach_is_not_copied():
+    config = {"scale": 0.5, "data": np.zeros(10_000_000)}
+    rule = rule_of(lambda x, t: config["scale"] * x)
+    tracemalloc.start()
+    try:
+        optlab.run(rule, Hill(), STEPS)
+        assert tracemalloc.get_traced_memory()[1] < config["data"].nbytes / 4
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_write_that_begins_to_count_is_made_for_each_array(monkeypatch):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    counts = {"by": 0, "total": 0}
+
+    def bend(x, t):
+        counts["total"] += counts["by"]
+        return x
+
+    steps_of(rule_of(bend), each=lambda t: counts.update(by=int(t >= 3)))
+    assert counts["total"] == 2 * 5
+
+
+def test_text_that_a_figure_does_not_draw_is_not_translated():
+    def figure(lr=0.1):
+        return np.arange(5) * lr * {"0.15": 9}.get(f"{lr:.2f}", 1)
+
+    assert "text that is not drawn" in optlab.live(figure, lr=optlab.draw.slider(0.05, 0.2)).sampled
+
+
+def test_a_replaced_method_of_a_built_in_rule_is_used(monkeypatch):
+    before = steps_of(SGD, 1)
+    monkeypatch.setattr(SGD, "update", lambda self, w, g, t: (2 * self.lr * g, {}))
+    assert 1 - steps_of(SGD, 1) == pytest.approx(2 * (1 - before))
