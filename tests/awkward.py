@@ -140,6 +140,14 @@ one_line("format_of_t", lambda x, t: x * {"9": 0.5}.get(f"{t}", 1), "into text")
 one_line("strict", np.errstate(over="raise")(lambda x, t: 0.5 * x), "asks numpy to raise")
 
 
+@row("asks numpy to raise")
+def strict_on_one_line():
+    def bend(x, t):
+        with np.errstate(over="raise"): return 0.5 * x  # fmt: skip  # noqa: E701
+
+    return Code(bend)
+
+
 @row(OTHER_PATH)
 def match_statement():
     def bend(x, t):

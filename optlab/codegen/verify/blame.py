@@ -10,7 +10,10 @@ import threading
 import types
 from typing import Any
 
+import numpy as np
+
 from optlab.codegen.verify.marks import Mark, is_generator
+from optlab.codegen.verify.snapshot import is_optlabs_file
 
 _TARGETS = ("ATTR", "DEREF", "GLOBAL", "SLICE", "SUBSCR")
 _STORES = {dis.opmap.get(f"{verb}_{x}") for verb in ("STORE", "DELETE") for x in _TARGETS}
@@ -39,8 +42,11 @@ class Blame:
         self.stores |= function is setattr or owner is inspect.getmodule(operator.add)
         self.receivers[id(owner)] = owner
 
-    def is_for(self, mark: Mark, in_doubt: bool) -> bool:
-        """`in_doubt` is the answer for code that wrote, if it is not known to what."""
-        if threading.active_count() == 1 or id(mark.owner) in self.receivers:
+    def note_unwatched(self, code: types.CodeType) -> None:
+        is_operator = code.co_filename == np.lib.mixins.__file__  # That of a stand-in.
+        self.may_write |= not (is_operator or is_optlabs_file(code.co_filename))
+
+    def is_for(self, mark: Mark) -> bool:
+        if threading.active_count() == 1 or self.stores or self.may_write:
             return True
-        return is_generator(mark.owner) or (in_doubt and (self.stores or self.may_write))
+        return id(mark.owner) in self.receivers or is_generator(mark.owner)

@@ -18,7 +18,7 @@ import numpy as np
 from optlab.arrays.backend import Proxy
 from optlab.codegen.trace import Untranslatable, translating
 from optlab.codegen.verify.blame import Blame
-from optlab.codegen.verify.snapshot import Snapshot, is_library_file, is_optlabs_file, only_computes
+from optlab.codegen.verify.snapshot import Snapshot, is_library_file, only_computes
 
 current: contextvars.ContextVar["Rehearsal | None"] = contextvars.ContextVar("now", default=None)
 
@@ -90,7 +90,7 @@ class Rehearsal:
             is_suspect = is_first or blame.stores or id(mark.owner) in blame.receivers
             if not (is_suspect and (change := mark.change())):
                 continue
-            if blame.is_for(mark, in_doubt=is_first):
+            if blame.is_for(mark):
                 mark.undo()
                 changes.append(change)
             else:
@@ -148,7 +148,7 @@ class Rehearsal:
             if frame.f_back not in frames:
                 return None
             if is_library_file(code.co_filename):
-                self._blame.may_write |= not is_optlabs_file(code.co_filename)
+                self._blame.note_unwatched(code)
                 return None
         for snapshot in self.snapshots:
             snapshot.enter(frame)
@@ -174,7 +174,7 @@ class Rehearsal:
         self.trodden.add(path)
         if self._within is not None and path not in self._within:
             self._stop(f"{code.co_name} takes a new path", NewPath)
-        if event == "line" and "raise" in np.geterr().values():
+        if (event == "line" or code.co_exceptiontable) and "raise" in np.geterr().values():
             self._stop("it asks numpy to raise errors, which translated code does not")
         if event == "line" and code.co_exceptiontable and self._will_repeat():
             self.guarded_lines[code, frame.f_lineno] = None

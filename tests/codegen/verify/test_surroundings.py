@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import threading
 import time
 import tracemalloc
@@ -25,12 +26,15 @@ def beside(work):
             time.sleep(0.0002)
 
     thread = threading.Thread(target=repeat)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)  # So that it runs in the middle of every check.
     thread.start()
     try:
         yield
     finally:
         done.set()
         thread.join()
+        sys.setswitchinterval(interval)
 
 
 def steps_of(rule, steps=8, each=lambda t: None):
@@ -82,15 +86,15 @@ def test_large_data_within_reach_is_not_copied():
         tracemalloc.stop()
 
 
-def test_a_write_that_begins_to_count_is_made_for_each_array(monkeypatch):
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
+def test_a_write_that_begins_to_count_is_made_for_each_array():
     counts = {"by": 0, "total": 0}
 
     def bend(x, t):
         counts["total"] += counts["by"]
         return x
 
-    steps_of(rule_of(bend), each=lambda t: counts.update(by=int(t >= 3)))
+    with beside(lambda: None):
+        steps_of(rule_of(bend), each=lambda t: counts.update(by=int(t >= 3)))
     assert counts["total"] == 2 * 5
 
 
