@@ -71,7 +71,9 @@ def compare_paths(
         results.append((point, real.result))
         taken |= real.paths
     calls = {path.call for path in traced.paths}
-    if odd := traced.paths ^ {path for path in taken if path.call in calls}:
+    # A real value may overflow half way. If that is caught, the catcher's own path differs.
+    ended = {path for path in taken if path.call in calls and not path.raised}
+    if odd := (traced.paths - taken) | (ended - traced.paths):
         name = min(path.name for path in odd)
         raise Untranslatable(f"{name} takes another path on real values than on optlab's stand-ins")
     for code, line in traced.guarded_lines:

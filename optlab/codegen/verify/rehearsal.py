@@ -7,6 +7,7 @@ it would do through C, such as print, cannot be taken back, so the call is stopp
 
 import contextlib
 import contextvars
+import dis
 import gc
 import sys
 import types
@@ -32,6 +33,7 @@ class Path(NamedTuple):
     name: str
     call: int
     instructions: int
+    raised: bool
 
 
 class NewPath(Untranslatable):
@@ -185,7 +187,10 @@ class Rehearsal:
     def _on_return(self, frame: types.FrameType, value: Any) -> None:
         code, snapshot = frame.f_code, self.snapshots[0]
         repeats = self._will_repeat()
-        path = Path(code.co_name, self._calls.pop(frame), self.frames.pop(frame))
+        raised = not dis.opname[code.co_code[frame.f_lasti]].startswith(
+            ("RETURN", "YIELD", "RESUME")
+        )
+        path = Path(code.co_name, self._calls.pop(frame), self.frames.pop(frame), raised)
         if repeats:
             self.paths.add(path)
         # A cache's entry cannot be taken out again, so only a right one may go in.

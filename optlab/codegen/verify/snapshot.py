@@ -97,6 +97,7 @@ class Snapshot:
         """The functions whose results a `functools.cache` keeps."""
         self._whole, self._bytes = whole, 0
         self._met: dict[tuple[int, bool], Any] = {}
+        self._modules: dict[int, Any] = {}
         self._called: set[int] = set()
         self._names: set[str] = set()
         self._namespaces: list[Mapping[str, Any]] = []
@@ -142,6 +143,8 @@ class Snapshot:
             parts, is_ours = [*(x.__closure__ or ())], True
         elif isinstance(x, types.ModuleType):
             self._globals({} if is_library(x) else vars(x))
+        elif isinstance(x, dict) and "__builtins__" in x:  # A notebook's globals hold its kernel.
+            self._globals(x)
         elif isinstance(x, type):
             if not (x.__flags__ & _WRITTEN_IN_C or is_library(x)):
                 self._namespace(x, lambda: dict(vars(x)), self._names)
@@ -179,8 +182,8 @@ class Snapshot:
         self._pending += [(x, False) for x in held]
 
     def _globals(self, names: dict[str, Any]) -> None:
-        if (id(names), False) not in self._met:
-            self._met[id(names), False] = names
+        if id(names) not in self._modules:
+            self._modules[id(names)] = names
             self._namespace(names, names.copy, self._names)
 
     def _name(self, names: Iterable[Any]) -> None:

@@ -12,6 +12,7 @@ import pytest
 from awkward import ROWS, STEPS, Hill, outcome, plain_path, rule_of
 
 import optlab
+from optlab.codegen.verify.rehearsal import Rehearsal
 from optlab.rules.sgd import SGD
 
 
@@ -84,6 +85,15 @@ def test_large_data_within_reach_is_not_copied():
         assert tracemalloc.get_traced_memory()[1] < config["data"].nbytes / 4
     finally:
         tracemalloc.stop()
+
+
+def test_a_function_does_not_bring_the_rest_of_its_notebook_along():
+    notebook = {"shell": (shell := threading.Event())}
+    exec("def bowl(x, y): return x * x + y * y", notebook)
+    problem = optlab.problem(notebook["bowl"])
+    rehearsal = Rehearsal([problem], lambda: problem.objective(np.ones(2)))
+    assert rehearsal.paths and len(rehearsal.snapshots[0].codes) == 1
+    assert all(mark.owner is not shell for mark in rehearsal.snapshots[0].marks)
 
 
 def test_a_write_that_begins_to_count_is_made_for_each_array():
