@@ -11,6 +11,7 @@ from optlab.codegen.trace import Untranslatable, argument, translating
 from optlab.codegen.verify.evaluate import evaluate
 from optlab.codegen.verify.rehearsal import Rehearsal
 from optlab.core.optimizer import Optimizer
+from optlab.core.state import State
 from optlab.errors import log, require
 from optlab.lab.run import rows
 from optlab.lab.run.frames import Evaluator, Frame, advance, begin, is_sound
@@ -18,6 +19,9 @@ from optlab.lab.settings import Path, setting, turned
 from optlab.problems.base import Problem
 
 _FEWEST_TURNS, _MOST_TURNS = 2, 64
+
+_LATE = 10_007
+"""A step far into a run. Whole numbers made from it may be too large for a float to hold."""
 
 
 def starts_around(start: Any) -> list[np.ndarray]:
@@ -64,6 +68,21 @@ def check_turn(opt: Optimizer, problem: Evaluator, start: Any, paths: Iterable[P
             numbers = functools.partial(translated, traced.result[min(i, 1)], **known)
             verify.compare_numbers([*rows.columns(frame).values()], numbers)
             known = {"row": rows.row(frame)}
+
+    late = frames[0] | {"state": _at_step(frames[0]["state"], _LATE)}
+    try:
+        frame = Rehearsal([opt, problem], lambda: advance(opt, problem, late, noise)).result
+    except Untranslatable as error:  # A schedule need not last so long.
+        log("verify", "Step %d is not checked, because %s", _LATE, error)
+        return
+    if is_sound(frame):
+        numbers = functools.partial(translated, traced.result[1], row=rows.row(late))
+        verify.compare_numbers([*rows.columns(frame).values()], numbers)
+
+
+def _at_step(state: State, step: int) -> State:
+    leaves = {name: slots | {"t": step} for name, slots in state["leaves"].items()}
+    return state | {"leaves": leaves, "shared": state["shared"] | {"step": step}}
 
 
 def jitted_if_possible(function: Callable[..., Any], *roots: Any) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""A check leaves alone what is around a reader's code: other threads, caches and large data."""
+"""What the table of awkward code cannot hold: other threads, large data, and late changes."""
 
 import contextlib
 import functools
@@ -10,6 +10,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from awkward import ROWS, STEPS, Hill, outcome, plain_path, rule_of
+from helpers import assert_close
 
 import optlab
 from optlab.codegen.verify.rehearsal import Rehearsal
@@ -113,6 +114,21 @@ def test_text_that_a_figure_does_not_draw_is_not_translated():
         return np.arange(5) * lr * {"0.15": 9}.get(f"{lr:.2f}", 1)
 
     assert "text that is not drawn" in optlab.live(figure, lr=optlab.draw.slider(0.05, 0.2)).sampled
+
+
+def test_whole_numbers_too_large_for_a_float_stay_exact():
+    def bend(x, t):
+        return x * (1 + t**15 % 7 / 10)
+
+    rule, expected = rule_of(bend), plain_path(bend)
+    assert_close(optlab.run(rule, Hill(), STEPS).path, expected)
+    assert_close(optlab.sweep(rule, Hill(), STEPS, lr=[0.1, 0.2]).final_point[0], expected[-1])
+
+
+def test_a_schedule_that_ends_early_is_still_translated(caplog):
+    caplog.set_level("INFO", "optlab.run")
+    optlab.run("sgd", steps=50, lr=lambda step: 1e-4 * (1 - step / 100))
+    assert "plain path" not in caplog.text
 
 
 def test_a_replaced_method_of_a_built_in_rule_is_used(monkeypatch):
