@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -29,6 +30,8 @@ Found = tuple[Program, dict[int, Any]]
 
 Trial = Callable[[Rehearsal, Found], None]
 """Raises Untranslatable unless a recording, and its program, do what plain Python does."""
+
+_METHODS = {types.FunctionType, functools.partialmethod, classmethod, staticmethod, property}
 
 _BRANCHES = 4
 """How many traces are kept of a rule that branches in Python on t or on a setting."""
@@ -61,19 +64,19 @@ def tracer_of(work: Work, plan: Plan, in_place: bool) -> tuple["Tracer", list[fl
     values = [x for record in records for x in record.settings.values()]
     switches = tuple([float if type(x) is float else x for x in values])
     classes = tuple(map(type, records))
-    tracer = _tracer(work, classes, switches, in_place, _attribute_ids(classes))
+    tracer = _tracer(work, classes, switches, in_place, _methods(classes))
     return tracer, [x for x in values if type(x) is float]
 
 
-def _attribute_ids(classes: tuple[type, ...]) -> tuple[int, ...]:
-    """They change if a reader replaces a method, even in one of our classes."""
+def _methods(classes: tuple[type, ...]) -> tuple[Any, ...]:
+    """Part of a tracer's key, since a reader may replace a method even in one of our classes."""
     bases = {base: None for cls in classes for base in cls.__mro__[:-1]}
-    return tuple([id(x) for base in bases for x in vars(base).values()])
+    return tuple([x for base in bases for x in vars(base).values() if type(x) in _METHODS])
 
 
 @functools.lru_cache(256)
 def _tracer(
-    work: Work, classes: tuple[type, ...], switches: Any, in_place: bool, _: tuple[int, ...]
+    work: Work, classes: tuple[type, ...], switches: Any, in_place: bool, _: tuple[Any, ...]
 ) -> "Tracer":
     roots = [*classes, switches]
     if verify.has_readers_code(*roots):

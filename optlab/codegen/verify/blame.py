@@ -15,6 +15,7 @@ import numpy as np
 from optlab.codegen.verify.marks import Mark, is_generator
 from optlab.codegen.verify.snapshot import is_optlabs_file
 
+_OPERATORS = inspect.getmodule(operator.add)
 _TARGETS = ("ATTR", "DEREF", "GLOBAL", "SLICE", "SUBSCR")
 _STORES = {dis.opmap.get(f"{verb}_{x}") for verb in ("STORE", "DELETE") for x in _TARGETS}
 _BINARY, _FIRST_IN_PLACE = dis.opmap["BINARY_OP"], 13  # The argument for +=, and then for the rest.
@@ -39,7 +40,7 @@ class Blame:
 
     def note_call(self, function: Any) -> None:
         owner = function.__self__
-        self.stores |= function is setattr or owner is inspect.getmodule(operator.add)
+        self.stores |= function is setattr or owner is _OPERATORS
         self.receivers[id(owner)] = owner
 
     def note_unwatched(self, code: types.CodeType) -> None:

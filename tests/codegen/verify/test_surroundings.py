@@ -13,7 +13,10 @@ from awkward import ROWS, STEPS, Hill, outcome, plain_path, rule_of
 from helpers import assert_close
 
 import optlab
+from optlab.codegen.fused.tracing import tracer_of
 from optlab.codegen.verify.rehearsal import Rehearsal
+from optlab.core.layers.stack import leaf
+from optlab.core.plan import Plan
 from optlab.rules.sgd import SGD
 
 
@@ -129,6 +132,14 @@ def test_a_schedule_that_ends_early_is_still_translated(caplog):
     caplog.set_level("INFO", "optlab.run")
     optlab.run("sgd", steps=50, lr=lambda step: 1e-4 * (1 - step / 100))
     assert "plain path" not in caplog.text
+
+
+def test_a_class_attribute_that_changes_on_every_step_needs_no_new_tracer():
+    rule = rule_of(lambda x, t: x)
+    plan = Plan(rule(), [])
+    first = tracer_of(leaf, plan, in_place=False)[0]
+    rule.scale = 2.0
+    assert tracer_of(leaf, plan, in_place=False)[0] is first
 
 
 def test_a_replaced_method_of_a_built_in_rule_is_used(monkeypatch):
