@@ -65,3 +65,13 @@ def tuples(kwargs):
 def kept_steps(case, history):
     """Of the parameters after each step, those at the steps that the case keeps."""
     return {step: history[int(step) - 1] for step in case["after"]}
+
+
+def down_the_quartic(opt, params, rates):
+    """The parameters once a torch optimizer has taken a step at each rate, on w⁴/4 − w²/2 + w/3."""
+    for rate in rates:
+        opt.param_groups[0]["lr"] = rate
+        for w in params.values():
+            w.grad = w**3 - w + 1 / 3
+        opt.step()
+    return {name: w.tolist() for name, w in params.items()}

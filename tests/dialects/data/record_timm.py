@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 from inputs import matrix
-from recorder import kept_steps, require, rewriting, rounded, tuples
+from recorder import down_the_quartic, kept_steps, require, rewriting, rounded, tuples
 
 from benchmarks.peers import timm_optim
 from optlab.arrays.random import Random, key_of
@@ -77,12 +77,7 @@ def record_adahessian():
         for case in recording["cases"]:
             params = parameters(recording["start"])
             opt = create_optimizer_v2(list(params.values()), "adahessian", **tuples(case["kwargs"]))
-            for rate in recording["rates"]:
-                opt.param_groups[0]["lr"] = rate
-                for w in params.values():
-                    w.grad = w**3 - w + 1 / 3
-                opt.step()
-            case["after"] = {name: w.tolist() for name, w in params.items()}
+            case["after"] = down_the_quartic(opt, params, recording["rates"])
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ import pytorch_optimizer
 import torch
 from inputs import authors, matrix
 from precondition import distributed_shampoo, sm3
-from recorder import require, rewriting
+from recorder import down_the_quartic, require, rewriting
 
 HERE = pathlib.Path(__file__).parent
 
@@ -47,12 +47,7 @@ def record_prodigy():
             params, kwargs = tensors(recording["start"]), dict(case["kwargs"])
             betas = kwargs.pop("beta1"), kwargs.pop("beta2")
             opt = prodigyopt.Prodigy(params.values(), betas=betas, **kwargs)
-            for rate in recording["rates"]:
-                opt.param_groups[0]["lr"] = rate
-                for w in params.values():
-                    w.grad = w**3 - w + 1 / 3
-                opt.step()
-            case["after"] = {name: w.tolist() for name, w in params.items()}
+            case["after"] = down_the_quartic(opt, params, recording["rates"])
 
 
 def digest_in_torch(cls, case, **kwargs):
