@@ -8,6 +8,13 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = ("o", "s", "^", "D", "v")
 _DASHES = ((), (4, 2), (1, 1.5))
 
+TERRAIN = {
+    "light": ("#fffdf0", "#e3f2cf", "#b5dfcd", "#9cc3dc", "#9c9dd0"),
+    "dark": ("#0e1024", "#172a4d", "#1b4556", "#33594c", "#666636"),
+}
+"""A landscape's colours, from low ground to high. Their lightness runs one way, so they need no
+colour vision, and low ground, where paths spend their time, is nearest to the paper."""
+
 CHARTS = {"lr": "learning rate", "loss": "loss", "gap": "distance apart"}
 """The quantities that can be drawn against the step, with their axis labels."""
 
