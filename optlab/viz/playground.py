@@ -10,7 +10,7 @@ import numpy as np
 
 from optlab.arrays.random import key_of
 from optlab.dialects.catalog import get_optimizer_info, list_optimizers
-from optlab.plots.style import CHARTS, style
+from optlab.plots.style import CHARTS, TERRAIN, style
 from optlab.problems.catalog import list_problems, problem
 from optlab.problems.landscapes import Landscape
 from optlab.viz import page
@@ -46,6 +46,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
     noise = next(_with_trait(knob, "") for knob in knobs(first) if knob.label == "noise")
     catalog = {
         "home": home,
+        "terrain": TERRAIN,
         "optimizers": {name: get_optimizer_info(name).summary for name in names},
         "first": ["momentum", "adam"],
         "styles": [style(i)._asdict() for i in range(_MOST_OPTIMIZERS)],
@@ -55,7 +56,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
         "charts": {"loss": CHARTS["loss"]},
         "key": key_of(first.seed),
     }
-    css = "".join(page.static(f"{name}.css") for name in ("widget", "explorer", "playground"))
+    css = "".join(page.static(f"{name}.css") for name in ("widget", "explorer", "map", "playground"))
     figure, path = page.fragment(catalog, "playground.js", css), root / "index.html"
     page.write(path, page.document("optlab playground", figure))
     return path

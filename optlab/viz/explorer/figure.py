@@ -11,9 +11,10 @@ from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
 from optlab.lab.result import Run, plot
 from optlab.lab.run.run import run
-from optlab.plots.style import CHARTS
+from optlab.plots.style import CHARTS, TERRAIN
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import LANDSCAPES, Custom, Landscape
+from optlab.viz import page
 from optlab.viz.explorer import snippets, spec
 from optlab.viz.explorer.comparison import Comparison
 from optlab.viz.explorer.knobs import Knob, add_knob, knobs, turned_to
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 STEPS = Hyper(
     500, int, "Length of each run.", {"at_least": 1, "at_most": 100_000}, slider=(10, 5000, "log")
 )
+
+VIEW = {"window": None, "kind": "path", "camera": (-60, 35)}
 
 
 class Explorer(Widget):
@@ -48,6 +51,7 @@ class Explorer(Widget):
 
     def __init__(self, comparison: Comparison, landscape: Problem, steps: int) -> None:
         super().__init__("explorer")
+        self._css += page.static("map.css")
         if "path" in comparison.panels and not isinstance(landscape, Landscape):
             raise ValueError(f"{landscape.title} has no path to draw. Leave out the panel 'path'.")
         self._comparison = comparison
@@ -73,7 +77,10 @@ class Explorer(Widget):
             for name, each in self._landscapes.items()
         }
         tracks = comparison.add_tracks(self)
+        for name, value in VIEW.items():
+            self.add_control(name, value, lambda _, x: x)
         self._spec = {
+            "terrain": TERRAIN,
             "tracks": tracks,
             "landscapes": {
                 name: spec.landscape(each, self._landscape_knobs[name], self._noise)
@@ -89,7 +96,7 @@ class Explorer(Widget):
         self._compute()
         self.observe(self._follow_problem, "problem")
         self.observe(self._follow_steps, "steps")
-        self.observe(self._compute, [name for name in self.settings if name != "playhead"])
+        self.observe(self._compute, [name for name in self.settings if name not in (*VIEW, "playhead")])
 
     @property
     def optimizers(self) -> dict[str, Optimizer]:
@@ -149,7 +156,7 @@ class Explorer(Widget):
         """Compute the runs that the browser cannot."""
         everything = "kernel" in self._spec["landscapes"][self.problem]
         computed = {}
-        settings = {name: value for name, value in self.settings.items() if name != "playhead"}
+        settings = {k: x for k, x in self.settings.items() if k not in (*VIEW, "playhead")}
         for label in (t["label"] for t in self._spec["tracks"] if everything or "kernel" in t):
             try:
                 frames = list(self._comparison.walk(label, self._landscape(), settings))

@@ -57,7 +57,8 @@ def landscape(surface: Problem, knobs: Sequence[Knob], noise: Knob) -> dict[str,
     how = _program_or_reason(surface.title, lambda: programs.landscape_program(surface, knobs))
     if isinstance(surface, Landscape):
         window = widened(surface.window, np.array([surface.start]))
-        how |= {"window": window, "minima": surface.minima}
+        given = surface.window != surface.hypers["window"].default
+        how |= {"window": window, "given": given, "minima": surface.minima}
         if "kernel" in how:
             grid = heights(surface, window, 120)
             how["heights"] = _jsonable(float(f"{z:.5g}") for z in grid.flat)

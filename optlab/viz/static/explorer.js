@@ -24,8 +24,9 @@ function runner(spec, get) {
       if (track.keys) Object.assign(options, { cut: get("cut"), drop: get("drop") });
       const settings = JSON.stringify([shape, h, program.switches.map(get), options]);
       if (kept.get(track)?.settings !== settings) {
-        const { rows, error } = withinLimits(walk(variant, h, f, options), variant, h, options.steps);
-        kept.set(track, { ...variant, track, rows, error, steps: options.steps, settings });
+        const walked = walk(variant, h, f, options);
+        const { rows, error } = withinLimits(walked, variant, h, options.steps);
+        kept.set(track, { ...variant, track, rows, last: walked.last, error, steps: options.steps, settings });
       }
       return kept.get(track);
     });
@@ -84,7 +85,7 @@ export function showExplorer(model, el, hasKernel) {
   const inputs = cards(spec, get, set, canVary);
   const code = snippet(() => [...landscapeNow().code, ...spec.code], get);
   const keys = legend(spec.tracks, spec.map ? choose : null);
-  const map = spec.map ? [mapPanel(spec.tracks.every(canVary) ? (start) => set({ start }) : null)] : [];
+  const map = spec.map ? [mapPanel({ set, canMove: spec.tracks.every(canVary) })] : [];
   const charts = Object.entries(spec.charts).map(([kind, label]) => chartPanel(kind, label, player.scrub));
   // The numbers go where a second chart would.
   const table = spec.map && charts.length < 2 ? element("table", { class: "optlab-state" }) : "";
@@ -113,6 +114,7 @@ export function showExplorer(model, el, hasKernel) {
     const cut = spec.traits.includes("cut") ? get("cut") : Infinity;
     const [start, noise] = [get("start"), get("noise")];
     const scene = { landscape, f, shape, start, noise, runs, steps, playhead, cut, chosen, state, theme };
+    Object.assign(scene, { window: get("window"), kind: get("kind"), camera: get("camera"), terrain: spec.terrain });
 
     // Canvases read their sizes, so they go before anything that would force a new layout.
     for (const panel of [...charts, ...map, keys]) panel.draw(scene);

@@ -17,8 +17,8 @@ function widened(window, point) {
   return parts.map(([centre, half]) => [centre - 1.1 * reach * half, centre + 1.1 * reach * half]);
 }
 
-/** `moveStart` is null where the start cannot move. */
-export function mapPanel(moveStart) {
+export function mapPanel({ set, canMove }) {
+  const moveStart = canMove ? (start) => set({ start }) : null;
   const ground = element("canvas", { "aria-hidden": "true" });
   const paths = element("canvas", { role: "img" });
   const handle = element(

@@ -129,6 +129,7 @@ export function mount(el, catalog) {
     const within = { bounds: { at_least: 0, at_most: values.steps }, allowed: `a step from 0 to ${values.steps}` };
     const playhead = link.value({ trait: "playhead", value: values.steps, whole: true, ...within });
     Object.assign(values, { problem, start: link.start(landscapes[problem].start), playhead });
+    Object.assign(values, { window: null, kind: "path", camera: [-60, 35] });
     const traits = Object.keys(values);
     const _spec = { ...catalog, tracks, traits, map: landscapes[problem].map, code: codeOf(tracks) };
     const model = plainModel(Object.assign(values, { _spec, _computed: {} }));

@@ -79,7 +79,7 @@ export function walk(variant, h, f, { start, steps, noise, key, cut, drop }) {
     }
     row = advance(row, h, f, tilt);
   }
-  return rows;
+  return Object.assign(rows, { last: row[layout.sound[0]] ? null : row });
 }
 
 export function column(row, [offset, length]) {
