@@ -1,11 +1,14 @@
 """What part of a landscape to show, and its heights there."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Custom, Landscape, Window
+
+_USUAL: Window = Landscape.hypers["window"].default
 
 
 def widened(window: Window, points: np.ndarray) -> Window:
@@ -20,20 +23,54 @@ def widened(window: Window, points: np.ndarray) -> Window:
 
 
 def window_for(landscape: Problem, paths: Sequence[np.ndarray]) -> Window:
-    """The window for some paths. For a reader's function that has none, one that fits them."""
-    starts = np.array([path[0] for path in paths])
+    """The window to draw some paths in.
+
+    One that was given is kept exactly, and a named landscape's own grows to hold the starts. A
+    reader's function that has none gets one that fits the paths, but for those that run away.
+    """
     assert isinstance(landscape, Landscape)
-    window = widened(landscape.window, starts)
-    if not isinstance(landscape, Custom) or landscape.window != Custom.hypers["window"].default:
-        return window
-    points = np.vstack([starts, *(path for path in paths if np.isfinite(path).all())])
-    if widened(window, points) == window:
-        return window
-    centre = (points.min(axis=0) + points.max(axis=0)) / 2
-    half = 0.65 * np.ptp(points, axis=0).max()
-    (left, bottom), (right, top) = np.floor(centre - half), np.ceil(centre + half)
-    side = max(right - left, top - bottom)
-    return (float(left), float(left + side)), (float(bottom), float(bottom + side))
+    if landscape.has_given_window:
+        return landscape.window
+    starts = np.array([path[0] for path in paths] or [landscape.start])
+    if not isinstance(landscape, Custom):
+        return widened(landscape.window, starts)
+    kept = [path for path in paths if not _runs_away(landscape, path)]
+    points = np.vstack([starts, *kept])
+    return _around(points[np.isfinite(points).all(axis=1)])
+
+
+def _runs_away(landscape: Landscape, path: np.ndarray) -> bool:
+    """Whether a run has diverged, or would with more steps."""
+    sound = path[np.isfinite(path).all(axis=1)]
+    with np.errstate(all="ignore"):
+        has_risen = landscape.loss(sound[-1]) > landscape.loss(sound[0])
+    if has_risen and len(sound) < len(path):
+        return True
+    strides = np.abs(np.diff(sound, axis=0)).max(axis=1)
+    if len(strides) < 2:
+        return False
+    early, late = strides[: len(strides) // 2].max(), strides[-1 - len(strides) // 10 :].max()
+    # Going downhill, a run also gathers speed as it leaves a saddle.
+    return bool(late > (3 if has_risen else 100) * early)
+
+
+def _around(points: np.ndarray) -> Window:
+    """A window with round edges, and the same scale on both axes if that hides nothing."""
+    spans, centre = np.ptp(points, axis=0), (points.min(axis=0) + points.max(axis=0)) / 2
+    has_moved = spans > np.maximum(1e-9 * np.abs(centre), 1e-12 * spans.max())  # Else rounding.
+    if not has_moved.any():
+        spans = np.full(2, max(4.5, np.abs(centre).max()))
+    elif not has_moved.all() or spans.max() < 25 * spans.min():
+        spans = np.full(2, spans[has_moved].max())
+    if spans[0] == spans[1] >= 1 and widened(_USUAL, points) == _USUAL:
+        return _USUAL
+    return _edges(centre[0], 0.65 * spans[0]), _edges(centre[1], 0.65 * spans[1])
+
+
+def _edges(centre: float, half: float) -> tuple[float, float]:
+    digits = 1 - math.floor(math.log10(half))
+    centre, half = round(float(centre), digits), round(float(half), digits)
+    return round(centre - half, digits), round(centre + half, digits)
 
 
 def heights(landscape: Landscape, window: Window, size: int) -> np.ndarray:

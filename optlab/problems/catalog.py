@@ -39,14 +39,14 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
         raise TypeError(f"{custom.title} must take two numbers: def f(x, y): ...") from None
     except ValueError as error:  # A function written in C has no signature to read.
         log("problem", "The arguments of %s are not checked: %s", custom.title, error)
+    if "start" not in options:
+        custom = custom.replace(start=custom.suitable_start())
     with np.errstate(all="ignore"):
         value = custom.loss(custom.start)
     if is_symbolic(value) and np.shape(value) == ():  # It depends on a live figure's slider.
         return custom
     if np.shape(value) != () or np.asarray(value).dtype.kind not in "fiu":
         raise TypeError(f"{custom.title} must return one real number, not {value!r}.")
-    if "start" not in options and not np.isfinite(value):
-        return problem(source, start=(2.0, 2.0), **options)  # Logarithms and roots need this.
     custom.check_meaning(custom.start, value)
     return custom
 

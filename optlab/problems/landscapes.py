@@ -1,6 +1,7 @@
 """Functions of (x, y). Each is written once, with no derivative."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
@@ -33,11 +34,15 @@ def as_point(name: str, value: Any) -> Point:
     raise ValueError(f"{name} must be two finite numbers, such as (1.5, -2), not {value!r}.")
 
 
+class _GivenWindow(tuple[Point, Point]):
+    """A window that a reader chose, which may equal the default and must still be kept."""
+
+
 def _as_window(value: Any) -> Window:
     try:
         xs, ys = (as_point("window", edges) for edges in value)
         if xs[0] < xs[1] and ys[0] < ys[1]:
-            return xs, ys
+            return _GivenWindow((xs, ys))
     except (TypeError, ValueError):
         pass
     raise ValueError(f"window must be ((left, right), (bottom, top)), each rising, not {value!r}.")
@@ -55,7 +60,15 @@ class Landscape(Problem):
     def check_setting(self, name: str, value: Any) -> Any:
         if name == "start":
             return as_point(name, value)
-        return _as_window(value) if name == "window" else super().check_setting(name, value)
+        if name == "window":
+            default = self.hypers[name].default
+            return default if value is None or value is default else _as_window(value)
+        return super().check_setting(name, value)
+
+    @property
+    def has_given_window(self) -> bool:
+        """Whether `window=` was passed. Figures then show exactly that."""
+        return isinstance(self.window, _GivenWindow) or self.window != self.hypers["window"].default
 
     def f(self, x: Array, y: Array) -> Array:
         raise NotImplementedError
@@ -189,6 +202,23 @@ class Custom(Landscape):
                 log("problem", "On floats, %s raised %r", self.title, error)
             x, y = np.float64(x), np.float64(y)
         return on_numbers(self._function, x, y)
+
+    def suitable_start(self) -> Point:
+        """A start inside the window, where the function is finite if there is such a place."""
+        starts = [self.start, (2.0, 2.0)]  # Logarithms and roots need the second.
+        if self.has_given_window:
+            (left, right), (bottom, top) = self.window
+            starts = [(x, y) for x, y in starts if left < x < right and bottom < y < top]
+            shares = (0.15, 0.85, 0.35, 0.65, 0.5, 0.25, 0.75, 0.45, 0.55, 0.05, 0.95)
+            for across, down in itertools.product(shares, shares):
+                starts.append((left + across * (right - left), top - down * (top - bottom)))
+        return next((at for at in starts if not self._is_undefined(at)), starts[0])
+
+    def _is_undefined(self, at: Point) -> bool:
+        with np.errstate(all="ignore"):
+            value = self.loss(at)
+        is_float = not is_symbolic(value) and np.asarray(value).dtype.kind == "f"
+        return is_float and not np.isfinite(value).all()
 
     def objective(self, w: Array) -> tuple[Array, Array]:
         if not (is_symbolic(w) or current.get()) and self._tells_numbers_from_floats:
