@@ -2,7 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from optlab.codegen.operators import JAVASCRIPT
@@ -81,3 +82,22 @@ def function(parameters: Sequence[str], outputs: Sequence[Any]) -> str:
     It needs `runtime` in scope, and `arrays` too if it was traced from vectors.
     """
     return f"({', '.join(parameters)}) => {{\n{_Block({}, itertools.count()).print(outputs)}\n}}"
+
+
+def assignments(inputs: Mapping[str, Node], outputs: Mapping[str, Any]) -> str:
+    """Statements that set the variables `outputs` from the variables `inputs`, in few characters.
+
+    This is for plain arithmetic. What is used only once is written where it is used.
+    """
+    block = _Block({node: name for name, node in inputs.items()}, itertools.count())
+    block.print(list(outputs.values()))
+    source = "".join(f"{name}={block.name(x)};" for name, x in outputs.items())
+    for text, name in reversed(block.known.items()):
+        uses = re.split(rf"\b{name}\b", source)
+        if len(uses) > 2:
+            source = f"const {name}={text};{source}"
+            continue
+        is_call = re.fullmatch(r"[\w.]+\([^()]*\)", text)
+        stands_alone = re.search(r"(\w=|[(,]) ?$", uses[0][-3:]) and uses[1][0] in ";,)"
+        source = (text if is_call or stands_alone else f"({text})").join(uses)
+    return re.sub(r"(?<!const) ", "", source)

@@ -1,4 +1,4 @@
-"""Problems by name, or from a reader's function."""
+"""Problems by name, or from a reader's formula or function."""
 
 import inspect
 from collections.abc import Callable
@@ -20,16 +20,17 @@ ProblemLike: TypeAlias = str | Problem | Model | Callable[[Array, Array], Array]
 
 
 def problem(source: ProblemLike, /, **options: Any) -> Any:
-    """Build a problem from its name or from your own function of (x, y).
+    """Build a problem from its name, a formula such as "x^2 + a y^2", or a function of (x, y).
 
     All take `seed`. Landscapes take `noise` and `start`, and functions of (x, y) take `window`.
+    A formula also takes a value for each of its letters.
     """
     if isinstance(source, Problem | Model):
         return source.replace(**options) if options else source
     if isinstance(source, str):
-        if source.lower() not in PROBLEMS:
-            raise ValueError(f"There is no problem named {source!r}. {nearest(source, PROBLEMS)}")
-        return (_SMALL.get(source.lower()) or _model_class(source.lower()))(**options)
+        if source.lower() in PROBLEMS:
+            return (_SMALL.get(source.lower()) or _model_class(source.lower()))(**options)
+        return _formula(source, options)
     if not callable(source):
         raise TypeError(f"Expected a problem's name or a function of (x, y), not {source!r}.")
     custom = Custom(function=source, **options)
@@ -49,6 +50,15 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
         raise TypeError(f"{custom.title} must return one real number, not {value!r}.")
     custom.check_meaning(custom.start, value)
     return custom
+
+
+def _formula(text: str, options: dict[str, Any]) -> Custom:
+    from optlab.problems.formula import Formula, is_formula
+
+    if not is_formula(text):
+        raise ValueError(f"There is no problem named {text!r}. {nearest(text, PROBLEMS)}")
+    formula = Formula(text, **options)
+    return formula if "start" in options else formula.replace(start=formula.suitable_start())
 
 
 def _model_class(name: str) -> type[Model]:
