@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import anywidget
@@ -19,7 +19,15 @@ Check = Callable[[str, Any], Any]
 
 class _Checked(traitlets.TraitType):
     def validate(self, widget: Any, value: Any) -> Any:
-        return self.metadata["check"](self.name, value)
+        others = {name: why for name, why in widget._refused.items() if name != self.name}
+        try:
+            kept = self.metadata["check"](self.name, value)
+        except (TypeError, ValueError) as error:
+            # From a linked widget the error reaches no cell, so the figure shows it too.
+            widget._refused = others | {self.name: f"{error} The figure keeps its last value."}
+            raise
+        widget._refused = others
+        return kept
 
 
 class Widget(anywidget.AnyWidget):
@@ -28,6 +36,9 @@ class Widget(anywidget.AnyWidget):
     A page with no kernel gets the traits that are tagged `in_page`. The methods that are only for
     subclasses have no docstring, which keeps them out of the book.
     """
+
+    _refused = traitlets.Dict().tag(sync=True)
+    """For each control whose latest value was refused, the reason."""
 
     def __init__(self, kind: str) -> None:
         self._esm = page.bundle(f"{kind}_widget.js")
@@ -42,6 +53,13 @@ class Widget(anywidget.AnyWidget):
         self.add_traits(**{trait: _Checked(value).tag(sync=True, in_page=True, check=check)})
         self._traits_of[name] = trait
         return trait
+
+    def set_state(self, sync_data: Mapping[str, Any]) -> None:
+        try:
+            super().set_state(sync_data)
+        except (TypeError, ValueError):
+            self.send_state(list(sync_data))  # The browser goes back to what Python has.
+            raise
 
     def page_title(self) -> str:
         raise NotImplementedError

@@ -89,3 +89,55 @@ def test_rules_from_a_cell_and_links_both_ways(server, folder, new_page):
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session.kernel.restart()")
     figure.get_by_label("Branching lr", exact=True).press("PageUp")
     figure.get_by_text("Waiting for the kernel").wait_for()
+
+
+LINKED = """
+import ipywidgets, optlab
+
+def ramp(a=0.5, b=0.5):
+    return [optlab.draw.line([a, b]), f"a is {a}, b is {b}"]
+
+view = optlab.live(ramp, a=(0, 1), b=(0, 1))
+sliders = [ipywidgets.FloatSlider(0.5, max=2, step=0.5) for _ in "ab"]
+ipywidgets.link((sliders[0], "value"), (view, "a"))
+ipywidgets.jslink((sliders[1], "value"), (view, "b"))
+display(ipywidgets.HBox(sliders), view)
+"""
+
+
+@pytest.fixture
+def linked(server, folder, new_page):
+    page = new_page()
+    open_new_notebook(page, server, folder / "linked.ipynb", LINKED, "")
+    page.get_by_text("a is 0.5, b is 0.5").wait_for(timeout=60_000)
+    return page.locator(".optlab")
+
+
+def test_links_out_of_range_are_reported_and_a_control_keeps_only_its_own_keys(linked):
+    page, refused = linked.page, linked.locator(".optlab-refused")
+    in_python, in_browser = page.locator(".noUi-handle").all()
+    in_python.press("End")
+    refused.get_by_text("a must be").wait_for()
+    in_python.press("Home")
+    refused.wait_for(state="detached")
+    in_browser.press("End")
+    refused.get_by_text("b must be").wait_for()
+    linked.get_by_text("a is 0, b is 0.5").wait_for()
+    eventually(lambda: in_browser.get_attribute("aria-valuenow") == "0.5")
+
+    page.evaluate("""() => {
+        window.commands = [];
+        jupyterapp.commands.commandExecuted.connect((_, { id }) => commands.push(id));
+    }""")
+    slider, box = linked.get_by_label("a", exact=True), linked.get_by_label("a, typed")
+    slider.click()
+    slider.press("ArrowUp")
+    for key in ("d", "d", "x", "Enter", "Control+z", "Control+a", "1", "Enter"):
+        box.press(key)
+    linked.get_by_text("a is 1,").wait_for()
+    box.press("Control+s")
+    eventually(lambda: page.evaluate("commands") == ["docmanager:save"])
+    box.press("Escape")
+    assert page.evaluate("document.activeElement.matches('.jp-Cell')")
+    slider.press("Shift+Enter")
+    page.wait_for_function("commands.some((id) => id.includes('run'))")

@@ -1,8 +1,10 @@
 // Inputs bound to the widget's traits. Each returns { node, refresh }.
 
-import { clamp, element, nearestIndex } from "./dom.js";
+import { clamp, element, nearestIndex, onDrag } from "./dom.js";
 
 const NOTCHES = 200;
+const THUMB_WIDTH = 16;
+const BOX_CHARACTERS = 7;
 const BOUNDS = {
   at_least: (x, edge) => x >= edge,
   above: (x, edge) => x > edge,
@@ -39,13 +41,33 @@ function notches({ low, high, scale, whole, zero }) {
   };
 }
 
-const exact = (x) => (x !== 0 && Math.abs(x) < 1e-3 ? x.toExponential() : String(x));
+/** A number for a narrow box. The box may cut off decimals, but digits must make room for an exponent. */
+function boxText(x) {
+  if (x === 0 || (Math.abs(x) >= 1e-3 && Math.abs(x) < 1e6)) return String(+x.toPrecision(15));
+  const texts = [3, 2, 1].map((digits) => (+x.toPrecision(digits)).toExponential().replace("+", ""));
+  return texts.find((text) => text.length <= BOX_CHARACTERS);
+}
+
+/** The number that some text spells, or NaN. A comma is a decimal point, unless it could mark thousands. */
+function typedNumber(text) {
+  const plain = text.replace(/[\s_]/g, "").replace(/[−–]/g, "-");
+  return /^([+-]?[1-9]\d{0,2},\d{3})?$/.test(plain) ? NaN : Number(plain.replace(",", "."));
+}
 
 /** The number that some text spells, or null if it is none that the control allows. */
 export function allowedNumber({ bounds = {}, whole = false }, text) {
-  const x = text.trim() === "" ? NaN : Number(text);
+  const x = typedNumber(text);
   const inside = Object.entries(bounds).every(([word, edge]) => BOUNDS[word](x, edge));
   return inside && Number.isFinite(x) && (!whole || Number.isInteger(x)) ? x : null;
+}
+
+/** Why the control does not take this text, or "" if it does. */
+function refusalOf(control, text) {
+  if (allowedNumber(control, text) !== null) return "";
+  const isUnclear = text.includes(",") && Number.isNaN(typedNumber(text));
+  return isUnclear
+    ? `The comma in ${text} is unclear. Write decimals with a point, and thousands with no comma.`
+    : `${control.label} must be ${control.allowed}.`;
 }
 
 const spaced = (label) => label.replaceAll("_", " ");
@@ -55,8 +77,24 @@ const sliderRow = ({ label, doc }, ...parts) =>
 
 /** A native range input, which tells `move` the notch that it was moved to. */
 export function rangeInput(name, { min = 0, max = 100 }, move) {
-  const oninput = (event) => move(+event.target.value);
-  return element("input", { type: "range", min, max, "aria-label": name, oninput });
+  const range = element("input", { type: "range", min, max, "aria-label": name });
+  // A browser moves the thumb to a finger that only means to scroll. So under a finger, `onDrag` alone moves it.
+  let held = null;
+  range.addEventListener("input", () => {
+    if (held === null) move(+range.value);
+    else range.value = held;
+  });
+  range.addEventListener("touchstart", () => (held = range.value), { passive: true });
+  for (const type of ["touchend", "touchcancel"]) range.addEventListener(type, () => (held = null));
+  function follow({ clientX }) {
+    const { left, width } = range.getBoundingClientRect();
+    const share = (clientX - left - THUMB_WIDTH / 2) / (width - THUMB_WIDTH);
+    range.value = +range.min + share * (range.max - range.min);
+    if (held !== null) held = range.value;
+    move(+range.value);
+  }
+  onDrag(range, follow, (event) => event.pointerType === "touch" && !range.disabled);
+  return range;
 }
 
 /** A slider, with a box that takes any allowed value, also beyond the slider's ends. */
@@ -65,11 +103,12 @@ function slider(control, get, set, owner) {
   const name = `${owner} ${control.label}`.trim();
   const range = rangeInput(name, { min, max }, (notch) => set({ [control.trait]: toValue(notch) }));
   const fault = element("div", { class: "optlab-fault", role: "alert" });
+  let shown;
   function commit() {
-    const x = allowedNumber(control, box.value);
-    const fits = x !== null;
-    fault.textContent = fits ? "" : `${control.label} must be ${control.allowed}.`;
-    if (fits) set({ [control.trait]: x });
+    // The box may show fewer digits than the value has.
+    const text = box.value === box.defaultValue ? String(shown) : box.value;
+    fault.textContent = refusalOf(control, text);
+    if (!fault.textContent) set({ [control.trait]: allowedNumber(control, text) });
   }
   const box = element("input", {
     type: "text",
@@ -78,7 +117,6 @@ function slider(control, get, set, owner) {
     // JupyterLab keeps Enter from causing a change event.
     onkeydown: (event) => event.key === "Enter" && commit(),
   });
-  let shown;
   return {
     node: sliderRow(control, range, box, fault),
     refresh() {
@@ -88,8 +126,10 @@ function slider(control, get, set, owner) {
       // Several notches can round to one value. The thumb must be free to pass over them.
       if (toValue(+range.value) !== value) range.value = toNotch(value);
       range.setAttribute("aria-valuetext", value);
-      box.value = exact(value);
-      fault.textContent = "";
+      box.value = box.defaultValue = boxText(value);
+      box.title = value;
+      // A linked widget can give any value.
+      fault.textContent = refusalOf(control, String(value));
     },
   };
 }

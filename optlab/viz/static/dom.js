@@ -1,3 +1,24 @@
+const MOVING_KEY = /^(Arrow|Page|Home$|End$)/;
+const EDITING_KEY = /^([acvxyz]|Backspace|Delete)$/i;
+
+/** Whether the browser gives this key a meaning in a focused node. */
+function usesKey(node, event) {
+  const { key, shiftKey, altKey } = event;
+  const isCommand = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
+  if (key === "Enter") return !(isCommand || shiftKey || altKey);
+  if (node.matches("input[type=range]")) return !isCommand && MOVING_KEY.test(key);
+  if (!node.matches("select, textarea, input:not([type=checkbox])")) return key === " ";
+  return MOVING_KEY.test(key) || (isCommand ? EDITING_KEY.test(key) : key.length === 1 || EDITING_KEY.test(key));
+}
+
+/** JupyterLab takes a key as a shortcut, unless the node has this attribute or a listener prevents the default. */
+function shareKey(event) {
+  const node = event.currentTarget;
+  if (node !== event.target) return;
+  node.toggleAttribute("data-lm-suppress-shortcuts", usesKey(node, event));
+  if (event.key === "Escape") node.closest(".jp-Cell")?.focus({ preventScroll: true });
+}
+
 /** An element with attributes and children. Strings become text, never markup. */
 export function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
@@ -5,8 +26,7 @@ export function element(tag, attributes = {}, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else node.setAttribute(name, value);
   }
-  // Without this on the focused element itself, JupyterLab takes the arrow keys.
-  if (node.tabIndex >= 0) node.dataset.lmSuppressShortcuts = "true";
+  if (node.tabIndex >= 0) node.addEventListener("keydown", shareKey);
   node.append(...children);
   return node;
 }
@@ -42,15 +62,31 @@ export function short(x) {
   return text.replace(/-/g, "−");
 }
 
-/** Call `follow` as the pointer is dragged over the node, after a press that `begins` accepts. */
+/** How many pixels a finger may stray in a tap. */
+const TAP_SLACK = 8;
+
+/**
+ * Call `follow` as the pointer is dragged over the node, after a press that `begins` accepts. A finger may be
+ * about to scroll the page, so unless the style forbids that, it counts only once it taps or moves sideways.
+ */
 export function onDrag(node, follow, begins = () => true) {
+  let [press, isDragging] = [null, false];
   node.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || !begins(event)) return;
     node.setPointerCapture(event.pointerId);
-    // A finger may be about to scroll the page, unless the style forbids that.
-    if (event.pointerType !== "touch" || getComputedStyle(event.target).touchAction === "none") follow(event);
+    press = event;
+    isDragging = event.pointerType !== "touch" || getComputedStyle(event.target).touchAction === "none";
+    if (isDragging) follow(event);
   });
-  node.addEventListener("pointermove", (event) => node.hasPointerCapture(event.pointerId) && follow(event));
+  for (const type of ["pointermove", "pointerup"]) {
+    node.addEventListener(type, (event) => {
+      if (event.pointerId !== press?.pointerId || !node.hasPointerCapture(event.pointerId)) return;
+      const [across, down] = [Math.abs(event.clientX - press.clientX), Math.abs(event.clientY - press.clientY)];
+      isDragging ||= across > Math.max(down, TAP_SLACK);
+      if (type === "pointermove" ? isDragging : !isDragging && down <= TAP_SLACK) follow(event);
+      if (type === "pointerup") press = null;
+    });
+  }
 }
 
 /** Put text on the clipboard, or else call `select` for the reader to copy it. Gives what to tell them. */

@@ -29,12 +29,10 @@ export function plotPanel(pointer) {
   let click, axes;
 
   function follow(event) {
-    if (!click) return; // The browser captures a finger on any panel.
     const values = [axes.x.valueAt(event.offsetX), axes.y.valueAt(event.offsetY)];
     for (const [i, name] of click.entries()) if (name) pointer.move(name, values[i]);
   }
   onDrag(canvas, follow, () => click);
-  canvas.addEventListener("pointerup", (event) => canvas.hasPointerCapture(event.pointerId) && follow(event));
 
   function layOut(panel, theme) {
     let next = 0;

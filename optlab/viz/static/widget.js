@@ -1,5 +1,7 @@
 // What the explorer and live figures share: their model, and drawing at most once a frame.
 
+import { element, setText } from "./dom.js";
+
 /** What stands for the widget's model in a page with no kernel. */
 export function plainModel(values) {
   const events = new EventTarget();
@@ -31,15 +33,20 @@ function themeOf(node) {
 
 /**
  * Call `draw(theme)` whenever one of the traits, the theme, the pixel density or the size of `root`
- * or of one of `parts` has changed. Returns { redraw, stop }.
+ * or of one of `parts` has changed. A value that Python refused is reported above the figure. Returns { redraw, stop }.
  */
 export function keepDrawn(draw, model, traits, root, parts = []) {
+  const watched = [...traits, "_refused"];
+  const refused = element("p", { class: "optlab-fault optlab-refused", role: "alert" });
   let pending = null;
   function frame() {
     pending = null;
     if (!root.clientWidth) return;
     const theme = themeOf(root);
     root.classList.toggle("optlab-dark", theme.dark);
+    setText(refused, Object.values(model.get("_refused") ?? {}).join("\n"));
+    if (!refused.textContent) refused.remove();
+    else if (!refused.parentNode) root.prepend(refused);
     draw(theme);
   }
   function redraw() {
@@ -47,13 +54,13 @@ export function keepDrawn(draw, model, traits, root, parts = []) {
   }
   const [sizes, themes] = [new ResizeObserver(redraw), new MutationObserver(redraw)];
   const scheme = matchMedia("(prefers-color-scheme: dark)");
-  for (const trait of traits) model.on(`change:${trait}`, redraw);
+  for (const trait of watched) model.on(`change:${trait}`, redraw);
   for (const node of [root, ...parts]) sizes.observe(node);
   for (const node of [document.documentElement, document.body]) themes.observe(node, { attributes: true });
   scheme.addEventListener("change", redraw);
   addEventListener("resize", redraw);
   function stop() {
-    for (const trait of traits) model.off(`change:${trait}`, redraw);
+    for (const trait of watched) model.off(`change:${trait}`, redraw);
     sizes.disconnect();
     themes.disconnect();
     scheme.removeEventListener("change", redraw);
