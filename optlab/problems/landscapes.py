@@ -14,7 +14,7 @@ from optlab.codegen.trace import Untranslatable
 from optlab.codegen.verify.rehearsal import Rehearsal, current
 from optlab.core.hyper import hyper, opaque
 from optlab.errors import log
-from optlab.ops import cos, sin
+from optlab.ops import cos, exp, sin, where
 from optlab.problems.base import Problem
 from optlab.problems.dual import Dual, SaturatingDual, hessian_product, value_and_gradient
 from optlab.problems.math_module import with_array_math
@@ -175,6 +175,66 @@ class Rastrigin(Landscape):
         return 20 + x**2 - 10 * cos(2 * math.pi * x) + y**2 - 10 * cos(2 * math.pi * y)
 
 
+class Plateau(Landscape):
+    """A well in nearly flat ground. Steps that follow the gradient's size crawl; Adam's do not."""
+
+    name = "plateau"
+    minima = ((0.0, 0.0),)
+    start = (-2.5, 2.0)
+    width: float = hyper(1.0, "Width of the well.", above=0, slider=(0.3, 3, "log"))
+
+    def f(self, x: Array, y: Array) -> Array:
+        return 10 * (1 - exp(-(x**2 + 2 * y**2) / (2 * self.width**2)))
+
+
+class SharpFlat(Landscape):
+    """Two equally low minima. Small steps stay in the sharp one; noise or a high rate leaves it."""
+
+    name = "sharp_flat"
+    minima = ((-0.75, 0.0), (0.75, 0.0))
+    start = (-1.8, 0.5)
+    window = ((-2.0, 2.0), (-2.0, 2.0))
+    sharpness: float = hyper(
+        100.0, "Curvature of the left minimum. The right has 1.", at_least=1, slider=(1, 1e3, "log")
+    )
+
+    @property
+    def title(self) -> str:
+        return "Sharp and flat"
+
+    def f(self, x: Array, y: Array) -> Array:
+        sharp = self.sharpness * ((x + 0.75) ** 2 + y**2) / 2
+        flat = ((x - 0.75) ** 2 + y**2) / 2
+        return sharp * flat / (sharp + flat)  # Close to the lower of the two bowls, and smooth.
+
+
+class Kink(Landscape):
+    """The gradient does not shrink near the minimum, so a run settles only if its rate decays."""
+
+    name = "kink"
+    minima = ((0.0, 0.0),)
+    start = (-2.5, 1.5)
+    slope: float = hyper(10.0, "Slope along y. Along x it is 3.", above=0, slider=(1, 100, "log"))
+
+    def f(self, x: Array, y: Array) -> Array:
+        return 3 * abs(x) + self.slope * abs(y)
+
+
+class Cliff(Landscape):
+    """One huge gradient flings momentum far away and slows Adam for long after. Clip it."""
+
+    name = "cliff"
+    minima = ((1.5, 0.0),)
+    start = (-2.5, 2.0)
+    height: float = hyper(1000.0, "Height of the cliff.", at_least=0, slider=(1, 1e4, "log"))
+
+    def f(self, x: Array, y: Array) -> Array:
+        u = (x + 1.5) / 0.075
+        small = exp(where(u > 0, -u, u))
+        drop = where(u > 0, small, 1.0) / (1 + small)  # 1 / (1 + exp(u)), which would overflow.
+        return (x - 1.5) ** 2 + y**2 + self.height * drop
+
+
 class Custom(Landscape):
     """A reader's own function of (x, y)."""
 
@@ -255,6 +315,5 @@ class Custom(Landscape):
             )
 
 
-LANDSCAPES = {
-    cls.name: cls for cls in (Rosenbrock, Quadratic, Beale, Himmelblau, Saddle, Rastrigin)
-}
+_CLASSICS = (Rosenbrock, Quadratic, Beale, Himmelblau, Saddle, Rastrigin)
+LANDSCAPES = {cls.name: cls for cls in (*_CLASSICS, Plateau, SharpFlat, Kink, Cliff)}

@@ -18,6 +18,10 @@ AT_ONE_TWO = {
     "himmelblau": 68,
     "saddle": 5.5,
     "rastrigin": 5,
+    "plateau": 10 - 10 * np.exp(-4.5),
+    "sharp_flat": 1 / (1 / 353.125 + 1 / 2.03125),
+    "kink": 23,
+    "cliff": 4.25 + 1000 / (1 + np.exp(100 / 3)),
 }
 
 
