@@ -1,20 +1,22 @@
 // Axes: their ticks, where values fall along them, and their frame.
 
-import { short } from "./dom.js";
+import { clamp } from "./dom.js";
+import { MOST_DIGITS, tickLabel } from "./numbers.js";
 
 export const power = (n) => `10${[...String(n)].map((c) => (c === "-" ? "⁻" : "⁰¹²³⁴⁵⁶⁷⁸⁹"[c])).join("")}`;
 
-/** About `count` round numbers in the range, as [value, label]. */
+/** About `count` round numbers in the range, and at least two, as [value, label]. */
 function ticks([low, high], count) {
   const rough = (high - low) / Math.max(count, 2);
   const decade = 10 ** Math.floor(Math.log10(rough));
-  const gap = decade * [1, 2, 5, 10].find((m) => m * decade >= rough * 0.999);
-  const found = [];
-  for (let i = Math.ceil(low / gap - 1e-9); i * gap <= high + gap * 1e-9 && found.length < 20; i++) {
-    const x = +(i * gap).toPrecision(12);
-    found.push([x, +x.toPrecision(3) === x ? short(x).replace(".0e", "e") : String(x)]);
-  }
-  return found;
+  const gaps = [0.5, 1, 2, 5, 10].map((m) => m * decade);
+  const fits = (gap) => Math.floor(high / gap + 1e-9) - Math.ceil(low / gap - 1e-9) + 1;
+  const widest = gaps.find((gap) => gap >= rough * 0.999);
+  const gap = gaps.findLast((each) => each <= widest && fits(each) >= 2);
+  return Array.from({ length: Math.min(fits(gap), 20) }, (_, i) => {
+    const x = +((Math.ceil(low / gap - 1e-9) + i) * gap).toPrecision(MOST_DIGITS);
+    return [x, tickLabel(x, Math.max(-low, high))];
+  });
 }
 
 /** As `ticks`, in a range of logarithms. With `onlyPowers`, each is a power of ten and is written as one. */
@@ -53,6 +55,43 @@ export function axisOf(label, [low, high], count, log = false) {
   return axis;
 }
 
+const widestLabel = (context, axis) => Math.max(0, ...axis.ticks.map(([, text]) => context.measureText(text).width));
+
+/**
+ * Span the axes over as much of the frame as their labels leave, and give that box.
+ * The vertical labels get at least `least` pixels.
+ * If `isCompact`, the horizontal axis is named beside its ticks, which saves a line.
+ */
+export function fitAxes(context, frame, horizontal, vertical, isCompact, least = 24) {
+  // In steps of 8, so that the box does not shake as the labels change.
+  const labels = Math.ceil(Math.max(widestLabel(context, vertical), least) / 8) * 8;
+  const left = frame.left + labels + (vertical.label.length > 1 ? 26 : 20);
+  const box = { ...frame, left, bottom: frame.bottom - (isCompact ? 22 : 36), isCompact };
+  horizontal.span(box.left, box.right);
+  vertical.span(box.bottom, box.top);
+  return box;
+}
+
+/** Name the horizontal axis and its ticks. Long labels are thinned out, and kept on the canvas. */
+function labelHorizontal(context, box, axis) {
+  const widthOf = (text) => context.measureText(text).width;
+  let [taken, end] = [0, context.canvas.clientWidth];
+  if (!box.isCompact) context.fillText(axis.label, (box.left + box.right) / 2, box.bottom + 20);
+  else {
+    end -= widthOf(axis.label) + 12;
+    context.fillText(axis.label, box.right - widthOf(axis.label) / 2 + 4, box.bottom + 6);
+  }
+  const room = (box.right - box.left) / axis.ticks.length;
+  const stride = Math.min(Math.ceil((widestLabel(context, axis) + 4) / room), Math.max(axis.ticks.length - 2, 1));
+  for (const [value, text] of axis.ticks.filter((_, i) => i % stride === 0)) {
+    const half = widthOf(text) / 2;
+    const x = clamp(axis.scale(value), half, end - half);
+    if (x - half < taken || Math.abs(x - axis.scale(value)) > half) continue;
+    context.fillText(text, x, box.bottom + 6);
+    taken = x + half + 4;
+  }
+}
+
 export function drawAxes(context, box, theme, horizontal, vertical) {
   const { left, right, top, bottom } = box;
   context.save();
@@ -63,12 +102,11 @@ export function drawAxes(context, box, theme, horizontal, vertical) {
   for (const [value] of vertical.ticks) context.rect(left - 4, vertical.scale(value), 4, 0);
   context.stroke();
   Object.assign(context, { globalAlpha: 1, textAlign: "center", textBaseline: "top" });
-  for (const [value, text] of horizontal.ticks) context.fillText(text, horizontal.scale(value), bottom + 6);
-  context.fillText(horizontal.label, (left + right) / 2, bottom + 20);
+  labelHorizontal(context, box, horizontal);
   Object.assign(context, { textAlign: "right", textBaseline: "middle" });
   for (const [value, text] of vertical.ticks) context.fillText(text, left - 6, vertical.scale(value));
   context.textAlign = "center";
-  context.translate(8, (top + bottom) / 2);
+  context.translate(8, Math.max((top + bottom) / 2, context.measureText(vertical.label).width / 2 + 1));
   if (vertical.label.length > 1) context.rotate(-Math.PI / 2);
   context.fillText(vertical.label, 0, 0);
   context.restore();

@@ -1,11 +1,12 @@
 // A quantity against the step, one curve a run. Dragging over it scrubs.
 
-import { axisOf, drawAxes, logTicks, power } from "./axes.js";
+import { axisOf, drawAxes, fitAxes } from "./axes.js";
+import { verticalAxis } from "./chart_axis.js";
 import { clamp, element, onDrag } from "./dom.js";
-import { clipTo, drawLabel, drawLine, drawMarker, drawRunLine, surface } from "./drawing.js";
+import { clipTo, drawLabel, drawLine, drawMarker, drawRunLine, surface, themed } from "./drawing.js";
 import { column } from "./runtime.js";
 
-const [DECADES, MOST_RAW] = [16, 4];
+const MOST_RAW = 4;
 
 /** For each kind of chart, a run's values by step. */
 const SERIES = {
@@ -59,37 +60,6 @@ function extremes(values, stride, kept) {
   return steps;
 }
 
-/** The vertical axis for some series: logarithmic for losses, unless some are negative. */
-function verticalAxis(kind, label, series, box) {
-  let [low, high, leastPositive] = [Infinity, -Infinity, Infinity];
-  for (const values of series) {
-    for (const value of values) {
-      low = Math.min(low, value);
-      high = Math.max(high, value);
-      if (value > 0) leastPositive = Math.min(leastPositive, value);
-    }
-  }
-  const count = (box.bottom - box.top) / 32;
-  // A run on its way to overflow would flatten all the others.
-  const atStart = Math.max(0, ...series.map((values) => Math.abs(values[0] ?? 0)));
-  const ceiling = kind === "loss" && atStart > 0 ? 1e3 * atStart : Infinity;
-  if (kind !== "loss" || low < 0 || !(high > 0)) {
-    const [from, to] = [low < 0 ? Math.max(low, -ceiling) : 0, Math.min(high, ceiling)];
-    const range = [from, to > from ? to + (to - from) * 0.06 : from + 1];
-    return axisOf(label, range, count).span(box.bottom - 3, box.top);
-  }
-  const top = Math.ceil(Math.log10(Math.min(high, ceiling)) + 0.05);
-  const bottom = clamp(Math.floor(Math.log10(leastPositive)), top - DECADES, top - 1);
-  const axis = axisOf(label, [bottom, top], count, true).span(box.bottom - 3, box.top);
-  const marks = logTicks([bottom, top], count, true);
-  // What is below the axis, zero included, runs along its foot.
-  if (low < 10 ** bottom) {
-    if (marks[0]?.[0] < bottom + Math.ceil((top - bottom) / count)) marks.shift();
-    marks.push([bottom, `≤${power(bottom)}`]);
-  }
-  return { ...axis, place: (value) => axis.scale(Math.max(Math.log10(value), bottom)), ticks: marks };
-}
-
 export function chartPanel(kind, label, scrub) {
   const canvas = element("canvas", { role: "img", "aria-label": `${label} against step` });
   const node = element("div", { class: "optlab-frame optlab-chart" }, canvas);
@@ -106,16 +76,19 @@ export function chartPanel(kind, label, scrub) {
 
   function draw({ runs, steps, playhead, cut, noise, chosen, theme }) {
     const { context, width, height } = surface(canvas);
-    const box = { left: 66, right: width - 16, top: 8, bottom: height - 36 };
     const series = runs.map((run) => SERIES[kind](run, runs[0]));
     // Noisy losses hide each other, so they are drawn faint, under their running means. Among many
     // runs they would be only a haze, so then just the chosen run's are.
     const reach = kind === "loss" && noise > 0 ? Math.min(Math.floor(steps / 40), 50) : 0;
     const curves = reach ? series.map((values) => smoothed(values, reach)) : series;
-    const vertical = verticalAxis(kind, reach ? `${label}, smoothed` : label, curves, box);
+    const vertical = verticalAxis(kind, reach ? `${label}, smoothed` : label, curves, (height - 30) / 32);
     lastStep = steps;
-    horizontal = axisOf("step", [0, steps], width / 80).span(box.left, box.right);
+    horizontal = axisOf("step", [0, steps], width / 80);
     horizontal.ticks = horizontal.ticks.filter(([step]) => Number.isInteger(step));
+    // Charts that stand above each other line up, unless one has long labels.
+    const frame = { left: 0, right: width - 16, top: 8, bottom: height };
+    const box = fitAxes(context, frame, horizontal, vertical, height < 170, 40);
+    vertical.span(box.bottom - 3, box.top);
     const x = horizontal.place;
     drawAxes(context, box, theme, horizontal, vertical);
     drawUpright(context, box, playhead, theme, []);
@@ -126,14 +99,14 @@ export function chartPanel(kind, label, scrub) {
     clipTo(context, box);
     curves.forEach((values, i) => {
       if (!values.length) return;
-      const { track } = runs[i];
+      const track = themed(runs[i].track, theme);
       const head = Math.min(playhead, values.length - 1);
       const at = (step) => [x(step), vertical.place(values[step])];
       const points = (all, every) => {
         const shown = extremes(all, every, head);
         return [shown.map(x), shown.map((step) => vertical.place(all[step])), shown];
       };
-      if (reach && (runs.length <= MOST_RAW || track === chosen)) {
+      if (reach && (runs.length <= MOST_RAW || runs[i].track === chosen)) {
         context.globalAlpha = 0.16;
         const [xs, ys] = points(series[i], stride);
         drawLine(context, box, xs, ys, 0, xs.length - 1, { colour: track.colour, dash: [] }, 1 / devicePixelRatio);
@@ -146,7 +119,7 @@ export function chartPanel(kind, label, scrub) {
         const step = Math.round((steps * (k + (i + 1) / (runs.length + 1))) / 3);
         if (step < Math.min(playhead, values.length)) drawMarker(context, ...at(step), track, theme, 3.5);
       }
-      heads.push([x(head), Math.max(at(head)[1], box.top), track]);
+      heads.push([x(head), clamp(at(head)[1], box.top, box.bottom), track]);
     });
     context.restore();
     for (const head of heads) drawMarker(context, ...head, theme, 4.5);

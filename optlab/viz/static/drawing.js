@@ -128,3 +128,23 @@ export function tileOf(image) {
   tile.getContext("2d").putImageData(image, 0, 0);
   return tile;
 }
+
+/**
+ * Fill the box with the pixels that `paint(pixels, width, height, density)` sets, top row first.
+ * There is one for each of the screen's, or about `most` if that is fewer. Gives what `paint` gives.
+ */
+export function drawPixels(context, { left, right, top, bottom }, most, paint) {
+  const [width, height] = [Math.abs(right - left), Math.abs(bottom - top)];
+  const density = Math.min(devicePixelRatio, Math.sqrt(most / (width * height)));
+  const image = new ImageData(...[width, height].map((side) => Math.round(side * density) || 1));
+  const result = paint(new Uint32Array(image.data.buffer), image.width, image.height, density);
+  context.drawImage(tileOf(image), left, top, right - left, bottom - top);
+  return result;
+}
+
+/** The colours of plots/style.py that are too dim on dark ground, lightened. */
+const LIGHTENED = { "#0072B2": "#3D9BFF", "#D55E00": "#FF7733", "#009E73": "#1FC496", "#56B4E9": "#9BDCFA" };
+
+/** A run's style, as it is drawn in this theme. */
+export const themed = (style, { dark }) =>
+  dark ? { ...style, colour: LIGHTENED[style.colour] ?? style.colour } : style;

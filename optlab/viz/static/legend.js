@@ -1,12 +1,31 @@
 // Which line is which run, how each stands at the playhead, and whose state is shown.
 
 import { element, setText, short } from "./dom.js";
-import { drawLine, drawMarker, surface } from "./drawing.js";
+import { drawLine, drawMarker, surface, themed } from "./drawing.js";
+import { endingOf } from "./ending.js";
+import { digitsToShow, withDigits } from "./numbers.js";
 
-function statusOf({ rows, layout, steps, error }, playhead) {
-  if (error) return error;
-  if (rows.length <= steps) return `diverged at step ${rows.length}`;
-  return `loss ${short(rows[Math.min(playhead, steps)][layout.loss[0]])}`;
+const lossAt = ({ rows, layout }, step) => rows.at(step)[layout.loss[0]];
+
+/**
+ * The digits that show a run's descent, and tell its last loss from the others'. They do not
+ * depend on the playhead, so the legend keeps still during Play.
+ */
+function lossDigits(run, whole) {
+  const last = lossAt(run, -1);
+  const descent = Math.abs(lossAt(run, 0) - last);
+  const least = Math.max(descent ? digitsToShow(last, descent / 10) : 0, 3);
+  const alike = whole.map((other) => lossAt(other, -1)).filter((loss) => loss !== last);
+  const needed = alike.map((loss) => (short(loss) === short(last) ? digitsToShow(last, loss - last) : 0));
+  // A difference that is a million times finer still is not worth the room.
+  return Math.max(least, ...needed.filter((digits) => digits <= least + 6));
+}
+
+function statusOf(run, runs, playhead) {
+  const ending = endingOf(run);
+  if (ending) return ending.words;
+  const whole = runs.filter((other) => !endingOf(other));
+  return `loss ${withDigits(lossAt(run, Math.min(playhead, run.steps)), lossDigits(run, whole))}`;
 }
 
 /** `choose` is null where there is no state to show. */
@@ -27,13 +46,13 @@ export function legend(tracks, choose) {
       runs.forEach((run, i) => {
         const { node, swatch, status } = items[i];
         if (choose) node.setAttribute("aria-pressed", run.track === chosen);
-        setText(status, statusOf(run, playhead));
+        setText(status, statusOf(run, runs, playhead));
         status.classList.toggle("optlab-fault", run.rows.length <= run.steps);
         if (look === drawnLook) return;
         const { context, width, height } = surface(swatch);
         const box = { left: 0, right: width, top: 0, bottom: height };
-        drawLine(context, box, [0, width], [height / 2, height / 2], 0, 1, run.track, 2);
-        drawMarker(context, width / 2, height / 2, run.track, theme, 4.5);
+        drawLine(context, box, [0, width], [height / 2, height / 2], 0, 1, themed(run.track, theme), 2);
+        drawMarker(context, width / 2, height / 2, themed(run.track, theme), theme, 4.5);
       });
       drawnLook = look;
     },

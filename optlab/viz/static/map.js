@@ -1,110 +1,165 @@
-// The landscape from above: contours, paths, the state's arrows, and the start that can be dragged.
+// The landscape with the runs on it, from above or as a surface. The ground has a canvas of its own,
+// which is drawn again only when it changes.
+//
+// A view draws the ground, and then knows where things go. It works in shares (u, v) of the window:
+//   place(u, v)     [x, y, isSeen] in pixels
+//   sharesAt(x, y)  [u, v], or null where there is no ground
+//   drawPath(context, us, vs, playhead, style)
 
-import { axisOf, drawAxes } from "./axes.js";
-import { drawContours, sampleHeights } from "./contours.js";
-import { roundedTo } from "./controls.js";
-import { clamp, element, onDrag, short } from "./dom.js";
-import { clipTo, drawMarker, drawRunLine, drawStar, surface } from "./drawing.js";
+import { paletteOf } from "./contours.js";
+import { element } from "./dom.js";
+import { clipTo, drawLabel, drawMarker, drawStar, surface, themed } from "./drawing.js";
+import { endingOf } from "./ending.js";
+import { groundOf, sampleHeights, undefinedSpot } from "./heights.js";
+import { mapControls } from "./map_controls.js";
+import { flatAspect, flatView } from "./map_flat.js";
+import { drawHeightKey } from "./map_key.js";
+import { isWithin, sharesOf, shownWindow, spansOf } from "./map_window.js";
+import { digitsToShow, tickLabel } from "./numbers.js";
 import { drawState } from "./state.js";
+import { surfaceView } from "./surface.js";
 
-const NUDGES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+/** The height of the strip that holds the key and the buttons. */
+const MAP_HEADER = 34;
 
-/** The window, grown evenly about its centre until it holds the point. */
-function widened(window, point) {
-  const parts = window.map(([low, high]) => [(low + high) / 2, (high - low) / 2]);
-  const reach = Math.max(...parts.map(([centre, half], i) => Math.abs(point[i] - centre) / half));
-  if (reach <= 1 + 1e-9) return window;
-  return parts.map(([centre, half]) => [centre - 1.1 * reach * half, centre + 1.1 * reach * half]);
+function drawStart(context, [x, y], box, theme) {
+  context.beginPath();
+  context.arc(x, y, 6.5, 0, 2 * Math.PI);
+  Object.assign(context, { fillStyle: theme.paper, strokeStyle: theme.ink, lineWidth: 2 });
+  context.fill();
+  context.stroke();
+  const label = [x + (x + 42 > box.right ? -25 : 25), y];
+  drawLabel(context, "start", ...label, theme);
+  return label;
 }
 
+function drawCross(context, [x, y], colour) {
+  context.beginPath();
+  for (const side of [-5, 5]) {
+    context.moveTo(x - 5, y - side);
+    context.lineTo(x + 5, y + side);
+  }
+  Object.assign(context, { strokeStyle: colour, lineWidth: 2.5 });
+  context.stroke();
+}
+
+/** A run's path as shares of the window, with the step into undefined ground if it took one. */
+function pathOf(run, [[left, right], [bottom, top]]) {
+  const { rows, layout } = run;
+  const [count, offset] = [rows.length + (endingOf(run)?.point ? 1 : 0), layout.point[0]];
+  const [us, vs] = [new Float64Array(count), new Float64Array(count)];
+  for (let i = 0; i < count; i++) {
+    const row = rows[i] ?? run.last;
+    us[i] = (row[offset] - left) / (right - left);
+    vs[i] = (row[offset + 1] - bottom) / (top - bottom);
+  }
+  return [us, vs];
+}
+
+/** Everything that lies on the ground. Gives the start's place, or null if it is out of view. */
+function drawOnGround(context, view, { runs, landscape, start, playhead, cut, state, chosen, theme }) {
+  const placed = (shares) => (isWithin(shares) ? view.place(...shares) : null);
+  const [heads, cuts] = [[], []];
+  context.save();
+  clipTo(context, view.box);
+  for (const run of runs.filter(({ rows }) => rows.length)) {
+    const [[us, vs], style] = [pathOf(run, view.window), themed(run.track, theme)];
+    const head = Math.min(playhead, us.length - 1);
+    heads.push({ at: placed([us[head], vs[head]]), style, isLost: head === run.rows.length });
+    if (run.track.keys && cut < run.rows.length) cuts.push(placed([us[cut], vs[cut]]));
+    view.drawPath(context, us, vs, playhead, style);
+  }
+  context.restore();
+
+  Object.assign(context, { strokeStyle: theme.ink, lineWidth: 1.5 });
+  for (const [x, y] of cuts.filter(Boolean)) context.strokeRect(x - 4, y - 4, 8, 8);
+  const minima = landscape.minima.map((point) => placed(sharesOf(view.window, point))).filter(Boolean);
+  const origin = placed(sharesOf(view.window, start));
+  const taken = [...heads.map(({ at }) => at), ...minima, origin && drawStart(context, origin, view.box, theme)];
+  if (state && view.axes) {
+    context.save();
+    clipTo(context, view.box);
+    drawState(context, view.axes, state, themed(chosen, theme), theme, taken.filter(Boolean));
+    context.restore();
+  }
+  for (const [x, y, isSeen] of minima) {
+    context.globalAlpha = isSeen ? 1 : 0.4;
+    drawStar(context, x, y, theme);
+  }
+  for (const { at, style, isLost } of heads.filter(({ at }) => at)) {
+    context.globalAlpha = at[2] ? 1 : 0.45;
+    if (isLost) drawCross(context, at, style.colour);
+    else drawMarker(context, at[0], at[1], style, theme);
+  }
+  context.globalAlpha = 1;
+  return origin;
+}
+
+/** Say where the ground is undefined, or why there is nothing to see. */
+function drawRemarks(context, view, ground, theme) {
+  const spot = ground.remark ? [0.5, 0.85] : undefinedSpot(ground, (u, v) => view.place(u, v)[2]);
+  if (spot) drawLabel(context, ground.remark ?? "undefined", ...view.place(...spot).slice(0, 2), theme);
+}
+
+function describeMap({ runs, landscape, kind }, { window }, ground) {
+  const [xs, ys] = window.map(([a, b]) => [a, b].map((x) => readable(x, b - a)).join(" to "));
+  const shape = kind === "surface" ? " as a surface" : "";
+  const holes = ground.remark ?? (ground.hasHoles ? "partly undefined" : "");
+  const labels = runs.map((run) => run.track.label).join(", ");
+  return `Paths of ${labels} on ${landscape.title}${shape}, x from ${xs}, y from ${ys}${holes && `; ${holes}`}`;
+}
+
+const readable = (x, span) => tickLabel(+x.toPrecision(Math.max(digitsToShow(x, span / 100), 3)));
+
+function setLabel(node, text) {
+  if (node.getAttribute("aria-label") !== text) node.setAttribute("aria-label", text);
+}
+
+/** `set` sets the traits start, window, kind and camera. The start moves only if `canMove`. */
 export function mapPanel({ set, canMove }) {
-  const moveStart = canMove ? (start) => set({ start }) : null;
-  const ground = element("canvas", { "aria-hidden": "true" });
-  const paths = element("canvas", { role: "img" });
-  const handle = element(
-    moveStart ? "button" : "span",
-    { class: "optlab-start", type: "button" },
-    element("span", {}, "start"),
-  );
-  const node = element("div", { class: "optlab-frame optlab-map" }, ground, paths, handle);
-  let view, window, landscape, start, drawnGround;
+  const [below, above] = [element("canvas", { "aria-hidden": "true" }), element("canvas", { role: "img" })];
+  const handle = canMove ? element("button", { class: "optlab-start", type: "button" }) : "";
+  const help = "The landscape. Arrow keys pan the map or turn the surface, + and - zoom, f fits, and 0 goes back.";
+  const focusable = { class: "optlab-stage", role: "group", tabindex: 0, "aria-label": help };
+  const stage = element("div", focusable, below, above, handle);
+  const controls = mapControls(stage, handle, { set, canMove });
+  const node = element("div", { class: "optlab-frame optlab-map" }, stage, controls.node);
+  let ground, view, sampled, painted;
 
-  function place(point) {
-    moveStart(window.map(([low, high], i) => clamp(roundedTo(high - low, point[i]), low, high)));
-  }
+  function drawGround(scene, width, height) {
+    const { f, landscape, kind, camera, terrain, theme } = scene;
+    const frame = { left: 0, right: width, top: MAP_HEADER, bottom: height };
+    const aspect = kind === "surface" ? 1 : flatAspect(frame);
+    const window = shownWindow(scene, aspect);
+    const what = JSON.stringify([scene.shape, window]);
+    const how = JSON.stringify([what, kind, camera, theme.dark, width, height, devicePixelRatio]);
+    if (how === painted) return;
+    if (what !== sampled) {
+      ground = groundOf(f ? sampleHeights(f, window) : Float64Array.from(landscape.heights, (z) => z ?? NaN));
+    }
+    [sampled, painted] = [what, how];
 
-  function follow(event) {
-    const { left, top } = node.getBoundingClientRect();
-    place([view.x.valueAt(event.clientX - left), view.y.valueAt(event.clientY - top)]);
-  }
-
-  if (moveStart) {
-    node.classList.add("optlab-draggable");
-    onDrag(node, follow, (event) => {
-      // A finger anywhere but on the handle is scrolling the page.
-      if (event.pointerType === "touch" && !handle.contains(event.target)) return false;
-      event.preventDefault();
-      handle.focus({ preventScroll: true });
-      return true;
-    });
-    handle.addEventListener("keydown", (event) => {
-      if (!NUDGES[event.key]) return;
-      event.preventDefault();
-      const share = event.shiftKey ? 0.05 : 0.01;
-      place(start.map((x, i) => x + NUDGES[event.key][i] * share * (window[i][1] - window[i][0])));
-    });
-  }
-
-  function drawGround({ f, theme }) {
-    const { context, width, height } = surface(ground);
-    const box = { left: 42, right: width - 8, top: 8, bottom: height - 36 };
-    const x = axisOf("x", window[0], width / 70).span(box.left, box.right);
-    const y = axisOf("y", window[1], width / 70).span(box.bottom, box.top);
-    view = { box, x, y };
-    const grid = f ? sampleHeights(f, window) : Float64Array.from(landscape.heights, (z) => z ?? NaN);
-    drawContours(context, box, grid, theme);
-    drawAxes(context, box, theme, x, y);
+    const { context } = surface(below);
+    const colours = terrain[theme.dark ? "dark" : "light"];
+    const subject = { window, ground, camera, theme, palette: paletteOf(colours, theme) };
+    view = { ...(kind === "surface" ? surfaceView : flatView)(context, frame, subject), window, aspect };
+    if (ground.scale) drawHeightKey(context, controls.node.offsetLeft - 14, ground.scale, colours, theme);
+    drawRemarks(context, view, ground, theme);
+    stage.dataset.kind = kind;
   }
 
   function draw(scene) {
-    const { runs, playhead, theme } = scene;
-    if (landscape !== scene.landscape) window = scene.landscape.window;
-    ({ landscape, start } = scene);
-    if (scene.f) window = widened(window, start);
-    const wanted = JSON.stringify([scene.shape, window, theme.dark, node.clientWidth, devicePixelRatio]);
-    if (wanted !== drawnGround) drawGround(scene);
-    drawnGround = wanted;
-
-    const [box, x, y] = [view.box, view.x.place, view.y.place];
-    const { context } = surface(paths);
-    const heads = [];
-    context.save();
-    clipTo(context, box);
-    for (const { rows, layout, track } of runs.filter((run) => run.rows.length)) {
-      const [xs, ys, offset] = [new Float64Array(rows.length), new Float64Array(rows.length), layout.point[0]];
-      for (let i = 0; i < rows.length; i++) {
-        xs[i] = x(rows[i][offset]);
-        ys[i] = y(rows[i][offset + 1]);
-      }
-      drawRunLine(context, box, xs, ys, playhead, track);
-      const head = Math.min(playhead, rows.length - 1);
-      heads.push([xs[head], ys[head], track]);
-      if (track.keys && scene.cut < rows.length) {
-        Object.assign(context, { strokeStyle: theme.ink, lineWidth: 1.5 });
-        context.strokeRect(xs[scene.cut] - 4, ys[scene.cut] - 4, 8, 8);
-      }
-    }
-    const marks = [[x(start[0]) + 26, y(start[1])], ...heads, ...landscape.minima.map(([a, b]) => [x(a), y(b)])];
-    if (scene.state) drawState(context, view, scene.state, scene.chosen, theme, marks);
-    for (const [a, b] of landscape.minima) drawStar(context, x(a), y(b), theme);
-    for (const head of heads) drawMarker(context, ...head, theme);
-    context.restore();
-
-    handle.style.left = `${clamp(x(start[0]), box.left, box.right)}px`;
-    handle.style.top = `${clamp(y(start[1]), box.top, box.bottom)}px`;
-    const help = moveStart ? " Drag it, or move it with the arrow keys." : "";
-    handle.setAttribute("aria-label", `Start at ${start.map(short).join(", ")}.${help}`);
-    paths.setAttribute("aria-label", `Paths of ${runs.map((run) => run.track.label).join(", ")} on ${landscape.title}`);
+    const { context, width, height } = surface(above);
+    if (width < 80 || height < 80) return;
+    drawGround(scene, width, height);
+    const origin = drawOnGround(context, view, scene);
+    controls.refresh(scene, view);
+    setLabel(above, describeMap(scene, view, ground));
+    if (!canMove) return;
+    handle.hidden = !origin;
+    if (origin) handle.style.translate = `${origin[0]}px ${origin[1]}px`;
+    const where = scene.start.map((x, i) => readable(x, spansOf(view.window)[i])).join(", ");
+    setLabel(handle, `Start at ${where}. Drag it, or move it with the arrow keys.`);
   }
 
   return { node, draw };

@@ -2,6 +2,7 @@
 
 import { clamp, element, short } from "./dom.js";
 import { drawLabel } from "./drawing.js";
+import { digitsToShow, withDigits } from "./numbers.js";
 import { column } from "./runtime.js";
 
 /** The step that leaves the playhead (at the end of a run, the last one), and what it was made from. */
@@ -14,7 +15,8 @@ export function stateAt({ rows, layout }, playhead) {
     .filter(([key, [, length]]) => key.startsWith("/") && length === 2)
     .map(([key, place]) => [key.slice(1), column(after, place)]);
   const step = column(after, layout.point).map((x, i) => x - point[i]);
-  return { number: index + 1, point, g: column(after, layout.g), step, slots };
+  const moved = column(rows[0], layout.point).map((x, i) => Math.max(Math.abs(point[i] - x), Math.abs(step[i])));
+  return { number: index + 1, point, moved, g: column(after, layout.g), step, slots };
 }
 
 function drawArrow(context, [x, y], [dx, dy], colour, width, theme) {
@@ -84,7 +86,7 @@ export function drawState(context, { box, x, y }, state, track, theme, marks) {
       labels.push({ text: name.split(".").at(-1), at, direction: [-1, 0] });
     }
   }
-  const reach = (box.right - box.left) / 7;
+  const reach = Math.min(box.right - box.left, 1.3 * (box.bottom - box.top), 480) / 7;
   const largest = Math.max(...[...vectors, ...sizes].map(([, v]) => Math.hypot(...v)));
   const toLength = (v) => v.map((each) => each * reach * (0.45 / Math.hypot(...v) + 0.55 / largest));
   for (const [text, size] of sizes) {
@@ -113,11 +115,14 @@ export function drawState(context, { box, x, y }, state, track, theme, marks) {
 
 export function stateTable(state, label) {
   if (!state) return [];
-  const entries = [["position before", state.point], ["gradient g", state.g], ...state.slots, ["step", state.step]];
+  const entries = [["gradient g", state.g], ...state.slots, ["step", state.step]];
+  // Far from the origin, three digits would not show that the run has moved.
+  const position = state.point.map((x, i) => withDigits(x, state.moved[i] ? digitsToShow(x, state.moved[i]) + 1 : 3));
   const line = (tag, first, ...rest) =>
     element("tr", {}, element("th", {}, first), ...rest.map((text) => element(tag, {}, text)));
   return [
     line("th", `${label}, step ${state.number}`, "x", "y"),
+    line("td", "position before", ...position),
     ...entries.map(([name, value]) => line("td", name, ...value.map(short))),
   ];
 }
