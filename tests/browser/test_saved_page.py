@@ -46,10 +46,10 @@ def test_the_start_follows_the_pointer_and_the_keyboard(show):
     box = figure.locator(".optlab-map").bounding_box()
     start.hover()
     mouse.down()
-    # The middle of the axes, which have margins of 42 and 8 across, and 8 and 36 down.
+    # The middle of the axes, which have margins of 52 and 8 across, and 34 and 22 down.
     assert_changes(
         figure,
-        lambda: mouse.move(box["x"] + box["width"] / 2 + 17, box["y"] + box["height"] / 2 - 14),
+        lambda: mouse.move(box["x"] + box["width"] / 2 + 22, box["y"] + box["height"] / 2 + 6),
     )
     mouse.up()
     assert copied_view(figure).start == pytest.approx((0, 1), abs=0.015)

@@ -119,7 +119,7 @@ function setLabel(node, text) {
 export function mapPanel({ set, canMove }) {
   const [below, above] = [element("canvas", { "aria-hidden": "true" }), element("canvas", { role: "img" })];
   const handle = canMove ? element("button", { class: "optlab-start", type: "button" }) : "";
-  const help = "The landscape. Arrow keys pan the map or turn the surface, + and - zoom, f fits, and 0 goes back.";
+  const help = "The view. Arrow keys pan or turn it, + and - zoom, f fits, and 0 resets.";
   const focusable = { class: "optlab-stage", role: "group", tabindex: 0, "aria-label": help };
   const stage = element("div", focusable, below, above, handle);
   const controls = mapControls(stage, handle, { set, canMove });

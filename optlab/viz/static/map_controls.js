@@ -89,7 +89,7 @@ export function mapControls(stage, handle, { set, canMove }) {
     button("+", "Zoom in", zoomIn, "+"),
     button("Fit", "Fit the paths", fit, "f"),
   ];
-  const home = button("↺", "Back to the landscape's own view", reset, "0");
+  const home = button("↺", "Reset the view", reset, "0");
   const groups = [Object.values(kinds), [...framing, home]].map((buttons) => element("span", {}, ...buttons));
 
   return {
