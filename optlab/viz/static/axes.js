@@ -1,7 +1,7 @@
 // Axes: their ticks, where values fall along them, and their frame.
 
 import { clamp } from "./dom.js";
-import { MOST_DIGITS, tickLabel } from "./numbers.js";
+import { MOST_DIGITS, tickLabels } from "./numbers.js";
 
 export const power = (n) => `10${[...String(n)].map((c) => (c === "-" ? "⁻" : "⁰¹²³⁴⁵⁶⁷⁸⁹"[c])).join("")}`;
 
@@ -13,10 +13,9 @@ function ticks([low, high], count) {
   const fits = (gap) => Math.floor(high / gap + 1e-9) - Math.ceil(low / gap - 1e-9) + 1;
   const widest = gaps.find((gap) => gap >= rough * 0.999);
   const gap = gaps.findLast((each) => each <= widest && fits(each) >= 2);
-  return Array.from({ length: Math.min(fits(gap), 20) }, (_, i) => {
-    const x = +((Math.ceil(low / gap - 1e-9) + i) * gap).toPrecision(MOST_DIGITS);
-    return [x, tickLabel(x, Math.max(-low, high))];
-  });
+  const [first, length] = [Math.ceil(low / gap - 1e-9), Math.min(fits(gap), 20)];
+  const values = Array.from({ length }, (_, i) => +((first + i) * gap).toPrecision(MOST_DIGITS));
+  return tickLabels(values).map((text, i) => [values[i], text]);
 }
 
 /** As `ticks`, in a range of logarithms. With `onlyPowers`, each is a power of ten and is written as one. */

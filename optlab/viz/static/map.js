@@ -22,13 +22,15 @@ import { surfaceView } from "./surface.js";
 /** The height of the strip that holds the key and the buttons. */
 const MAP_HEADER = 34;
 
-function drawStart(context, [x, y], box, theme) {
+/** Its label is on the right, unless the edge or one of `others` is in the way. Gives the label's place. */
+function drawStart(context, [x, y], others, box, theme) {
   context.beginPath();
   context.arc(x, y, 6.5, 0, 2 * Math.PI);
   Object.assign(context, { fillStyle: theme.paper, strokeStyle: theme.ink, lineWidth: 2 });
   context.fill();
   context.stroke();
-  const label = [x + (x + 42 > box.right ? -25 : 25), y];
+  const isCrowded = others.some((at) => at && Math.abs(at[0] - x - 28) < 22 && Math.abs(at[1] - y) < 12);
+  const label = [x + (x + 42 > box.right || (isCrowded && x - 42 > box.left) ? -25 : 25), y];
   drawLabel(context, "start", ...label, theme);
   return label;
 }
@@ -59,13 +61,14 @@ function pathOf(run, [[left, right], [bottom, top]]) {
 /** Everything that lies on the ground. Gives the start's place, or null if it is out of view. */
 function drawOnGround(context, view, { runs, landscape, start, playhead, cut, state, chosen, theme }) {
   const placed = (shares) => (isWithin(shares) ? view.place(...shares) : null);
-  const [heads, cuts] = [[], []];
+  const [heads, ends, cuts] = [[], [], []];
   context.save();
   clipTo(context, view.box);
   for (const run of runs.filter(({ rows }) => rows.length)) {
     const [[us, vs], style] = [pathOf(run, view.window), themed(run.track, theme)];
     const head = Math.min(playhead, us.length - 1);
     heads.push({ at: placed([us[head], vs[head]]), style, isLost: head === run.rows.length });
+    ends.push(placed([us.at(-1), vs.at(-1)]));
     if (run.track.keys && cut < run.rows.length) cuts.push(placed([us[cut], vs[cut]]));
     view.drawPath(context, us, vs, playhead, style);
   }
@@ -75,7 +78,11 @@ function drawOnGround(context, view, { runs, landscape, start, playhead, cut, st
   for (const [x, y] of cuts.filter(Boolean)) context.strokeRect(x - 4, y - 4, 8, 8);
   const minima = landscape.minima.map((point) => placed(sharesOf(view.window, point))).filter(Boolean);
   const origin = placed(sharesOf(view.window, start));
-  const taken = [...heads.map(({ at }) => at), ...minima, origin && drawStart(context, origin, view.box, theme)];
+  const taken = [
+    ...heads.map(({ at }) => at),
+    ...minima,
+    origin && drawStart(context, origin, [...ends, ...minima], view.box, theme),
+  ];
   if (state && view.axes) {
     context.save();
     clipTo(context, view.box);

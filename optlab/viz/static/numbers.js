@@ -20,12 +20,16 @@ const typeset = (text) => text.replace("+", "").replace(/-/g, "−");
 /** As `short`, with more digits if they are asked for. */
 export const withDigits = (x, digits) => (digits > 3 && x ? typeset(x.toPrecision(digits)) : short(x));
 
-/** A round number in full. The labels of an axis share a form, which `size`, the largest of them, picks. */
-export function tickLabel(x, size = Math.abs(x)) {
-  const [plain, scientific] = [String(x), x.toExponential()];
-  const isPlain = x === 0 || (size >= 1e-3 && size < 1e5) || plain.length < scientific.length - 1;
-  return typeset(isPlain ? plain : scientific);
+/** Round numbers in full and in one form: all with exponents, or none. */
+export function tickLabels(values) {
+  const size = Math.max(...values.map(Math.abs));
+  const [plain, scientific] = [values.map(String), values.map((x) => (x ? x.toExponential() : "0"))];
+  const longest = (texts) => Math.max(...texts.map((text) => text.length));
+  const isPlain = (size >= 1e-3 && size < 1e5) || longest(plain) < longest(scientific) - 1;
+  return (isPlain ? plain : scientific).map(typeset);
 }
+
+export const tickLabel = (x) => tickLabels([x])[0];
 
 /** The number between low and high that has the fewest digits. */
 export function roundestBetween(low, high) {

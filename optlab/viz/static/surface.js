@@ -7,7 +7,7 @@ import { drawSurfaceAxes } from "./surface_axes.js";
 import { paintSurface } from "./surface_pixels.js";
 
 /** The surface's height, as a share of the floor's diagonal. */
-const RELIEF = 0.3;
+const RELIEF = 0.22;
 
 /** How the camera, whose angles are matplotlib's, sees the floor. All lengths are in pixels. */
 function lensOf(room, window, camera) {
@@ -89,7 +89,7 @@ export function surfaceView(context, frame, { window, ground, palette, camera, t
 
   function sharesAt(x, y) {
     const depth = depthAt(x, y);
-    if (depth === Infinity) return null;
+    if (!Number.isFinite(depth)) return null;
     return lens.perRight.map((slope, i) => 0.5 + (x - lens.centre[0]) * slope + depth * lens.perDepth[i]);
   }
 
@@ -107,7 +107,7 @@ export function surfaceView(context, frame, { window, ground, palette, camera, t
       xs[i] = point[0];
       (point[2] ? seen : hidden)[i] = point[1];
     }
-    onto.globalAlpha = 0.28;
+    onto.globalAlpha = 0.4;
     drawLine(onto, frame, xs, hidden, 0, head, style, 1);
     drawRunLine(onto, frame, xs, seen, head, style);
   }

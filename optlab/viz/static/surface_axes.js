@@ -57,7 +57,7 @@ export function drawSurfaceAxes(context, box, { project }, window, heights, them
       rule(0.14, ...walls.map((corner) => project(...corner, share)));
       tick(text, project(...leftmost, share), [-1, 0]);
     }
-    write("loss", top, [0, -1], 8);
+    write("loss", [top[0] - 20, top[1]], [0, -1], 8);
   }
 
   ["x", "y"].forEach((name, i) => {

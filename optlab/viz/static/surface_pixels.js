@@ -53,7 +53,7 @@ function paintColumn(x, { pixels, depths, width, height, density }, box, { size,
       for (let row = first; row < end; row++) {
         if (depths[x * height + row] !== Infinity) continue;
         const share = (row + 0.5 - lastY) / (y - lastY);
-        depths[x * height + row] = depth - (1 - share) * stride;
+        depths[x * height + row] = facing < 0 && y > lastY ? -Infinity : depth - (1 - share) * stride;
         pixels[row * width + x] = isHole
           ? hatchPixel(x, row, density)
           : groundPixel(palette, lastLevel + share * (level - lastLevel), line, shade);
@@ -64,7 +64,10 @@ function paintColumn(x, { pixels, depths, width, height, density }, box, { size,
   }
 }
 
-/** Paints the ground as the lens sees it. Gives the depth of what a pixel shows, which is Infinity if nothing. */
+/**
+ * Paints the ground as the lens sees it. Gives a function for the depth of what a pixel shows:
+ * Infinity for nothing, and -Infinity for the underside, which hides all that lies on the ground.
+ */
 export function paintSurface(context, box, ground, palette, lens) {
   return drawPixels(context, box, 1.2e6, (pixels, width, height, density) => {
     const depths = new Float32Array(width * height).fill(Infinity);
