@@ -1,0 +1,31 @@
+const MATHML = "http://www.w3.org/1998/Math/MathML";
+const MATH_TAGS = new Set([
+  ...["mi", "mn", "mo", "mtext", "mspace", "mrow", "mstyle", "mpadded", "mphantom", "mfrac", "msqrt", "mroot"],
+  ...["msub", "msup", "msubsup", "munder", "mover", "munderover", "mtable", "mtr", "mtd"],
+]);
+const MATH_ATTRIBUTES = new Set([
+  ...["accent", "displaystyle", "scriptlevel", "mathvariant", "linethickness", "width"],
+  ...["form", "stretchy", "symmetric", "movablelimits", "lspace", "rspace", "minsize", "maxsize"],
+]);
+
+/** A docstring may be anyone's, so only listed tags and attributes are made, and strings become text. */
+function mathNode(json) {
+  if (typeof json === "string") return new Text(json);
+  const [tag, attributes, ...children] = json;
+  const node = document.createElementNS(MATHML, MATH_TAGS.has(tag) ? tag : "mrow");
+  for (const [name, value] of Object.entries(attributes)) {
+    if (MATH_ATTRIBUTES.has(name)) node.setAttribute(name, value);
+  }
+  node.append(...children.map(mathNode));
+  return node;
+}
+
+/** The <math> elements for what equations.py gives. They go in an element of the class "optlab-equations". */
+export function equationsOf(json) {
+  return json.map((block) => {
+    const math = document.createElementNS(MATHML, "math");
+    math.setAttribute("display", "block");
+    math.append(mathNode(typeof block === "string" ? ["mtext", {}, block] : block));
+    return math;
+  });
+}
