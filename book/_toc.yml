@@ -20,6 +20,7 @@ parts:
       - file: manual/libraries
       - file: manual/own-rule
       - file: manual/problems
+      - file: manual/formulas
       - file: manual/models
       - file: manual/sweeps
       - file: manual/explorer

@@ -95,9 +95,9 @@ def assignments(inputs: Mapping[str, Node], outputs: Mapping[str, Any]) -> str:
     for text, name in reversed(block.known.items()):
         uses = re.split(rf"\b{name}\b", source)
         if len(uses) > 2:
-            source = f"const {name}={text};{source}"
+            source = f"const {name}={text};{source}".replace(";const ", ",", 1)
             continue
         is_call = re.fullmatch(r"[\w.]+\([^()]*\)", text)
         stands_alone = re.search(r"(\w=|[(,]) ?$", uses[0][-3:]) and uses[1][0] in ";,)"
         source = (text if is_call or stands_alone else f"({text})").join(uses)
-    return re.sub(r"(?<!const) ", "", source)
+    return re.sub(r"(?<!const) |\.0\b", "", source)

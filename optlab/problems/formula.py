@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from optlab.arrays import ops
 from optlab.arrays.backend import Array
 from optlab.core.hyper import hyper, opaque
+from optlab.problems.dual import without_slopes
 from optlab.problems.formula_language import BINARY, UNARY, Step
 from optlab.problems.formula_parser import parse
 from optlab.problems.formula_tokens import FormulaError
@@ -17,17 +19,26 @@ from optlab.problems.landscapes import Custom, Landscape
 LETTER = hyper(1.0, "A letter of the formula.", slider=(-5, 5))
 
 
+def _apply(name: str, args: list[Array]) -> Array:
+    """Where Python's floats would raise or turn complex, this gives an infinity or a NaN."""
+    primitive: Callable[..., Array] = UNARY[name] if len(args) == 1 else BINARY[name]
+    if all(type(arg) is float for arg in args):
+        return float(primitive(*map(np.float64, args)))
+    if name == "divide" and type(args[1]) is float and args[1] == 0:
+        args = [args[0], args[1] * ops.ones_like(without_slopes(args[0]))]
+    return primitive(*args)
+
+
 def _evaluate(steps: Sequence[Step], letters: Mapping[str, Any], x: Array, y: Array) -> Array:
     known, stack = {**letters, "x": x, "y": y}, list[Array]()
     for step in steps:
-        if step in UNARY:
-            stack[-1] = UNARY[step](stack[-1])
-        elif step in BINARY:
-            stack[-2:] = [BINARY[step](*stack[-2:])]
+        if not isinstance(step, str):
+            stack.append(step)
+        elif step in known:
+            stack.append(float(known[step]) if type(known[step]) is int else known[step])
         else:
-            value = known[step] if isinstance(step, str) else step
-            # Where Python's numbers raise or turn complex, numpy's give an infinity or a NaN.
-            stack.append(np.float64(value) if type(value) in (int, float) else value)
+            count = 1 if step in UNARY else 2
+            stack[-count:] = [_apply(step, stack[-count:])]
     return stack.pop()
 
 

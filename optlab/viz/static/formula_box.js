@@ -19,7 +19,7 @@ export function formulaBox(language, current, accept) {
   const input = element("input", {
     type: "text",
     "aria-label": "function of x and y",
-    placeholder: "Type your own, such as x^2 + a sin(3y)",
+    placeholder: "Try x^2 + a sin(3y)",
     autocapitalize: "off",
     autocomplete: "off",
     autocorrect: "off",
@@ -30,26 +30,27 @@ export function formulaBox(language, current, accept) {
   // An input cannot mark a part of its text, so an unseen copy behind it holds the mark.
   const marks = element("div", { class: "optlab-formula-marks", "aria-hidden": "true" });
   const message = element("div", { class: "optlab-formula-message", role: "status" });
-  let shown;
+  let shown, sent;
 
   function point(mistake) {
     input.setAttribute("aria-invalid", Boolean(mistake));
     if (!mistake) {
-      marks.replaceChildren();
-      return message.replaceChildren();
+      marks.textContent = message.textContent = "";
+      return;
     }
     const [text, end] = [input.value, mistake.at + mistake.length];
     marks.replaceChildren(text.slice(0, mistake.at), element("mark", {}, text.slice(mistake.at, end)), text.slice(end));
     marks.scrollLeft = input.scrollLeft;
     const kept = `The figure shows the last good ${current() ? "formula" : "landscape"}.`;
-    message.replaceChildren(`${mistake.message} `, element("span", {}, kept));
+    message.textContent = `${mistake.message} ${kept}`;
   }
 
   function read() {
     const mistake = mistakeIn(input.value, language);
     point(input.value || current() ? mistake : null);
     if (mistake) return;
-    accept(input.value);
+    sent = input.value;
+    accept(sent);
     shown = current();
   }
 
@@ -59,7 +60,9 @@ export function formulaBox(language, current, accept) {
     refresh() {
       if (current() === shown) return;
       shown = current();
-      if (input.value !== shown) input.value = shown;
+      if (shown === sent) return; // The reader may have typed on since.
+      sent = undefined;
+      input.value = shown;
       point(null);
     },
   };
