@@ -9,6 +9,7 @@ import numpy as np
 from optlab.arrays.backend import Array
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
+from optlab.lab.run.failure import failure
 from optlab.problems.base import Problem
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Run:
     def __repr__(self) -> str:
         head = f"{self.label} on {self.problem.title}"
         if self.diverged:
-            return f"{head}: diverged at step {self.diverged_at}"
+            return f"{head}: {failure(self)}"
         end = self.path[-1]
         place = f" at ({end[0]:.4g}, {end[1]:.4g})" if end.ndim == 1 else ""
         return f"{head}: loss {self.loss[-1]:.4g}{place} after {len(self.lr)} steps"
@@ -84,10 +85,10 @@ def plot(
 ) -> "Axes":
     """Draw runs on `ax`, or on a new figure, and return the axes. A dict's keys are the labels.
 
-    `kind` is "path" (over the contours), "loss", "lr", or "gap" (the distance from the first run),
-    and for models "validation" (that loss alone) or the name of a metric, such as "accuracy". By
-    default it is the path where there is one, and otherwise the loss. A model's training loss is
-    drawn faintly, behind its validation loss.
+    `kind` is "path" (over the contours), "surface" (the paths in 3-D), "loss", "lr", or "gap" (the
+    distance from the first run), and for models "validation" (that loss alone) or the name of a
+    metric, such as "accuracy". By default it is the path where there is one, and otherwise the
+    loss. A model's training loss is drawn faintly, behind its validation loss.
     """
     from optlab.plots.runs import Curves, plot_runs
 
@@ -99,7 +100,9 @@ def plot(
         )
     names = list(map(str, runs)) if isinstance(runs, Mapping) else [run.label for run in listed]
     curves = [
-        Curves(x.problem, x.path, x.loss, x.lr, x.diverged_at, getattr(x, "validation", {}))
+        Curves(
+            x.problem, x.path, x.loss, x.lr, x.diverged_at, getattr(x, "validation", {}), failure(x)
+        )
         for x in listed
     ]
     return plot_runs(curves, names, ax, kind)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -80,3 +81,42 @@ def heights(landscape: Landscape, window: Window, size: int) -> np.ndarray:
     with np.errstate(all="ignore"):
         grid = np.array([[landscape.f(x, y) for x in xs] for y in ys], dtype=float)
     return np.where(np.isfinite(grid), grid, np.nan)
+
+
+class HeightScale(NamedTuple):
+    """From a loss to a level, which is linear near the low ground and logarithmic away from it.
+
+    Even steps of level show both a valley's floor and its walls. The scale is set by quantiles, so
+    a constant that is added to the loss changes nothing, and a pole hides nothing.
+    """
+
+    middle: float
+    unit: float
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, grid: np.ndarray) -> Self:
+        known = grid[np.isfinite(grid)]
+        if known.size == 0 or np.ptp(known) == 0:
+            flat = float(known[0]) if known.size else 0.0
+            unit = max(abs(flat), 1.0)
+            return cls(flat, unit, flat - unit, flat + unit)
+        lowest, low, middle, high, highest = np.quantile(known, [0.001, 0.01, 0.05, 0.1, 0.999])
+        if lowest == highest:
+            lowest, highest = known.min(), known.max()
+        unit = max(high - low, 1e-6 * np.ptp(known)) if high > low else np.ptp(known)
+        return cls(middle, unit, lowest, highest)
+
+    @property
+    def edges(self) -> np.ndarray:
+        """The levels that bound the 14 bands of colour."""
+        bottom, top = self.level(np.array([self.lowest, self.highest]))
+        return np.linspace(bottom, top, 15)
+
+    def level(self, loss: np.ndarray) -> np.ndarray:
+        return np.arcsinh((np.clip(loss, self.lowest, self.highest) - self.middle) / self.unit)
+
+    def height(self, level: np.ndarray) -> np.ndarray:
+        """The loss at a level."""
+        return self.middle + self.unit * np.sinh(level)
