@@ -21,8 +21,8 @@ def static(name: str) -> str:
 
 
 @functools.cache
-def bundle(entry: str) -> str:
-    """A module with those that it imports, joined in one scope. This spares users a build step."""
+def bundle(*entries: str) -> str:
+    """Modules with those that they import, joined in one scope. This spares users a build step."""
     sources: dict[str, str] = {}
 
     def add(name: str) -> None:
@@ -34,20 +34,44 @@ def bundle(entry: str) -> str:
                 r"^export (?!default)", "", _IMPORT.sub("", source), flags=re.MULTILINE
             )
 
-    add(entry)
+    for entry in entries:
+        add(entry)
     return "\n".join(sources.values())
+
+
+@functools.cache
+def widget_module(entry: str) -> str:
+    """The module for anywidget: the default export of `entry`, which an `output` can show too."""
+    source = bundle("widget_output.js", entry).replace("\nexport default ", "\nconst ownWidget = ")
+    return f"{source}\nexport default offeredToOutputs(ownWidget);\n"
+
+
+def _as_script(values: Mapping[str, Any]) -> str:
+    # With no "<" left in it, a reader's label cannot end the script.
+    return json.dumps(values, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
 def fragment(values: Mapping[str, Any], entry: str, css: str) -> str:
     """The figure, to be placed in any page. The module `entry` provides `mount(node, values)`."""
     name = f"optlab-{uuid.uuid4().hex}"
-    # With no "<" left in it, a reader's label cannot end the script.
-    data = json.dumps(values, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return (
         f"<style>{css}</style>\n"
         f'<div id="{name}"><noscript>This figure needs JavaScript.</noscript></div>\n'
         f'<script type="module">\n{bundle(entry)}\n'
-        f'mount(document.getElementById("{name}"), {data});\n</script>'
+        f'mount(document.getElementById("{name}"), {_as_script(values)});\n</script>'
+    )
+
+
+def output(values: Mapping[str, Any], entry: str, css: str, key: str) -> str:
+    """Like a `fragment`, but it gives way to the widget with this key if the page has that."""
+    tag = f"optlab-{uuid.uuid4().hex}"
+    # In a notebook that it does not trust, JupyterLab drops the style and the script.
+    unrun = "To see this figure, run its cell, or choose Trust Notebook in the command palette."
+    return (
+        f"<style>{css}</style>\n"
+        f'<{tag} class="optlab-output mathjax_ignore"><span>{unrun}</span></{tag}>\n'
+        f'<script type="module">\n{bundle("widget_output.js", entry)}\n'
+        f'defineOutput("{tag}", "{key}", (node) => mount(node, {_as_script(values)}));\n</script>'
     )
 
 

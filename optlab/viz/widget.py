@@ -2,11 +2,13 @@
 
 import logging
 import os
+import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import anywidget
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from optlab.errors import nearest
 from optlab.viz import page
@@ -40,8 +42,11 @@ class Widget(anywidget.AnyWidget):
     _refused = traitlets.Dict().tag(sync=True)
     """For each control whose latest value was refused, the reason."""
 
+    _output_key = traitlets.Unicode().tag(sync=True)
+    """What a cell's output finds this widget by, in static/widget_output.js."""
+
     def __init__(self, kind: str) -> None:
-        self._esm = page.bundle(f"{kind}_widget.js")
+        self._esm = page.widget_module(f"{kind}_widget.js")
         self._css = page.static("widget.css") + page.static(f"{kind}.css")
         super().__init__(layout={"width": "100%", "min_width": "0"})
         self._entry = f"{kind}_page.js"
@@ -83,7 +88,13 @@ class Widget(anywidget.AnyWidget):
         return f"<Live figure: {self.short_title()}. Run this cell in a notebook to see it.>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        # Jupyter shows the widget. Pages with no kernel, such as the book, show the HTML.
+        if _asked_by_jupyterlab():
+            # Offered the widget, JupyterLab would show only an error once the kernel is gone.
+            self._output_key = self._output_key or uuid.uuid4().hex
+            values = self.trait_values(in_page=True)
+            html = page.output(values, self._entry, self._css, self._output_key)
+            return {"text/plain": repr(self), "text/html": html}, {}
+        # Other notebooks show the widget. Pages with no kernel, such as the book, show the HTML.
         data, metadata = super()._repr_mimebundle_(**options)
         return data | {"text/plain": repr(self), "text/html": self._fragment()}, metadata
 
@@ -93,6 +104,12 @@ class Widget(anywidget.AnyWidget):
             mend = nearest(name, self._traits_of.values())
             raise AttributeError(f"This figure has no setting {name!r}. {mend}")
         super().__setattr__(name, value)
+
+
+def _asked_by_jupyterlab() -> bool:
+    """Whether JupyterLab sent the running cell. It adds this field to each request."""
+    request = getattr(get_ipython(), "parent_header", None) or {}
+    return "deletedCells" in request.get("metadata", {})
 
 
 def failure(error: Exception) -> dict[str, str]:

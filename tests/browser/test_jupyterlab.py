@@ -141,3 +141,46 @@ def test_links_out_of_range_are_reported_and_a_control_keeps_only_its_own_keys(l
     assert page.evaluate("document.activeElement.matches('.jp-Cell')")
     slider.press("Shift+Enter")
     page.wait_for_function("commands.some((id) => id.includes('run'))")
+
+
+SAVED = """
+import math, optlab
+
+def root(a=0.25):
+    return [optlab.draw.line([0, math.sqrt(a)]), f"root of {a}"]
+
+view = optlab.live(root, a=(0, 1))
+display(view, optlab.explore("adam", steps=20))
+"""
+
+
+def test_figures_outlive_their_kernel_and_say_what_they_show(server, folder, new_page):
+    page = new_page(viewport={"width": 1280, "height": 1400})
+    open_new_notebook(page, server, folder / "saved.ipynb", SAVED)
+    live, explorer = page.locator(".optlab").first, page.locator(".optlab").nth(1)
+    copies = page.get_by_text("This copy was saved with the notebook")
+
+    def enter(text):
+        live.get_by_label("a, typed").fill(text)
+        live.get_by_label("a, typed").press("Enter")
+
+    enter("0.123")
+    live.get_by_text("root of 0.123").wait_for()
+    assert "Waiting" not in live.inner_text()
+    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session.kernel.restart()")
+    enter("0.51")
+    live.get_by_text("Waiting for the kernel. This is the figure for a = 0.5.").wait_for()
+
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+    page.evaluate("void jupyterapp.commands.execute('docmanager:open', { path: 'saved.ipynb' })")
+    eventually(lambda: copies.count() == 2)
+    live.get_by_label("a", exact=True).press("End")
+    live.get_by_text("root of 1").wait_for()
+    assert_changes(explorer, lambda: explorer.get_by_label("adam lr", exact=True).press("Home"))
+
+    run_all_cells(page)
+    enter("0.321")
+    live.get_by_text("root of 0.321").wait_for()
+    assert copies.count() == 0

@@ -192,3 +192,37 @@ def test_a_position_at_which_the_function_raises_says_so(open_figure):
     assert "the function raised ValueError" in shown.inner_text()
     assert_changes(shown, lambda: shown.get_by_label("a", exact=True).press("End"))
     assert "raised" not in shown.inner_text()
+
+
+def test_a_page_saved_between_stored_settings_shows_the_settings_that_it_draws(open_figure):
+    def figure(a=0.5, b=0.5, name="old"):
+        return [draw.line([0, math.exp(a)]), f"{a:g} {b:g} {name}"]
+
+    view = optlab.live(figure, a=(0, 1), b=(0, 1), name=draw.pattern())
+    view.a, view.name = 0.123, "new"
+    shown = open_figure(view)
+
+    def said():
+        values = [
+            each.split()[-1] for each in shown.locator("output, .optlab-fixed").all_inner_texts()
+        ]
+        return " ".join(values)
+
+    assert said() == shown.locator(".optlab-notes").inner_text() == "0.123 0.5 new"
+    assert_changes(shown, lambda: shown.get_by_label("b", exact=True).press("End"))
+    assert said() == shown.locator(".optlab-notes").inner_text() == "0.1111 1 old"
+
+
+def test_a_setting_that_leaves_nothing_to_draw_is_named(open_figure):
+    def figure(beta1=0.9):
+        runs = [optlab.run("adam", "rosenbrock", 9, beta1=beta1), optlab.run("lion", "beale", 9)]
+        lines = [draw.line(run.loss, label=run.optimizer.name) for run in runs]
+        return [draw.panel(lines[0]), draw.panel(*lines)]
+
+    shown = open_figure(optlab.live(figure, beta1=(0, 1)))
+    assert_changes(shown, lambda: shown.get_by_label("beta1", exact=True).press("End"))
+    alone, together = shown.locator(".optlab-plot").all_inner_texts()
+    assert "Nothing to draw at beta1 = 1." in alone
+    assert together.splitlines() == ["adam: not finite", "lion"]
+    assert_changes(shown, lambda: shown.get_by_label("beta1", exact=True).press("Home"))
+    assert "finite" not in shown.inner_text()

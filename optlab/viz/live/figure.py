@@ -14,14 +14,14 @@ class LiveFigure(Widget):
     """An ipywidgets widget. Each control is a trait, named after its argument."""
 
     _spec = traitlets.Dict().tag(sync=True, in_page=True)
-    _exact = traitlets.Dict().tag(sync=True)
+    _exact = traitlets.Dict().tag(sync=True, in_page=True)
     """For a function that the browser cannot run: the kernel's scene, with its settings."""
 
     def __init__(self, function: Callable[..., Any], controls: dict[str, Control]) -> None:
         super().__init__("live")
         self._function, self._controls = function, controls
         traits = {name: self.add_control(name, c.value, c.check) for name, c in controls.items()}
-        self._spec = specification(function, controls) | {"traits": traits}
+        self._spec = specification(function, controls) | {"traits": traits, "first": self.settings}
         if self.sampled:
             self.observe(self._compute, list(traits.values()))
 

@@ -1,6 +1,6 @@
 // Inputs bound to the widget's traits. Each returns { node, refresh }.
 
-import { clamp, element, nearestIndex, onDrag } from "./dom.js";
+import { clamp, element, nearestIndex, onDrag, setText } from "./dom.js";
 
 const NOTCHES = 200;
 const THUMB_WIDTH = 16;
@@ -142,8 +142,8 @@ function steppedSlider(control, get, set) {
   return {
     node: sliderRow(control, range, shown),
     refresh() {
-      range.value = nearestIndex(values, get(trait));
-      const x = values[+range.value];
+      const x = get(trait);
+      range.value = nearestIndex(values, x);
       const rounded = Math.abs(x) < 1e-4 ? (+x.toPrecision(3)).toExponential() : +x.toPrecision(5);
       shown.textContent = Number.isInteger(x) ? x : rounded;
       range.setAttribute("aria-valuetext", shown.textContent);
@@ -186,8 +186,9 @@ export function checkbox(label, attributes, isOn, turn) {
 
 /** A control's value as text, for when nothing could act on a change to it. */
 export function fixedValue(control, get) {
-  const text = `${spaced(control.label)} = ${get(control.trait)}`;
-  return { node: element("div", { class: "optlab-fixed" }, text), refresh() {} };
+  const text = () => `${spaced(control.label)} = ${get(control.trait)}`;
+  const node = element("div", { class: "optlab-fixed" }, text());
+  return { node, refresh: () => setText(node, text()) };
 }
 
 export function choice(label, options, current, choose) {

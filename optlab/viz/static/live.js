@@ -1,9 +1,9 @@
 // A live figure: reads the model, runs the function's program, and redraws once a frame.
 
 import { fixedValue, inputFor, roundedTo } from "./controls.js";
-import { clamp, element, nearestIndex } from "./dom.js";
-import { plotPanel, tablePanel } from "./live_panel.js";
-import { partsOf, storedScene } from "./live_scene.js";
+import { clamp, element, nearestIndex, setText } from "./dom.js";
+import { isBlank, plotPanel, tablePanel } from "./live_panel.js";
+import { partsOf, storedScene, storedSettings } from "./live_scene.js";
 import { keepDrawn, setTraits } from "./widget.js";
 
 /** The nearest value that a control can take, to three digits of its range. */
@@ -17,20 +17,26 @@ export function showLive(model, el, hasKernel) {
   const spec = model.get("_spec");
   const get = (name) => model.get(spec.traits[name]);
   const samples = Object.fromEntries(spec.grid);
-  let [panels, drawnKinds] = [[], null];
+  const isStuck = spec.sampled && !hasKernel;
+  const usable = spec.controls.map((control) =>
+    isStuck && control.kind === "slider" ? { ...control, kind: "stepped", values: samples[control.trait] } : control,
+  );
+  let [panels, drawnKinds, lastSound] = [[], null, {}];
 
   function set(values) {
-    for (const [name, value] of Object.entries(values)) setTraits(model, { [spec.traits[name]]: value });
+    // A page may have been saved between the stored settings. The first move brings every control to those.
+    const all = isStuck ? { ...storedSettings(spec, get), ...values } : values;
+    setTraits(model, Object.fromEntries(Object.entries(all).map(([name, value]) => [spec.traits[name], value])));
   }
-  const controlOf = (name) => spec.controls.find((control) => control.trait === name);
+  const controlOf = (name) => usable.find((control) => control.trait === name);
   const pointer = { get, move: (name, x) => set({ [name]: snapped(controlOf(name), x) }) };
+  /** The names of the settings that are not as the controls have them. */
+  const differing = (settings) => Object.keys(settings).filter((name) => settings[name] !== get(name));
+  const inWords = (names, value) => names.map((name) => `${controlOf(name).label} = ${value(name)}`).join(", ");
 
-  const inputs = spec.controls.map((control) => {
-    const isStuck = spec.sampled && !hasKernel;
-    if (isStuck && control.kind === "pattern") return fixedValue(control, get);
-    const stored = isStuck && control.kind === "slider" && { kind: "stepped", values: samples[control.trait] };
-    return inputFor({ ...control, ...stored }, get, set);
-  });
+  const inputs = usable.map((control) =>
+    isStuck && control.kind === "pattern" ? fixedValue(control, get) : inputFor(control, get, set),
+  );
   const isSwitch = (input) => input.node.classList.contains("optlab-switch");
   const rows = inputs.filter((input) => !isSwitch(input)).map((input) => input.node);
   const switches = element("div", { class: "optlab-switches" }, ...inputs.filter(isSwitch).map((input) => input.node));
@@ -39,12 +45,17 @@ export function showLive(model, el, hasKernel) {
   const why = `Computed in Python, because ${spec.sampled}. With no kernel, the sliders stop at stored positions.`;
   const aside = spec.sampled && hasKernel ? element("p", { class: "optlab-note", role: "note" }, why) : "";
   const controls = element("div", { class: "optlab-inputs" }, ...rows, switches);
-  const root = element("div", { class: "optlab optlab-live" }, grid, controls, notes, aside);
+  const behind = element("div", { class: "optlab-behind", role: "status" });
+  const root = element("div", { class: "optlab optlab-live" }, behind, grid, controls, notes, aside);
 
-  /** The kernel's own scene once it has arrived, and until then the stored one. */
+  /** The kernel's own scene once it has arrived, and until then a stored one, marked if its settings differ. */
   function currentParts() {
     const exact = model.get("_exact");
-    const isCurrent = exact?.settings && Object.entries(exact.settings).every(([name, x]) => x === get(name));
+    const isCurrent = exact?.settings && !differing(exact.settings).length;
+    const stored = storedSettings(spec, get);
+    const others = isCurrent ? "" : inWords(differing(stored), (name) => stored[name]);
+    setText(behind, others && `Waiting for the kernel. This is the figure for ${others}.`);
+    root.classList.toggle("optlab-live-behind", Boolean(others));
     if (isCurrent && exact.scene) return partsOf(exact.scene, exact.pool, []);
     const scene = isCurrent ? exact : storedScene(spec, get);
     if (!scene.error) return partsOf(scene, spec.pool, spec.traced.map(get));
@@ -66,7 +77,9 @@ export function showLive(model, el, hasKernel) {
     }
     notes.replaceChildren(...parts.filter((part) => typeof part === "string").map((words) => element("p", {}, words)));
     for (const input of inputs) input.refresh();
-    for (const paint of panels.map((panel, i) => panel.prepare(drawn[i], theme))) paint();
+    if (!drawn.some(isBlank)) lastSound = Object.fromEntries(usable.map(({ trait }) => [trait, get(trait)]));
+    const at = inWords(differing(lastSound), get) || "these settings";
+    for (const paint of panels.map((panel, i) => panel.prepare(drawn[i], theme, at))) paint();
   }
 
   el.append(root);

@@ -1,17 +1,32 @@
 // One panel of a live figure: its title, legend, axes and marks. Or a table in a panel's place.
 
 import { axisOf, drawAxes } from "./axes.js";
-import { element, onDrag, short } from "./dom.js";
+import { element, onDrag, setText, short } from "./dom.js";
 import { clipTo, drawMarker, surface } from "./drawing.js";
 import { barOrder, drawWords, heatColour, heatRange, MARKS, styleOf } from "./live_marks.js";
 import { rangeOf } from "./live_range.js";
+
+/** Whether NaN or infinity leaves nothing of a mark to draw. A line needs more than its start. */
+function isLost({ kind, x, y, z }) {
+  const values = z ?? (kind === "bars" ? x : y);
+  const start = kind === "line" ? values.length / values.shape[0] : 0;
+  const finite = values.reduce((count, value) => count + Number.isFinite(value), 0);
+  return finite < values.length && finite <= start;
+}
+
+/** Whether a panel has lost all its lines, or if it has none, all its other data. */
+export function isBlank({ marks = [] }) {
+  const ofKind = (...kinds) => marks.filter((mark) => kinds.includes(mark.kind));
+  const data = ofKind("line").length ? ofKind("line") : ofKind("points", "band", "bars", "heatmap");
+  return data.length > 0 && data.every(isLost);
+}
 
 function keyOf(mark, style) {
   const shape =
     mark.kind === "points" ? `optlab-dot optlab-dot-${"os^Dv".indexOf(style.marker)}` : `optlab-${mark.kind}`;
   const swatch = element("i", { class: `optlab-swatch ${shape}${mark.dash ? " optlab-dashed" : ""}` });
   swatch.style.color = style.colour;
-  return element("span", {}, swatch, mark.label);
+  return element("span", {}, swatch, mark.kind === "line" && isLost(mark) ? `${mark.label}: not finite` : mark.label);
 }
 
 function colourBar(mark) {
@@ -25,7 +40,8 @@ function colourBar(mark) {
 export function plotPanel(pointer) {
   const canvas = element("canvas", { role: "img" });
   const [title, keys] = [element("div", { class: "optlab-title" }), element("div", { class: "optlab-keys" })];
-  const frame = element("div", { class: "optlab-frame" }, canvas);
+  const blank = element("div", { class: "optlab-fault optlab-blank", role: "status" });
+  const frame = element("div", { class: "optlab-frame" }, canvas, blank);
   let click, axes;
 
   function follow(event) {
@@ -91,7 +107,9 @@ export function plotPanel(pointer) {
   return {
     node: element("div", { class: "optlab-plot" }, element("div", {}, title, keys), frame),
     /** Sets the text, and returns the function that paints, to be called once the sizes are settled. */
-    prepare(panel, theme) {
+    prepare(panel, theme, settings) {
+      const why = "The values are NaN or infinite: a setting is outside its range, or a run has diverged.";
+      setText(blank, isBlank(panel) ? `Nothing to draw at ${settings}. ${why}` : "");
       const styles = layOut(panel, theme);
       return () => paint(panel, styles, theme);
     },

@@ -23,6 +23,13 @@ function formatted(x, how) {
   return (plus && x >= 0 ? "+" : "") + text.replace("e+", "e").replace(/-/g, "−");
 }
 
+/** The settings nearest to these for which a scene is stored. It leaves out those that a program follows. */
+export function storedSettings(spec, get) {
+  const fixed = Object.entries(spec.first).filter(([name]) => !spec.traced.includes(name));
+  const nearest = spec.grid.map(([name, values]) => [name, values[nearestIndex(values, get(name))]]);
+  return Object.fromEntries([...fixed, ...nearest]);
+}
+
 /** The scene that was stored for these settings, or for the nearest ones. */
 export function storedScene(spec, get) {
   const index = spec.grid.reduce((at, [name, values]) => at * values.length + nearestIndex(values, get(name)), 0);
