@@ -77,7 +77,23 @@ def _check_slot_names(rule: type[Rule], names: tuple[Any, ...]) -> None:
     try:
         inspect.signature(rule.update).bind(*"swgt", **dict.fromkeys([*names, *asks(rule)]))
     except TypeError as error:
+        if missing := _slots_lacking(rule, names):
+            slots = ", ".join(f'"{name}": optlab.ops.zeros_like(w)' for name in missing)
+            mend = f"Add to the dict that init returns: {slots}"
+            if rule.init is Rule.init:
+                mend = f"Add init to the class: def init(self, w): return {{{slots}}}"
+            head = f"{rule.__name__}.update takes {', '.join(missing)}, which init does not return."
+            raise TypeError(f"{head} {mend}") from error
         wanted = ", ".join(["self, w, g, t", *names])
         raise TypeError(
             f"{rule.__name__}.update must take its slots by name: def update({wanted})"
         ) from error
+
+
+def _slots_lacking(rule: type[Rule], names: tuple[str, ...]) -> list[str]:
+    """The slots that `update` needs beyond these, provided that it takes all of these."""
+    after_t = list(inspect.signature(rule.update).parameters.values())[4:]
+    named = [p for p in after_t if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if not {p.name for p in named}.issuperset(names):
+        return []
+    return [p.name for p in named if p.default is p.empty and p.name not in (*names, *asks(rule))]
