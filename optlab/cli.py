@@ -2,9 +2,11 @@
 
 import argparse
 import ast
+import importlib.util
 import os
 import pathlib
 import shutil
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     lab = command(
         "lab",
         _lab,
-        epilog="Other options go to JupyterLab. Write them as --no-browser or --name=value.",
+        epilog="Other options go to JupyterLab, such as --no-browser or --ServerApp.token abc.",
     )
     lab.add_argument("folder", nargs="?", default="optlab-notebooks", help="default: %(default)s")
     lab.add_argument("--port", help="the port for JupyterLab")
@@ -158,9 +160,36 @@ def _lab(args: argparse.Namespace) -> None:
         )
 
 
+def _with_values_attached(words: Sequence[str]) -> list[str]:
+    """`--name value` as `--name=value`. argparse would take an unknown option's for the folder."""
+    joined: list[str] = []
+    for word in words:
+        if joined and not word.startswith("-") and _takes_value(joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _takes_value(word: str) -> bool:
+    name = word.removeprefix("--")
+    if name == word or "=" in name or name in ("", "copy-only", "help"):
+        return False
+    if "." in name or name in ("port", "ip"):
+        return True
+    if not importlib.util.find_spec("jupyterlab"):
+        return False
+    from jupyter_server import serverapp
+    from jupyterlab.labapp import LabApp
+
+    return name not in [*LabApp.flags, *serverapp.flags]
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = _parser()
-    args, rest = parser.parse_known_args(argv)
+    parser, words = _parser(), list(sys.argv[1:] if argv is None else argv)
+    args, rest = parser.parse_known_args(
+        _with_values_attached(words) if words[:1] == ["lab"] else words
+    )
     if rest and args.command != "lab":
         parser.error(
             f"unknown arguments: {' '.join(rest)}. Hyperparameters are given as --set lr=0.1"
