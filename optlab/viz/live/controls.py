@@ -13,6 +13,7 @@ import numpy as np
 from optlab.core.hyper import Hyper, hyper
 from optlab.errors import nearest
 from optlab.viz import controls
+from optlab.viz.live.habits import PANEL_KEYWORDS
 
 _SCALES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "linear": (np.positive, np.positive),
@@ -126,7 +127,10 @@ def controls_of(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[
     named = {k: p for k, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     if not takes_any and (name := min(given.keys() - named.keys(), default=None)):
-        raise TypeError(f"The function has no argument {name!r}. {nearest(name, named)}")
+        mend = nearest(name, named)
+        if name in PANEL_KEYWORDS:
+            mend = f"To style the axes, return draw.panel(marks, {PANEL_KEYWORDS[name]}=...)."
+        raise TypeError(f"The function has no argument {name!r}. {mend}")
     defaults = {k: p.default for k, p in named.items() if p.default is not p.empty}
     if name := min(named.keys() - defaults.keys() - given.keys(), default=None):
         raise TypeError(f"{name} needs a control, such as {name}=(0, 1), or a default value.")
@@ -156,4 +160,23 @@ def _as_control(name: str, spec: Any, default: Any) -> Control:
         value = middle[len(middle) // 2] if value is None else value
     elif value is None:
         value = spec.values[0] if spec.values else ""
-    return dataclasses.replace(spec, value=spec.check(name, value))
+    try:
+        return dataclasses.replace(spec, value=spec.check(name, value))
+    except ValueError as error:
+        if spec.kind == "pattern":
+            raise
+        raise ValueError(f"{error} {_mend_of_first_value(name, spec, value)}") from None
+
+
+def _mend_of_first_value(name: str, spec: Control, value: Any) -> str:
+    source = "the argument's default" if spec.value is None else "value="
+    head = f"The control starts at {source}: change that"
+    if spec.kind == "choice":
+        ends = spec.values
+        if len(ends) == 2 and not any(isinstance(x, str | bool) for x in (*ends, value)):
+            return f"A list gives only its own values. For a slider, write {name}={ends}."
+        return f"{head}, or add {value!r} to the list."
+    low, high, _ = spec.range
+    if isinstance(value, numbers.Real) and not low <= value <= high:
+        return f"{head}, or widen the slider to reach {value!r}."
+    return f"{head}."

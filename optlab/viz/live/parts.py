@@ -19,6 +19,7 @@ from optlab.codegen.verify.evaluate import evaluate
 from optlab.plots.terrain import heights
 from optlab.problems.catalog import ProblemLike, problem
 from optlab.problems.landscapes import Landscape
+from optlab.viz.live.habits import STYLE, explained
 
 Color: TypeAlias = int | str | None
 Limits: TypeAlias = tuple[Any, Any] | None
@@ -42,7 +43,8 @@ def numbers(name: str, x: Any) -> Array:
     try:
         return np.asarray(to_numpy(x) if backend_of(x) == "torch" else x, dtype=float)
     except (TypeError, ValueError):
-        raise TypeError(f"{name} must be a number or an array of numbers, not {x!r}.") from None
+        message = f"{name} must be a number or an array of numbers, not {x!r}."
+        raise TypeError(f"{message} {STYLE}" if isinstance(x, str) else message) from None
 
 
 def _is_traced(x: Any) -> bool:
@@ -75,6 +77,7 @@ def _series(kind: str, x: Any, ys: dict[str, Any], color: Color, **options: Any)
     return mark
 
 
+@explained
 def line(
     x: Array,
     y: Array = None,
@@ -95,6 +98,7 @@ def line(
     return _series("line", x, {"y": y}, color, **style)
 
 
+@explained
 def points(
     x: Array,
     y: Array,
@@ -108,6 +112,7 @@ def points(
     return _series("points", x, {"y": y}, color, label=label, size=size, alpha=alpha)
 
 
+@explained
 def band(
     x: Array, low: Array, high: Array, *, label: str | None = None, color: Color = None
 ) -> Part:
@@ -115,26 +120,31 @@ def band(
     return _series("band", x, {"y": low, "y2": high}, color, label=label)
 
 
+@explained
 def hline(y: Array, *, label: str | None = None, color: Color = "ink") -> Part:
     """A dashed level line, with its label written on it."""
     return _mark("hline", {"y": y}, color, text=label)
 
 
+@explained
 def vline(x: Array, *, label: str | None = None, color: Color = "ink") -> Part:
     """A dashed upright line, with its label written on it."""
     return _mark("vline", {"x": x}, color, text=label)
 
 
+@explained
 def arrow(start: Array, end: Array, *, label: str | None = None, color: Color = "ink") -> Part:
     """An arrow from one (x, y) to another."""
     return _mark("arrow", {"x": [start[0], end[0]], "y": [start[1], end[1]]}, color, label=label)
 
 
+@explained
 def text(x: Array, y: Array, words: str, *, align: str = "center") -> Part:
     """Words at (x, y). `align` is "left", "center" or "right"."""
     return _mark("text", {"x": x, "y": y}, "ink", text=words, align=align)
 
 
+@explained
 def bars(
     names: Sequence[str],
     values: Array,
@@ -168,6 +178,7 @@ def _grid(kind: str, x: Array, y: Array, z: Array, **options: Any) -> Part:
     return mark
 
 
+@explained
 def heatmap(
     x: Array, y: Array, z: Array, *, label: str = "", limits: Limits = None, log: bool = False
 ) -> Part:
@@ -236,6 +247,7 @@ def flattened(parts: Iterable[Any]) -> list[Any]:
     return [part for group in nested for part in group]
 
 
+@explained
 def panel(
     *marks: Part | list[Part] | None,
     title: str = "",
@@ -294,6 +306,7 @@ def _cell(x: Any) -> str:
     return "" if x is None else f"{x:.4g}"
 
 
+@explained
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], *, title: str = "") -> Part:
     """A table of words and numbers. It takes a panel's place."""
     cells = [[*map(_cell, row)] for row in rows]

@@ -23,6 +23,7 @@ from optlab.lab.run.run import Run
 from optlab.problems.landscapes import Custom, Landscape
 from optlab.viz.live import parts
 from optlab.viz.live.controls import Control
+from optlab.viz.live.habits import STYLE
 from optlab.viz.live.lookups import TracedPattern
 from optlab.viz.live.parts import Part
 
@@ -34,29 +35,67 @@ _FORMAT = re.compile(r"\+?,?(\.\d+)?[defg%]?")
 
 def arranged(result: Any) -> list[Part | str]:
     """The panels, tables and notes that a function's result stands for."""
-    if isinstance(result, tuple) and len(result) == 2 and _is_data(result):
-        result = parts.line(*result)
-    if isinstance(result, Run):
-        result = {result.optimizer.label: result}
-    items = parts.flattened(result if isinstance(result, list | tuple) else [result])
-    if isinstance(result, Mapping):
-        named = {str(label): x for label, x in result.items()}
-        if named and all(isinstance(x, Run) for x in named.values()):
-            return _runs(named)
-        pairs = {k: x if isinstance(x, tuple) else (x,) for k, x in named.items()}
-        items = [parts.line(*pair, label=label) for label, pair in pairs.items()]
-    elif items and all(isinstance(item, Run) for item in items):
-        return _runs({f"{i + 1}. {run.optimizer.label}": run for i, run in enumerate(items)})
+    if _is_pair(result):
+        items = [parts.line(*result)]
     elif _is_data(result) and not isinstance(result, tuple) and parts.numbers("y", result).ndim:
+        _check_is_matrix(result)
         items = [parts.line(result)]
+    else:
+        items = _opened(parts.flattened(result if isinstance(result, list | tuple) else [result]))
     if not items or not all(isinstance(item, Part | str) for item in items):
-        raise TypeError(
-            "The function must return a curve, a pair (x, y), a run, a dict of those, or parts "
-            f"from optlab.draw, not {type(result).__name__}. What matplotlib draws is not shown."
-        )
+        raise TypeError(_refusal(result, items))
     loose = [x for x in items if isinstance(x, Part) and x.kind not in ("panel", "table")]
-    whole = [x for x in items if not any(x is mark for mark in loose)]
+    whole: list[Part | str] = [x for x in items if not any(x is mark for mark in loose)]
     return [parts.panel(*loose), *whole] if loose else whole
+
+
+def _opened(items: list[Any]) -> list[Any]:
+    """The items, with parts in place of runs and dicts. The runs are drawn first, together."""
+    runs = [x for x in items if isinstance(x, Run)]
+    named = {f"{i}. {x.label}" if len(runs) > 1 else x.label: x for i, x in enumerate(runs, 1)}
+    opened: list[Any] = _runs(named) if runs else []
+    for item in items:
+        if isinstance(item, Mapping):
+            opened += _labelled({str(label): x for label, x in item.items()})
+        elif not isinstance(item, Run):
+            opened.append(item)
+    return opened
+
+
+def _labelled(named: dict[str, Any]) -> list[Part | str]:
+    if named and all(isinstance(x, Run) for x in named.values()):
+        return _runs(named)
+    pairs = {k: x if isinstance(x, tuple) or _is_pair(x) else (x,) for k, x in named.items()}
+    return [parts.line(*pair, label=label) for label, pair in pairs.items()]
+
+
+def _is_pair(x: Any) -> bool:
+    """Whether it is (x, y), or [x, y] of two curves. A list of two numbers is itself a curve."""
+    if not (isinstance(x, list | tuple) and len(x) == 2 and _is_data(x)):
+        return False
+    return isinstance(x, tuple) or all(parts.numbers("y", each).ndim for each in x)
+
+
+def _check_is_matrix(result: Any) -> None:
+    """A list is a matrix's rows. A few long ones would be many short lines, which nobody means."""
+    shape = parts.numbers("y", result).shape
+    if isinstance(result, list) and len(shape) == 2 and shape[0] <= 5 and shape[1] >= 20:
+        raise TypeError(
+            f"The function returns a list of {shape[0]} arrays. For a curve each, return a dict "
+            "of them by label. For a line through each column, return np.stack of them."
+        )
+
+
+def _refusal(result: Any, items: list[Any]) -> str:
+    if any(map(_is_data, items)) and any(isinstance(x, Part | str) for x in items):
+        return (
+            "Beside text or parts, a curve must be a part too: return [draw.line(x, y), 'text']. "
+            + STYLE
+        )
+    return (
+        "The function must return a curve, a pair (x, y), a run, a dict of those, or parts "
+        f"from optlab.draw, not {type(result).__name__}. What matplotlib draws is not shown."
+    )
 
 
 def _is_data(x: Any) -> bool:
