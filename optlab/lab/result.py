@@ -21,7 +21,8 @@ class Run:
     """The record of a run, in numpy float64.
 
     `path` and `loss` have steps + 1 rows, the start first, and `lr` has the rate of each step. From
-    the step `diverged_at` on they hold NaN. `params` and `state` are the last sound ones.
+    the step `diverged_at` on they hold NaN. `params` and `state` are the last sound ones. An
+    `interrupted` run is the record of the steps that were taken.
     """
 
     optimizer: Optimizer
@@ -32,6 +33,7 @@ class Run:
     diverged_at: int | None
     params: Array
     state: State
+    interrupted: bool = dataclasses.field(default=False, kw_only=True)
 
     @property
     def diverged(self) -> bool:
@@ -52,7 +54,7 @@ class Run:
             return f"{head}: {failure(self)}"
         end = self.path[-1]
         place = f" at ({end[0]:.4g}, {end[1]:.4g})" if end.ndim == 1 else ""
-        return f"{head}: loss {self.loss[-1]:.4g}{place} after {len(self.lr)} steps"
+        return f"{head}: loss {self.loss[-1]:.4g}{place} {_length(self)}"
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -60,8 +62,7 @@ class ModelRun(Run):
     """The record of training a model. `path` is None, and `optimizer` may be a learner.
 
     `loss[t]` is the loss on batch t after t steps. `validation` has an array for "step", "loss" and
-    each other metric, and `summaries` has one row a step of what a learner reports. An
-    `interrupted` run is the record of the steps that were taken.
+    each other metric, and `summaries` has one row a step of what a learner reports.
     """
 
     optimizer: Any
@@ -69,15 +70,18 @@ class ModelRun(Run):
     path: Any
     validation: dict[str, np.ndarray]
     summaries: dict[str, np.ndarray]
-    interrupted: bool
 
     def __repr__(self) -> str:
         if self.diverged:
             return super().__repr__()
         last = {k: x[-1] for k, x in self.validation.items() if k != "step"}
         held = "".join(f", validation {name} {x:.4g}" for name, x in last.items())
-        tail = f"after {len(self.lr)} steps" + (" (interrupted)" if self.interrupted else "")
-        return f"{self.label} on {self.problem.title}: loss {self.loss[-1]:.4g}{held} {tail}"
+        head = f"{self.label} on {self.problem.title}"
+        return f"{head}: loss {self.loss[-1]:.4g}{held} {_length(self)}"
+
+
+def _length(run: Run) -> str:
+    return f"after {len(run.lr)} steps" + (" (interrupted)" if run.interrupted else "")
 
 
 def plot(

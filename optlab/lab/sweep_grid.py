@@ -47,7 +47,8 @@ class Grid:
     def best(self) -> dict[str, Any]:
         """The settings with the lowest mean over seeds: of the validation loss, or else the loss.
 
-        Settings at which any seed diverged are passed over.
+        Settings at which any seed diverged are passed over. After an interrupt, each mean is over
+        the seeds that were finished.
         """
         values = {name: self.axes[name][i] for name, i in self._best_place().items()}
         return {k: x.item() if isinstance(x, np.generic) else x for k, x in values.items()}
@@ -55,7 +56,9 @@ class Grid:
     def _best_place(self) -> dict[str, Any]:
         loss = self._score()
         if np.isnan(loss).all():
-            mend = "Try smaller learning rates." if self.diverged.any() else "Run the sweep again."
+            mend = "Try smaller learning rates."
+            if not self.finished.all():
+                mend = "The sweep was interrupted: let it run longer, or give it fewer steps."
             raise ValueError(f"No setting of {self.title} reached the last step. {mend}")
         place = np.unravel_index(np.nanargmin(loss), loss.shape)
         names = (name for name in self.axes if name not in SEEDS)
@@ -64,8 +67,8 @@ class Grid:
     def _score(self) -> np.ndarray:
         held_out = self.final_validation_loss
         values = self.final_loss if held_out is None else held_out
-        with np.errstate(over="ignore"):
-            return values.mean(tuple(i for i, name in enumerate(self.axes) if name in SEEDS))
+        seeds = tuple(i for i, name in enumerate(self.axes) if name in SEEDS)
+        return _mean(values, self.finished, seeds).squeeze(seeds)
 
     def plot(self, ax: "Axes | None" = None, kind: str | None = None, **fixed: Any) -> "Axes":
         """Draw a heat map of two axes, or a curve of one, and return matplotlib's axes.
@@ -84,7 +87,11 @@ class Grid:
                 f"This sweep has no kind of plot named {kind!r}. {nearest(kind, kinds)}"
             )
         cut = _cut(self, fixed)
-        loss, diverged = np.asarray(kinds[kind])[cut], self.diverged[cut]
+        loss, diverged, finished = (
+            np.asarray(kinds[kind])[cut],
+            self.diverged[cut],
+            self.finished[cut],
+        )
         names = [name for name in self.axes if name not in fixed]
         if not names:
             raise ValueError("There is no axis left to draw. Sweep over a list of values.")
@@ -93,14 +100,15 @@ class Grid:
         seeds = tuple(i for i, name in enumerate(names) if name in SEEDS and name not in shown)
         rest = tuple(i for i, name in enumerate(names) if name not in shown)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            loss = np.nanmin(loss.mean(seeds, keepdims=True), rest)
+            loss = np.nanmin(_mean(loss, finished, seeds), rest)
         diverged = diverged.any(rest) & np.isnan(loss)
 
         notes = [f"{name} = {label(value)}" for name, value in fixed.items()]
         notes += [
             f"best {names[i]}" for i in rest if i not in seeds and len(self.axes[names[i]]) > 1
         ]
-        notes += [f"mean of {len(self.axes[names[i]])} seeds" for i in seeds]
+        mean = "mean of" if finished.all() else "mean of the finished among"
+        notes += [f"{mean} {len(self.axes[names[i]])} seeds" for i in seeds]
         quantity = (
             f"{'validation loss' if kind == 'validation' else 'loss'} after {self.steps:,} steps"
         )
@@ -119,6 +127,13 @@ class Grid:
             parts.append(f"best {kind} {np.nanmin(loss):.4g}{place and ' at ' + place}")
         counts = {"diverged": self.diverged.sum(), "not finished": (~self.finished).sum()}
         return "; ".join(parts + [f"{count} {what}" for what, count in counts.items() if count])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _mean(loss: np.ndarray, finished: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
+    """Over the finished runs along the axes of `seeds`. NaN if there is none, or one diverged."""
+    total = np.where(finished, loss, 0).sum(seeds, keepdims=True)
+    return np.asarray(total / finished.sum(seeds, keepdims=True))
 
 
 def _cut(grid: Grid, fixed: Mapping[str, Any]) -> tuple[Any, ...]:

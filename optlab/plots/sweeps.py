@@ -75,6 +75,10 @@ def plot_sweep(
     draw = _draw_map if len(axes) == 2 else _draw_curve
     places = np.ix_(*(axis.order for axis in axes))
     key = draw(ax, axes, loss[places], diverged[places], quantity)
+    if diverged.any():
+        key.append(Patch(color=_DIVERGED, label="diverged"))
+    if (np.isnan(loss) & ~diverged).any():
+        key.append(Patch(fill=False, edgecolor="grey", label="not finished"))
     if key:
         # Above the frame, where it hides no cell.
         place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
@@ -109,9 +113,6 @@ def _draw_map(
     if diverged.any():
         cells = np.where(diverged.T, 1.0, np.nan)
         ax.pcolormesh(*edges, cells, cmap=ListedColormap([_DIVERGED]))
-        key.append(Patch(color=_DIVERGED, label="diverged"))  # type: ignore[arg-type]
-    if (np.isnan(loss) & ~diverged).any():
-        key.append(Patch(fill=False, edgecolor="grey", label="not finished"))  # type: ignore[arg-type]
     x.mark(ax, "x")
     y.mark(ax, "y")
     ax.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
@@ -130,4 +131,4 @@ def _draw_curve(
     x.mark(ax, "x")
     scale = "log" if _is_logarithmic(loss[np.isfinite(loss)]) else "linear"
     ax.set(xlim=edges[[0, -1]], ylabel=quantity, yscale=scale)
-    return [Patch(color=_DIVERGED, label="diverged")] if diverged.any() else []
+    return []

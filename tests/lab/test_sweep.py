@@ -20,7 +20,7 @@ LRS = np.geomspace(1e-4, 1, 12)
 @pytest.fixture
 def together(monkeypatch):
     """Fails a sweep that falls back on a run for each cell."""
-    monkeypatch.setattr(sweeping, "run", lambda *_, **__: pytest.fail("It ran cell by cell."))
+    monkeypatch.setattr(sweeping, "perform", lambda *_, **__: pytest.fail("It ran cell by cell."))
 
 
 def assert_is_runs(grid, one_run, rtol=1e-9):

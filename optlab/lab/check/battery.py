@@ -17,7 +17,7 @@ from optlab.core.schedules import peak
 from optlab.core.state import Leaves, State
 from optlab.errors import require
 from optlab.lab.diff import accepts
-from optlab.lab.run.run import float64, run
+from optlab.lab.run.run import float64, perform
 from optlab.problems.catalog import problem
 
 TOLERANCE, STEPS = 1e-12, 12
@@ -107,7 +107,7 @@ def _descends(opt: Optimizer, name: str) -> str | None:
         opt = opt.replace(maximize=False)
     smaller = [peak(lr) / 10**n for n in range(1, 5)] if lr is not None else []
     for rate in (None, *smaller):
-        result = run(opt if rate is None else opt.replace(lr=rate), landscape, steps=100)
+        result = perform(opt if rate is None else opt.replace(lr=rate), landscape, steps=100)
         if result.loss[-1] < result.loss[0]:
             return rate and f"at lr={rate:.2g}"
     raise Failure(

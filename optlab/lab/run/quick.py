@@ -8,10 +8,12 @@ from optlab.codegen import python
 from optlab.codegen.trace import Traced, Untranslatable, entries
 from optlab.core.optimizer import Optimizer
 from optlab.errors import log
+from optlab.lab.progress import Report, ignore
 from optlab.lab.result import Run
 from optlab.lab.run import rows
 from optlab.lab.run import turn as turns
 from optlab.lab.run.frames import Frame, advance, is_sound
+from optlab.lab.stopping import Interrupted
 from optlab.problems.base import Problem
 
 _FEWEST_STEPS = 20
@@ -20,7 +22,7 @@ _FEWEST_STEPS = 20
 _STRIDE = 4096
 
 
-def quick_run(opt: Optimizer, problem: Problem, steps: int) -> Run | None:
+def quick_run(opt: Optimizer, problem: Problem, steps: int, report: Report = ignore) -> Run | None:
     """The run, or None if it is one for the plain path.
 
     Any step that is out of the ordinary is left to the plain path too, so that an overflow, a
@@ -42,22 +44,33 @@ def quick_run(opt: Optimizer, problem: Problem, steps: int) -> Run | None:
         table = np.full((steps + 1, 2 + len(turn.point)), np.nan)
         table[0] = _recorded(first)
         row, done, stride = _floats(first), 0, _STRIDE
-        while done < steps:
-            record: list[float] = []
-            noise = turns.noise_of(problem, done, min(stride, steps - done))
-            row = list(walk(row, noise.tolist() if noises else [()] * len(noise), record))
-            taken = len(record) // table.shape[1]
-            table[done + 1 :][:taken].reshape(-1)[:] = record
-            # Noise is drawn ahead, which would be wasted on a run that stops at every step.
-            done, stride = done + taken, min(2 * taken + 1, _STRIDE)
-            if taken < len(noise):
-                frame = advance(opt, problem, _frame(first, row), problem.noise_at(done))
-                if not is_sound(frame):
-                    break
-                row, done = _floats(frame), done + 1
-                table[done] = _recorded(frame)
-    last, diverged_at = _frame(first, row), done + 1 if done < steps else None
-    path = table[:, 2:].reshape(-1, *first["w"].shape).copy()
+        try:
+            while done < steps:
+                record: list[float] = []
+                noise = turns.noise_of(problem, done, min(stride, steps - done))
+                moved = list(walk(row, noise.tolist() if noises else [()] * len(noise), record))
+                taken = len(record) // table.shape[1]
+                table[done + 1 :][:taken].reshape(-1)[:] = record
+                row, done = moved, done + taken  # Together, so that an interrupt cannot part them.
+                # Noise is drawn ahead, which would be wasted on a run that stops at every step.
+                stride = min(2 * taken + 1, _STRIDE)
+                if taken < len(noise):
+                    frame = advance(opt, problem, _frame(first, row), problem.noise_at(done))
+                    if not is_sound(frame):
+                        break
+                    table[done + 1] = _recorded(frame)
+                    row, done = _floats(frame), done + 1
+                report(done, table[done, 0])
+        except KeyboardInterrupt:
+            so_far = _run(opt, problem, table[: done + 1], _frame(first, row), None)
+            raise Interrupted(so_far) from None
+    return _run(opt, problem, table, _frame(first, row), done + 1 if done < steps else None)
+
+
+def _run(
+    opt: Optimizer, problem: Problem, table: np.ndarray, last: Frame, diverged_at: int | None
+) -> Run:
+    path = table[:, 2:].reshape(-1, *last["w"].shape).copy()
     loss, lr = table[:, 0].copy(), table[1:, 1].copy()
     return Run(opt, problem, path, loss, lr, diverged_at, last["w"], last["state"])
 

@@ -1,10 +1,11 @@
 """Run one optimizer on one problem."""
 
 import contextlib
+import dataclasses
 import difflib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
 from optlab.core.schedules import Memory, Wrapper
 from optlab.dialects.catalog import create
-from optlab.errors import UnknownKeyword, require
+from optlab.errors import UnknownKeyword, require, warn
+from optlab.lab import stopping
+from optlab.lab.progress import Bar, Report, ignore
 from optlab.lab.result import Run as Run
 from optlab.lab.run.checked import jitted_if_possible
 from optlab.lab.run.frames import Frame, advance, begin, is_sound
@@ -56,8 +59,10 @@ def run(
     On numpy the steps are traced and run as plain floats, unless `fused=False`.
 
     A model also takes a learner for `optimizer`, and parameters for `start`. It is validated every
-    `validate_every` steps (by default 20 times), and plateau schedules observe that loss. The
-    `progress` bar by default appears after a second. An interrupt returns the steps so far.
+    `validate_every` steps (by default 20 times), and plateau schedules observe that loss.
+
+    The `progress` bar by default appears after a second. An interrupt returns the steps so far (on
+    a landscape, from that second on), and the later runs of a notebook's cell then take no steps.
     """
     if is_in_figure():
         return traced_run(optimizer, problem, steps, start, hyperparameters)
@@ -65,14 +70,43 @@ def run(
     steps = STEPS.check("steps", steps)
     with keywords_of(run, built):
         opt = optimizer_for(built, optimizer, hyperparameters)
-    if isinstance(built, Model):
-        return train(opt, built, steps, start, backend, progress, validate_every)
+    work = functools.partial(
+        perform, opt, built, start=start, backend=backend, validate_every=validate_every
+    )
+    if stopping.is_cell_stopped():
+        warn(stopping.SKIPPED)
+        return dataclasses.replace(work(0), interrupted=True)
+    title = f"{getattr(opt, 'label', type(opt).__name__)} on {built.title}"
+    with Bar(title, steps, "step", progress) as bar:
+        try:
+            return work(steps, report=lambda step, loss: bar.show(step, f"loss {loss:.4g}"))
+        except stopping.Interrupted as stop:
+            if not (bar.is_due or isinstance(built, Model)):
+                raise KeyboardInterrupt from None  # Or no loop of short runs could be ended.
+            so_far = dataclasses.replace(stop.run, interrupted=True)
+    stopping.stop_cell(f"Interrupted after {len(so_far.lr):,} of {steps:,} steps, which are kept.")
+    return so_far
+
+
+def perform(
+    opt: Any,
+    problem: Problem | Model,
+    steps: int,
+    start: Any = None,
+    backend: str | None = None,
+    validate_every: int | None = None,
+    report: Report = ignore,
+) -> Run:
+    """`run` for what is already built, with no bar. It lets an interrupt through."""
+    if isinstance(problem, Model):
+        return train(opt, problem, steps, start, backend, validate_every, report)
     if validate_every is not None:
-        raise TypeError(f"{built.title} has no validation data. Leave validate_every out.")
+        raise TypeError(f"{problem.title} has no validation data. Leave validate_every out.")
     backend = backend or "numpy"
-    if backend == "numpy" and (result := quick_run(opt, built, steps)):
+    if backend == "numpy" and (result := quick_run(opt, problem, steps, report)):
         return result
-    return record(opt, built, steps, walk(opt, built, steps, backend))
+    with contextlib.closing(walk(opt, problem, steps, backend)) as frames:
+        return record(opt, problem, steps, frames, report)
 
 
 def optimizer_for(problem: Problem | Model, optimizer: Any, keywords: dict[str, Any]) -> Any:
@@ -112,22 +146,32 @@ def with_start(problem: ProblemLike, start: Sequence[float] | None) -> Problem:
     return catalog.problem(problem, **({} if start is None else {"start": start}))
 
 
-def record(opt: Optimizer, landscape: Problem, steps: int, frames: Iterator[Frame]) -> Run:
+def record(
+    opt: Optimizer, landscape: Problem, steps: int, frames: Iterator[Frame], report: Report = ignore
+) -> Run:
     """A `Run` from the frames of `walk`."""
     path, loss, lr = (
         np.full(shape, np.nan)
         for shape in ((steps + 1, *np.shape(landscape.start)), steps + 1, steps + 1)
     )
     count = 0
-    for frame in frames:
-        path[count], loss[count], lr[count] = (to_numpy(frame[k]) for k in ("point", "loss", "lr"))
-        count += 1
+    try:
+        for frame in frames:
+            row = [to_numpy(frame[k]) for k in ("point", "loss", "lr")]
+            path[count], loss[count], lr[count] = row
+            count, w, state = count + 1, frame["w"], frame["state"]
+            report(count - 1, loss[count - 1])
+    except KeyboardInterrupt:
+        if count == 0:
+            raise
+        so_far = Run(opt, landscape, path[:count], loss[:count], lr[1:count], None, w, state)
+        raise stopping.Interrupted(so_far) from None
     if count == 0:
         raise NotFiniteAtStart(
             f"{landscape.title} is not finite at {landscape.start}. Choose another start."
         )
     diverged_at = count if count <= steps else None
-    return Run(opt, landscape, path, loss, lr[1:], diverged_at, frame["w"], frame["state"])
+    return Run(opt, landscape, path, loss, lr[1:], diverged_at, w, state)
 
 
 def walk(
@@ -136,7 +180,7 @@ def walk(
     steps: int,
     backend: str = "numpy",
     interrupt: Callable[[int, Frame], Frame] | None = None,
-) -> Iterator[Frame]:
+) -> Generator[Frame, None, None]:
     """The start and the frame after each step, up to the last before the run diverges.
 
     `interrupt(step, frame)` gives the frame to carry on from.

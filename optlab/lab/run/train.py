@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,11 @@ from optlab.arrays.conversion import to_numpy
 from optlab.arrays.tree import Tree
 from optlab.core.hyper import Hyper
 from optlab.errors import log, require
+from optlab.lab.progress import Report
 from optlab.lab.result import ModelRun
 from optlab.lab.run.checked import jitted_if_possible
 from optlab.lab.run.frames import LIMIT
+from optlab.lab.stopping import Interrupted
 from optlab.problems import threads
 from optlab.problems.model import Model
 
@@ -32,8 +33,8 @@ def train(
     steps: int,
     start: Tree,
     backend: str | None,
-    progress: bool | None,
     validate_every: int | None,
+    report: Report,
 ) -> ModelRun:
     """Train until the last step, a loss that has blown up, or an interrupt."""
     backend = model.choose_backend(backend)
@@ -41,21 +42,17 @@ def train(
     wide = require("jax", "jax").enable_x64(True) if backend == "jax" else contextlib.nullcontext()
     with np.errstate(all="ignore"), wide, contextlib.ExitStack() as later:
         training = _Training(model.prepare(optimizer), model, start, backend)
-        interrupted = False
         later.enter_context(threads.one_if_small(training.now.params, model.draw(0)))
         try:
-            with _bar(f"{training.label} on {model.title}", steps, progress) as tick:
-                for step in range(steps):
-                    if step % every == 0:
-                        training.validate(observe=step > 0)
-                    if not training.advance():
-                        break
-                    tick(training.rows[-1]["loss"])
+            for step in range(steps):
+                if step % every == 0:
+                    training.validate(observe=step > 0)
+                if not training.advance():
+                    break
+                report(step + 1, training.rows[-1]["loss"])
         except KeyboardInterrupt:
-            interrupted = True
-            message = f"Interrupted after {training.now.step} of {steps} steps, which are kept."
-            warnings.warn(message, stacklevel=3)
-        return training.result(steps, interrupted)
+            raise Interrupted(training.result(training.now.step)) from None
+        return training.result(steps)
 
 
 class _Moment(NamedTuple):
@@ -69,7 +66,6 @@ class _Training:
 
     def __init__(self, optimizer: Any, model: Model, start: Tree, backend: str) -> None:
         self.optimizer, self.model, self.backend = optimizer, model, backend
-        self.label = getattr(optimizer, "label", type(optimizer).__name__)
         params = model.init(backend) if start is None else _started(model, start, backend)
         self.now = self.before = _Moment(0, params, optimizer.init(params))
         self.rows: list[dict[str, float]] = []
@@ -110,7 +106,7 @@ class _Training:
             metric = self.validated.get(step, self.rows[-1])["loss"]
             self.now = _Moment(step, params, self.optimizer.observe(state, metric))
 
-    def result(self, steps: int, interrupted: bool) -> ModelRun:
+    def result(self, steps: int) -> ModelRun:
         done, last = self.now.step, self._loss_now()
         rows, sound = self.rows[:done], self._is_sound(last)
         if sound:
@@ -122,7 +118,6 @@ class _Training:
             )
         else:
             self.validated[done] = dict.fromkeys(self.validated.get(0, ()), math.nan)
-        steps = done if interrupted else steps
         series = {k: _padded([row.get(k) for row in rows], steps) for row in rows[:1] for k in row}
         rates = (series[k] for k in ("learning_rate", _rate_name(self.optimizer)) if k in series)
         metrics = self.validated.get(0, {})
@@ -139,7 +134,6 @@ class _Training:
             state=state,
             validation={"step": np.array(list(self.validated))} | validation if metrics else {},
             summaries={k: x for k, x in series.items() if k not in ("loss", "learning_rate")},
-            interrupted=interrupted,
         )
 
     def _loss_now(self) -> float:
@@ -180,20 +174,3 @@ def _started(model: Model, start: Tree, backend: str) -> Tree:
             )
     copies = {name: to_numpy(x).astype(needed[name].dtype) for name, x in given.items()}
     return model.put(tree.rebuild(own, copies), backend)
-
-
-@contextlib.contextmanager
-def _bar(title: str, steps: int, progress: bool | None) -> Any:
-    """Gives the function to call with each step's loss."""
-    if progress is not None and not progress:
-        yield lambda loss: None
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=steps, desc=title, unit="step", leave=False, delay=0 if progress else 1) as bar:
-
-        def tick(loss: float) -> None:
-            bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
-            bar.update()
-
-        yield tick

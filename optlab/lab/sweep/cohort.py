@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from optlab.codegen import lanes, python
+from optlab.codegen.fused import threads
 from optlab.codegen.trace import Traced, argument, entries, reachable, translating
 from optlab.core.optimizer import Optimizer
 from optlab.lab.run import turn as turns
@@ -17,6 +18,9 @@ from optlab.problems.base import Problem
 
 _STRIDE = 2048
 """The most steps between two looks at the progress, the interrupt key and who is left."""
+
+_AT_RISK = 30_000_000
+"""About how many compiled steps, over the runs that advance at once, an interrupt throws away."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, part: slice) -> "Cohort":
+    def __getitem__(self, part: slice | np.ndarray) -> "Cohort":
         numbers = {path: values[part] for path, values in self.numbers.items()}
         starts = None if self.starts is None else self.starts[part]
         return Cohort(self.optimizer, self.problem, self.cells[part], numbers, starts)
@@ -82,24 +86,41 @@ class CohortTurn:
     def on_arrays(self) -> Callable[..., Any]:
         return python.on_arrays(self.after, len(self.after), self.hs, self.noises)
 
-    def width(self, steps: int, compiled: bool) -> int:
-        """How many runs advance at once: enough to be fast, yet soon done and light on memory."""
+    def parts(self, cohort: Cohort, steps: int, compiled: bool) -> Iterator[Cohort]:
+        """The runs that advance at once. They all finish together, and so should finish soon."""
+        width = self._width(steps, compiled)
+        for part in (cohort[i : i + width] for i in range(0, len(cohort), width)):
+            # Each part draws the noise anew, which takes longer than its compiled steps.
+            if not compiled or self.noises or len(part) * steps <= _AT_RISK:
+                yield part
+                continue
+            # The runs of a block share some of their work, so they stay together.
+            blocks = self._first_row(part, compiled).runs
+            count = max(_AT_RISK // (lanes.LANES * steps), 2 * threads.cores())
+            for i in range(0, len(blocks), count):
+                yield part[np.unique(blocks[i : i + count])]
+
+    def _width(self, steps: int, compiled: bool) -> int:
+        """Enough runs to be fast, yet light on memory."""
         if compiled:
             return min(max(200_000_000 // (steps + 1), 256), 65536, 4_000_000 // len(self.after))
         arrays = len(reachable(self.after))
         return min(max(10_000_000 // (steps + 1), 256), 4096, max(8_000_000 // arrays, 16))
 
+    @np.errstate(all="ignore")
+    def _first_row(self, cohort: Cohort, compiled: bool) -> Any:
+        count, start = len(cohort), np.ravel(cohort.problem.start)
+        starts = np.tile(start, (count, 1)) if cohort.starts is None else cohort.starts
+        h = list(cohort.numbers.values())
+        row = self.begin(list(starts.reshape(count, -1).T), h, [()])
+        return lanes.Lanes(self.after, row, h, self.noises, count) if compiled else row
+
     def run(
         self, cohort: Cohort, steps: int, compiled: bool, report: Callable[[int], Any]
     ) -> Outcome:
         """Take all the steps. `report` is told now and then how many have been taken."""
-        count, start = len(cohort), np.ravel(cohort.problem.start)
-        starts = np.tile(start, (count, 1)) if cohort.starts is None else cohort.starts
-        h = list(cohort.numbers.values())
+        row, h = self._first_row(cohort, compiled), list(cohort.numbers.values())
         with np.errstate(all="ignore"):
-            row = self.begin(list(starts.reshape(count, -1).T), h, [()])
-            if compiled:
-                row = lanes.Lanes(self.after, row, h, self.noises, count)
             stride = _STRIDE if compiled else _STRIDE // 16
             for step in range(0, steps, stride):
                 noise = turns.noise_of(cohort.problem, step, min(stride, steps - step))
@@ -111,6 +132,6 @@ class CohortTurn:
                 if np.max(row[self.age]) < step + len(noise):
                     break  # Every run has diverged.
         age, doubt, _, loss, *point = (
-            np.broadcast_to(row[i], count) for i in range(self.age, len(self.after))
+            np.broadcast_to(row[i], len(cohort)) for i in range(self.age, len(self.after))
         )
         return Outcome(age, loss, np.stack(point, axis=-1), doubt > 0)

@@ -1,22 +1,22 @@
 """Run an optimizer at every combination of some settings."""
 
-import contextlib
-import time
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from optlab.arrays.backend import check_backend
-from optlab.codegen import lanes
+from optlab.codegen import interrupts, lanes
+from optlab.codegen.loops import is_in_figure
 from optlab.codegen.trace import Untranslatable
 from optlab.core.hyper import Hyper
 from optlab.core.registry import OptimizerLike
-from optlab.errors import log
-from optlab.lab.run.run import STEPS, NotFiniteAtStart, run
+from optlab.errors import log, warn
+from optlab.lab import stopping
+from optlab.lab.progress import Bar
+from optlab.lab.run.run import STEPS, NotFiniteAtStart, perform
 from optlab.lab.sweep.cells import Cells
-from optlab.lab.sweep.cohort import Cohort, CohortTurn
+from optlab.lab.sweep.cohort import Cohort, CohortTurn, Outcome
 from optlab.lab.sweep_grid import Grid
 from optlab.plots.labels import label
 from optlab.problems.catalog import ProblemLike
@@ -45,7 +45,8 @@ def sweep(
     optimizer, the problem and the start can be axes too. `seeds`, a count or a list, is the last
     axis, and seeds both the problem and any random numbers that the optimizer draws.
 
-    The `progress` bar by default appears after a second. An interrupt returns the cells so far.
+    The `progress` bar by default appears after a second. It counts the finished runs, and an
+    interrupt returns those.
     """
     if isinstance(steps, list | range) or np.ndim(steps):
         raise ValueError("steps cannot be an axis. Make one sweep for each length.")
@@ -61,8 +62,11 @@ def sweep(
     asked = Cells(arguments, steps, sweep)
     options = {"backend": backend, "validate_every": validate_every}
     work = _Work(asked, steps, options, progress)
+    if stopping.is_cell_stopped():
+        warn(stopping.SKIPPED)
+        return work.grid()
     try:
-        with contextlib.closing(work.bar):
+        with work.bar:
             # Every backend gives the same numbers, so only the plain path needs the one asked for.
             if asked.of_models or validate_every is not None:
                 work.one_by_one(range(asked.size))
@@ -70,10 +74,9 @@ def sweep(
                 for cohort in asked.cohorts():
                     work.together(cohort)
     except KeyboardInterrupt:
-        message = (
-            f"Interrupted after {work.finished.sum():,} of {asked.size:,} runs, which are kept."
+        stopping.stop_cell(
+            f"Interrupted after {work.done:,} of {asked.size:,} runs, which are kept."
         )
-        warnings.warn(message, stacklevel=2)
     return work.grid()
 
 
@@ -87,7 +90,7 @@ class _Work:
         opt, problem, _ = asked.build(asked.first)
         who = "optimizers" if "optimizer" in asked.axes else label(opt)
         self.title = f"{who} on {'problems' if 'problem' in asked.axes else problem.title}"
-        self.bar = _Bar(self.title, asked.size, progress)
+        self.bar, self.done = Bar(self.title, asked.size, "run", progress), 0
         self.loss = np.full(asked.size, np.nan)
         self.validation: np.ndarray | None = None
         self.diverged_at, self.finished = (
@@ -110,15 +113,12 @@ class _Work:
             return self.one_by_one(cohort.cells)
         wanted = cohort.optimizer.fused or len(cohort) * steps >= COMPILE_FROM
         compiled = wanted and lanes.covers(traced.after)
-        size = traced.width(steps, compiled)
-        for part in (cohort[i : i + size] for i in range(0, len(cohort), size)):
+        for part in traced.parts(cohort, steps, compiled):
             self._advance(traced, part, compiled)
 
     def _advance(self, traced: CohortTurn, cohort: Cohort, compiled: bool) -> None:
-        before = self.bar.done
-
         def report(step: int) -> None:
-            self.bar.show(before + len(cohort) * step // (self.steps + 1))
+            self.bar.show(self.done, f"{len(cohort):,} more at {step / self.steps:.0%}")
 
         try:
             outcome = traced.run(cohort, self.steps, compiled, report)
@@ -126,40 +126,45 @@ class _Work:
             # One singular matrix stops all that are with it.
             log("sweep", "Part of %s runs cell by cell, after %r", self.title, error)
             return self.one_by_one(cohort.cells)
+        self._keep_cohort(cohort, outcome)
+        self.one_by_one(cohort.cells[outcome.doubtful])
+
+    def one_by_one(self, cells: Any) -> None:
+        def report(step: int, loss: float) -> None:
+            self.bar.show(self.done, f"1 more at {step / self.steps:.0%}")
+
+        for cell in cells:
+            if is_in_figure():
+                raise Untranslatable("it makes a sweep")
+            values = self.asked.values_at(cell)
+            opt, problem, start = self.asked.build(values)
+            try:
+                result = perform(opt, problem, self.steps, start, report=report, **self.options)
+            except Exception as error:
+                if "start" in values and isinstance(error, NotFiniteAtStart):
+                    self._keep(cell, None)
+                    continue
+                place = ", ".join(f"{name}={label(x)}" for name, x in values.items())
+                error.add_note(f"This came from the sweep's run with {place or 'no axes'}.")
+                raise
+            self._keep(cell, result)
+
+    @interrupts.deferred()
+    def _keep_cohort(self, cohort: Cohort, outcome: Outcome) -> None:
         sound, sure = outcome.age == self.steps, ~outcome.doubtful
         cells = cohort.cells[sure & sound]
         self.loss[cells] = outcome.loss[sure & sound]
         if self.point is not None:
             self.point[cells] = outcome.point[sure & sound].reshape(-1, *self.point.shape[1:])
         self.diverged_at[cohort.cells[sure & ~sound]] = outcome.age[sure & ~sound] + 1
-        self.finished[cohort.cells[sure]] = True
-        self.bar.show(before + int(sure.sum()))
-        self.one_by_one(cohort.cells[~sure])
+        self._count(cohort.cells[sure])
 
-    def one_by_one(self, cells: Any) -> None:
-        for cell in cells:
-            values = self.asked.values_at(cell)
-            opt, problem, start = self.asked.build(values)
-            try:
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "Interrupted after")
-                    result: Any = run(
-                        opt, problem, self.steps, start, progress=False, **self.options
-                    )
-            except Exception as error:
-                if "start" in values and isinstance(error, NotFiniteAtStart):
-                    self.diverged_at[cell], self.finished[cell] = 0, True
-                    self.bar.show(self.bar.done + 1)
-                    continue
-                place = ", ".join(f"{name}={label(x)}" for name, x in values.items())
-                error.add_note(f"This came from the sweep's run with {place or 'no axes'}.")
-                raise
-            if getattr(result, "interrupted", False):
-                raise KeyboardInterrupt
-            self._keep(cell, result)
-            self.bar.show(self.bar.done + 1)
-
+    @interrupts.deferred()
     def _keep(self, cell: int, result: Any) -> None:
+        """`result` is None for a run that could not begin."""
+        if result is None:
+            self.diverged_at[cell] = 0
+            return self._count([cell])
         self.loss[cell] = result.loss[-1]
         self.diverged_at[cell] = result.diverged_at or -1
         if self.point is not None:
@@ -168,7 +173,12 @@ class _Work:
             if self.validation is None:
                 self.validation = np.full(self.asked.size, np.nan)
             self.validation[cell] = validation["loss"][-1]
-        self.finished[cell] = True
+        self._count([cell])
+
+    def _count(self, cells: Any) -> None:
+        self.finished[cells] = True
+        self.done += len(cells)
+        self.bar.show(self.done)
 
     def grid(self) -> Grid:
         arrays = self.loss, self.diverged_at, self.finished, self.point, self.validation
@@ -176,25 +186,3 @@ class _Work:
             x if x is None else x.reshape(self.asked.shape + x.shape[1:]) for x in arrays
         )
         return Grid(self.title, self.steps, self.asked.axes, *shaped)
-
-
-class _Bar:
-    """Shows how many runs are done. A quick sweep never loads tqdm."""
-
-    def __init__(self, title: str, total: int, progress: bool | None) -> None:
-        self.title, self.total, self.done = title, total, 0
-        self.due = time.monotonic() + (1 if progress is None else 0 if progress else np.inf)
-        self.shown: Any = None
-
-    def show(self, done: int) -> None:
-        self.done = done
-        if self.shown is not None:
-            self.shown.update(done - self.shown.n)
-        elif time.monotonic() >= self.due:
-            from tqdm.auto import tqdm
-
-            self.shown = tqdm(None, self.title, self.total, leave=False, unit="run", initial=done)
-
-    def close(self) -> None:
-        if self.shown is not None:
-            self.shown.close()
