@@ -16,7 +16,7 @@ Axes = tuple[int, int] | None
 class Factored(Rule):
     """The direction u: the gradient over the root of its mean square, kept by rows and columns."""
 
-    lr: float = rate(1e-2, explore=0.02)
+    lr: float = rate(1e-2, explore=0.1)
     decay_rate: float = hyper(
         0.8, "c: how fast the averages' memory grows.", at_least=0, slider=(0, 1)
     )

@@ -51,7 +51,7 @@ class RMSprop(Rule):
     Paper: Tieleman and Hinton (2012), Lecture 6.5-rmsprop, Neural Networks for Machine Learning.
     """
 
-    lr: float = rate(1e-2)
+    lr: float = rate(1e-2, explore=0.05)
     alpha: float = decay(0.99, "Decay of the average of squared gradients.")
     eps: float = epsilon(1e-8)
     momentum: float | None = hyper(
@@ -105,8 +105,10 @@ class Adadelta(Rule):
     """
 
     lr: float = rate(1.0, most=10)
-    rho: float = decay(0.9, "Decay of both averages.")
-    eps: float = epsilon(1e-6, "Starts the steps, and keeps the denominator away from zero.")
+    rho: float = decay(0.9, "Decay of both averages.", explore=0.7)
+    eps: float = epsilon(
+        1e-6, "Starts the steps, and keeps the denominator away from zero.", explore=1e-4
+    )
 
     def init(self, w: Array) -> Slots:
         return {"v": zeros_like(w), "u": zeros_like(w)}

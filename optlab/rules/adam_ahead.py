@@ -30,7 +30,7 @@ class NAdam(Adam):
     Paper: Dozat (2016), Incorporating Nesterov Momentum into Adam, ICLR workshop.
     """
 
-    lr: float = rate(2e-3, explore=0.2)
+    lr: float = rate(2e-3, explore=0.15)
     momentum_decay: float | None = hyper(
         4e-3, "How fast μ rises to beta1.", at_least=0, slider=(1e-4, 10, "log")
     )

@@ -88,7 +88,8 @@ class RAdam(Adam):
     arXiv:1908.03265.
     """
 
-    lr: float = rate(1e-3, explore=0.002)
+    lr: float = rate(1e-3, explore=0.0015)
+    beta2: float = decay(0.999, "Decay of the average squared gradient, v.", explore=0.95)
     threshold: float = hyper(5.0, "The ρ above which v is used.", at_least=4, slider=(4, 50))
 
     def direction(self, g: Array, t: Array, m_hat: Array, v: Array) -> Array:

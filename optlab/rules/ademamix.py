@@ -57,11 +57,11 @@ class SimplifiedAdEMAMix(Adam):
     Accelerated SGD Variants, arXiv:2502.02431.
     """
 
-    lr: float = rate(1e-4, explore=1e-3)
-    beta1: float = decay(0.99, "Decay of the sum of gradients, m.")
+    lr: float = rate(1e-4, explore=5e-4)
+    beta1: float = decay(0.99, "Decay of the sum of gradients, m.", explore=0.98)
     beta2: float = decay(0.95, "Decay of the average squared gradient, v.")
     alpha: float = hyper(
-        0.0, "Extra weight of the latest gradient.", at_least=0, slider=(0, 100), explore=20
+        0.0, "Extra weight of the latest gradient.", at_least=0, slider=(0, 100), explore=2
     )
     modifiers = {"decay_mode": "decoupled"}
 

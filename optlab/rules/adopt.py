@@ -77,7 +77,7 @@ class ADOPT(Adam):
 
     lr: float = rate(1e-3, explore=0.3)
     beta1: float = decay(0.9, "Decay of the average scaled gradient, m.")
-    beta2: float = decay(0.9999, "Decay of the average squared gradient, v.", explore=0.8)
+    beta2: float = decay(0.9999, "Decay of the average squared gradient, v.", explore=0.99)
     eps: float = divisor(
         hyper(1e-6, "The smallest denominator.", at_least=0, slider=(1e-6, 1e3, "log"))
     )

@@ -56,12 +56,16 @@ class AdaHessian(Hutchinson):
     arXiv:2006.00719.
     """
 
-    lr: float = rate(0.15, most=10)
+    lr: float = rate(0.15, explore=0.02, most=10)
     beta1: float = decay(0.9, "Decay of the average gradient, m.")
     beta2: float = decay(0.999, "Decay of the average squared diagonal, v.")
     eps: float = epsilon(1e-4, most=1e3)
     hessian_power: float = hyper(
-        1.0, "p: 0 is momentum, and 1 is Newton's method on the diagonal.", at_least=0, at_most=1
+        1.0,
+        "p: 0 is momentum, and 1 is Newton's method on the diagonal.",
+        at_least=0,
+        at_most=1,
+        explore=0.5,
     )
 
     def init(self, w: Array) -> Slots:

@@ -196,10 +196,15 @@ class Kron(Rule):
     """
 
     second_order = True
-    lr: float = rate(1e-3, explore=0.03)
+    lr: float = rate(1e-3, explore=0.01)
     momentum: float = decay(0.9, "Decay of the average gradient, M.")
     precond_lr: float = hyper(
-        0.1, "The factors' learning rate, α.", at_least=0, below=1, slider=(1e-3, 0.9, "log")
+        0.1,
+        "The factors' learning rate, α.",
+        at_least=0,
+        below=1,
+        slider=(1e-3, 0.9, "log"),
+        explore=0.03,
     )
     precond_init_scale: float = hyper(
         1.0, "The first size of the factors' product.", above=0, slider=(1e-2, 1e2, "log")

@@ -85,7 +85,7 @@ class MARS(Corrected, Adam):  # type: ignore[misc]
     Models, arXiv:2411.10438.
     """
 
-    lr: float = rate(3e-3, explore=0.03)
+    lr: float = rate(3e-3, explore=0.01)
     beta1 = 0.95
     beta2 = 0.99
 

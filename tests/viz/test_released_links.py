@@ -21,5 +21,6 @@ RELEASED = json.loads(
 @pytest.mark.parametrize("name", RELEASED)
 def test_sliders_start_where_released_links_leave_them(name):
     starts = {knob.label: knob.value for knob in knobs(for_exploring(name, {}))}
+    assert all(starts[label] != old for label, old in LINK_VALUES.get(name, {}).items())
     starts |= LINK_VALUES.get(name, {})
     assert {label: starts[label] for label in RELEASED[name]} == RELEASED[name]
