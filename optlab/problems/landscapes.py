@@ -251,6 +251,10 @@ class Custom(Landscape):
     def _function(self) -> Callable[[Array, Array], Array]:
         return with_array_math(self.function)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickle finds a function by its name, which does not lead to our copy.
+        return {name: value for name, value in vars(self).items() if name != "_function"}
+
     def f(self, x: Array, y: Array) -> Array:
         if isinstance(x, float) and isinstance(y, float):
             # Where Python raises or gives a complex number, numpy gives an infinity or a NaN.

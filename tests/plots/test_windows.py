@@ -33,8 +33,9 @@ def test_a_given_window_is_kept_though_the_start_is_outside(source, window):
     assert window_of(run) == window
 
 
-def test_a_pickle_remembers_whether_the_window_was_given():
-    problems = [optlab.problem("quadratic"), optlab.problem("quadratic", window=USUAL)]
+@pytest.mark.parametrize("source", [bowl, "quadratic"])
+def test_a_pickle_remembers_whether_the_window_was_given(source):
+    problems = [optlab.problem(source), optlab.problem(source, window=USUAL)]
     assert [x.has_given_window for x in pickle.loads(pickle.dumps(problems))] == [False, True]
 
 
