@@ -10,7 +10,11 @@ const MOST_RAW = 4;
 
 /** For each kind of chart, a run's values by step. */
 const SERIES = {
-  loss: ({ rows, layout }) => new Float64Array(rows.length).map((_, i) => rows[i][layout.loss[0]]),
+  loss({ rows, layout }) {
+    const losses = new Float64Array(rows.length);
+    for (let i = 0; i < rows.length; i++) losses[i] = rows[i][layout.loss[0]];
+    return losses;
+  },
   // A row holds the rate of the step that led to it.
   lr: ({ rows, layout }) => rows.slice(1).map((row) => row[layout.lr[0]]),
   gap(run, first) {
@@ -64,6 +68,7 @@ export function chartPanel(kind, label, scrub) {
   const canvas = element("canvas", { role: "img", "aria-label": `${label} against step` });
   const node = element("div", { class: "optlab-frame optlab-chart" }, canvas);
   let horizontal, lastStep;
+  let drawn = [];
 
   onDrag(canvas, (event) => scrub(clamp(Math.round(horizontal.valueAt(event.offsetX)), 0, lastStep)));
 
@@ -75,6 +80,11 @@ export function chartPanel(kind, label, scrub) {
   }
 
   function draw({ runs, steps, playhead, cut, noise, chosen, theme }) {
+    // Turning or panning the map changes nothing here.
+    const size = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
+    const wanted = [...runs.map((run) => run.rows), steps, playhead, cut, noise, chosen, theme.dark, ...size];
+    if (wanted.every((each, i) => each === drawn[i])) return;
+    drawn = wanted;
     const { context, width, height } = surface(canvas);
     const series = runs.map((run) => SERIES[kind](run, runs[0]));
     // Noisy losses hide each other, so they are drawn faint, under their running means. Among many

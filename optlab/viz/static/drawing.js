@@ -129,6 +129,9 @@ export function tileOf(image) {
   return tile;
 }
 
+// New memory for each picture would cost as much as painting it.
+let keptImage, keptTile;
+
 /**
  * Fill the box with the pixels that `paint(pixels, width, height, density)` sets, top row first.
  * There is one for each of the screen's, or about `most` if that is fewer. Gives what `paint` gives.
@@ -136,9 +139,14 @@ export function tileOf(image) {
 export function drawPixels(context, { left, right, top, bottom }, most, paint) {
   const [width, height] = [Math.abs(right - left), Math.abs(bottom - top)];
   const density = Math.min(devicePixelRatio, Math.sqrt(most / (width * height)));
-  const image = new ImageData(...[width, height].map((side) => Math.round(side * density) || 1));
-  const result = paint(new Uint32Array(image.data.buffer), image.width, image.height, density);
-  context.drawImage(tileOf(image), left, top, right - left, bottom - top);
+  const [columns, rows] = [width, height].map((side) => Math.round(side * density) || 1);
+  if (keptImage?.width !== columns || keptImage.height !== rows) {
+    keptImage = new ImageData(columns, rows);
+    keptTile = tileOf(keptImage);
+  }
+  const result = paint(new Uint32Array(keptImage.data.buffer).fill(0), columns, rows, density);
+  keptTile.getContext("2d").putImageData(keptImage, 0, 0);
+  context.drawImage(keptTile, left, top, right - left, bottom - top);
   return result;
 }
 

@@ -33,11 +33,12 @@ export function mapControls(stage, handle, { set, canMove }) {
   function moveStart(shares) {
     // A window that was widened for the start would otherwise shift as the start moves.
     const isWidened = scene.f && !scene.window && !isWithin(sharesOf(ownWindow(scene.landscape, view.aspect), start));
+    if (isWidened) show(tidyWindow(window));
     start = window.map(([low, high], i) => {
       if (shares[i] === null) return start[i];
       return clamp(roundedWithin(high - low, low + shares[i] * (high - low), 2.6), low, high);
     });
-    set(isWidened ? { start, window: tidyWindow(window) } : { start });
+    set({ start });
   }
 
   onGestures(stage, {

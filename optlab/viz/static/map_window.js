@@ -14,7 +14,7 @@ export const isWithin = (shares) => shares.every((share) => Math.abs(share - 0.5
 const resized = (window, spans) => window.map(([a, b], i) => [(a + b - spans[i]) / 2, (a + b + spans[i]) / 2]);
 
 /** With few digits, since it goes into links. */
-export const tidyWindow = (window) => window.map(([a, b]) => [a, b].map((x) => roundedWithin(b - a, x, 2.7)));
+export const tidyWindow = (window) => window.map(([a, b]) => [a, b].map((x) => roundedWithin(b - a, x, 3.2)));
 
 /** Below this span, neighbouring pixels would be the same float. */
 const leastSpan = ([low, high]) => Math.max(1e-11 * Math.abs(low), 1e-11 * Math.abs(high), 1e-100);

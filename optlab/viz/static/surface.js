@@ -73,7 +73,8 @@ export function surfaceView(context, frame, { window, ground, palette, camera, t
   const room = { left: margin, right: frame.right - 30, top: frame.top, bottom: frame.bottom - 22 };
   const lens = lensOf(room, window, camera);
   drawSurfaceAxes(context, frame, lens, window, heights, theme);
-  const depthAt = paintSurface(context, frame, ground, palette, lens);
+  const [left, right] = [-1, 1].map((side) => Math.round(lens.centre[0] + side * (lens.diagonal / 2 + 1)));
+  const depthAt = paintSurface(context, { ...room, left, right }, ground, palette, lens);
   if (ground.scale) {
     context.globalAlpha = 0.7;
     drawLabel(context, "height: asinh scale", frame.right - 6, frame.top + 6, theme, "right");

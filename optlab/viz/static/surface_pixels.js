@@ -10,53 +10,61 @@ import { BANDS } from "./heights.js";
 /** Towards the light, as [right, away, up]: it is over the viewer's left shoulder. */
 const SUN = [-0.62, -0.3, 0.72];
 
-/** The stretch [near, far] of a line that is within the floor. The line is at `from + depth * slope`, in shares. */
-function crossing(from, slope) {
-  const ends = from.map((x, i) => [-x / (slope[i] || 1e-12), (1 - x) / (slope[i] || 1e-12)]);
-  return [Math.max(...ends.map((pair) => Math.min(...pair))), Math.min(...ends.map((pair) => Math.max(...pair)))];
+/** The shade of ground that rises by these slopes, to the right and away from the camera. */
+function shadeOf(right, away, isUnderside) {
+  const light = (SUN[2] - right * SUN[0] - away * SUN[1]) / Math.sqrt(1 + right * right + away * away);
+  // Level ground has the colours of the map.
+  const glow = isUnderside ? -0.55 - 0.3 * light : (light - SUN[2]) * (light > SUN[2] ? 2.6 : 0.9);
+  return (SHADES * Math.max(glow, -1)) | 0;
 }
 
-function paintColumn(x, { pixels, depths, width, height, density }, box, { size, levels }, palette, lens) {
-  const { centre, perRight, perDepth, sin, cos, tall } = lens;
+/** Of the line at the shares `from + depth * slope`, the depths [near, far] between which it is over the floor. */
+function overFloor(from, slope) {
+  const [us, vs] = from.map((x, i) => [-x / (slope[i] || 1e-12), (1 - x) / (slope[i] || 1e-12)]);
+  return [Math.max(Math.min(...us), Math.min(...vs)), Math.min(Math.max(...us), Math.max(...vs))];
+}
+
+function paintColumn(x, { pixels, depths, width, height, density, box }, { size, levels }, palette, lens) {
+  const { centre, perRight, perDepth, sin, cos } = lens;
   const right = box.left + (x + 0.5) / density - centre[0];
   const from = perRight.map((slope) => 0.5 + right * slope);
-  const [near, far] = crossing(from, perDepth);
-  const count = Math.ceil(((far - near) * density) / 2.5);
-  const [cells, stride, lift] = [size - 1.0001, (far - near) / count, tall / BANDS];
-  const [u0, v0, du, dv, ru, rv] = [...from, ...perDepth, ...perRight].map((each) => each * cells);
-  const [middle, thickness] = [centre[1] - box.top, Math.max(0.8, 1 / density)];
+  const [near, far] = overFloor(from, perDepth);
+  if (!(near < far)) return;
+  const count = Math.ceil(((far - near) * density) / 3);
+  const [stride, lift, thickness] = [(far - near) / count, lens.tall / BANDS, Math.max(0.8, 1 / density)];
+  // From here on, u and v count the cells of the grid.
+  const cells = size - 1.0001;
+  const [du, dv] = [perDepth[0] * cells, perDepth[1] * cells];
   let [lastY, lastLevel] = [0, 0];
-  for (let k = 0; k <= count && near < far; k++) {
+  for (let k = 0; k <= count; k++) {
     const depth = near + k * stride;
-    const u = u0 + depth * du;
-    const v = v0 + depth * dv;
+    const u = from[0] * cells + depth * du;
+    const v = from[1] * cells + depth * dv;
     const at = (v | 0) * size + (u | 0);
-    const twist = levels[at] - levels[at + 1] - levels[at + size] + levels[at + size + 1];
+    const rise = levels[at + size] - levels[at];
+    const twist = levels[at + size + 1] - levels[at + 1] - rise;
     const alongU = levels[at + 1] - levels[at] + (v - (v | 0)) * twist;
-    const alongV = levels[at + size] - levels[at] + (u - (u | 0)) * twist;
-    const level = levels[at] + (u - (u | 0)) * alongU + (v - (v | 0)) * (levels[at + size] - levels[at]);
-    const isHole = Number.isNaN(level);
+    const alongV = rise + (u - (u | 0)) * twist;
+    const level = levels[at] + (u - (u | 0)) * alongU + (v - (v | 0)) * rise;
     // Undefined ground is hatched on the floor, and is not joined to the surface.
-    const y = (middle - depth * sin - (isHole ? 0 : level * lift * cos)) * density;
-    const first = Math.max(Math.ceil(Math.min(y, lastY) - 0.5), 0);
-    const end = Math.min(Math.ceil(Math.max(y, lastY) - 0.5), height);
+    const isHole = Number.isNaN(level);
+    const y = (centre[1] - box.top - depth * sin - (isHole ? 0 : level * lift * cos)) * density;
+    const first = Math.max(Math.min(y, lastY) + 0.5, 0) | 0;
+    const end = Math.min(Math.max(y, lastY) + 0.5, height) | 0;
     if (k > 0 && first < end && isHole === Number.isNaN(lastLevel)) {
-      const toRight = alongU * ru + alongV * rv;
+      const across = (alongU * perRight[0] + alongV * perRight[1]) * cells;
       const away = alongU * du + alongV * dv;
-      const facing = sin + away * lift * cos;
-      const light =
-        (SUN[2] - lift * (toRight * SUN[0] + away * SUN[1])) /
-        Math.sqrt(1 + lift * lift * (toRight * toRight + away * away));
-      const glow = facing < 0 ? -0.55 - 0.3 * light : light > SUN[2] ? 2.6 * (light - SUN[2]) : 0.9 * (light - SUN[2]);
-      const shade = Math.round(SHADES * Math.max(glow, -1)) | 0;
-      const line = (thickness * Math.sqrt(away * away + (toRight * sin) ** 2)) / (Math.abs(facing) + 0.02);
+      const shade = shadeOf(lift * across, lift * away, y > lastY);
+      const foreshortening = Math.abs(sin + away * lift * cos) + 0.02;
+      const line = (thickness * Math.sqrt(away * away + across * across * sin * sin)) / foreshortening;
+      const perRow = 1 / (y - lastY);
       for (let row = first; row < end; row++) {
         if (depths[x * height + row] !== Infinity) continue;
-        const share = (row + 0.5 - lastY) / (y - lastY);
-        depths[x * height + row] = facing < 0 && y > lastY ? -Infinity : depth - (1 - share) * stride;
+        const before = (y - row - 0.5) * perRow;
+        depths[x * height + row] = y > lastY ? -Infinity : depth - before * stride;
         pixels[row * width + x] = isHole
           ? hatchPixel(x, row, density)
-          : groundPixel(palette, lastLevel + share * (level - lastLevel), line, shade);
+          : groundPixel(palette, level - before * (level - lastLevel), line, shade);
       }
     }
     lastY = y;
@@ -69,12 +77,13 @@ function paintColumn(x, { pixels, depths, width, height, density }, box, { size,
  * Infinity for nothing, and -Infinity for the underside, which hides all that lies on the ground.
  */
 export function paintSurface(context, box, ground, palette, lens) {
-  return drawPixels(context, box, 1.2e6, (pixels, width, height, density) => {
+  return drawPixels(context, box, 1e6, (pixels, width, height, density) => {
     const depths = new Float32Array(width * height).fill(Infinity);
-    for (let x = 0; x < width; x++)
-      paintColumn(x, { pixels, depths, width, height, density }, box, ground, palette, lens);
+    const picture = { pixels, depths, width, height, density, box };
+    for (let x = 0; x < width; x++) paintColumn(x, picture, ground, palette, lens);
     return (x, y) => {
-      const [column, row] = [Math.floor((x - box.left) * density), Math.floor((y - box.top) * density)];
+      const column = Math.floor((x - box.left) * density);
+      const row = Math.floor((y - box.top) * density);
       return row >= 0 && row < height ? (depths[column * height + row] ?? Infinity) : Infinity;
     };
   });
