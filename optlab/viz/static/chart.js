@@ -122,7 +122,7 @@ export function chartPanel(kind, label, scrub) {
         drawLine(context, box, xs, ys, 0, xs.length - 1, { colour: track.colour, dash: [] }, 1 / devicePixelRatio);
       }
       // A running mean has no detail much finer than its window.
-      const [xs, ys, shown] = points(values, Math.max(stride, Math.floor(reach / 4)));
+      const [xs, ys, shown] = points(values, Math.max(stride, Math.floor(reach / 2)));
       drawRunLine(context, box, xs, ys, shown.indexOf(head), track);
       // Markers along the curve tell runs apart without colour. They are staggered by run.
       for (let k = 0; k < 3; k++) {

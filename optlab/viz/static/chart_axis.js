@@ -45,7 +45,7 @@ function signedLogAxis(label, low, high, decade, count) {
   const [from, to] = [forward(low), forward(Math.max(high, 0))];
   const stride = Math.ceil((to - from) / Math.LN10 / Math.max(count, 2));
   const marks = [[0, "0"]];
-  for (let n = Math.floor(Math.log10(Math.max(-low, high))); n >= decade + Math.floor(stride / 2); n -= stride) {
+  for (let n = Math.floor(Math.log10(Math.max(-low, high))); n >= decade + stride / 2; n -= stride) {
     const text = n ? power(n) : "1";
     marks.push([forward(10 ** n), text], [-forward(10 ** n), `−${text}`]);
   }
@@ -55,7 +55,8 @@ function signedLogAxis(label, low, high, decade, count) {
 
 function linearAxis(label, low, high, count) {
   if (!(low <= high)) return axisOf(label, [0, 1], count);
-  if (high - low > 1e-13 * Math.abs(high)) return axisOf(label, [low, high + 0.06 * (high - low)], count);
+  const span = high - low;
+  if (span > 1e-13 * Math.abs(high)) return axisOf(label, [low && low - 0.02 * span, high + 0.06 * span], count);
   return axisOf(label, low ? [low - Math.abs(low), low + Math.abs(low)] : [0, 1], count);
 }
 

@@ -5,15 +5,39 @@ import { roundestBetween, tickLabel } from "./numbers.js";
 
 export const BANDS = 14;
 
-/** A square grid, bottom row first. Its size is even, so it misses a pole in the window's centre. */
-export function sampleHeights(f, [[left, right], [bottom, top]], size = 224) {
-  const value = f.value ?? ((x, y) => f(x, y)[0]);
-  const grid = new Float64Array(size * size);
-  for (let j = 0; j < size; j++) {
-    const y = bottom + ((top - bottom) * j) / (size - 1);
-    for (let i = 0; i < size; i++) grid[j * size + i] = value(left + ((right - left) * i) / (size - 1), y);
+/** The side of the grid of heights. It is even, so that the grid misses a pole in the window's centre. */
+const GRID = 224;
+
+const NEIGHBOURS = [1, -1, GRID, -GRID, GRID + 1, GRID - 1, 1 - GRID, -1 - GRID];
+
+/**
+ * The grid, with each point beside undefined ground at the height of the very edge, found by bisection.
+ * Edges are often steep, as a square root's is, and would otherwise look torn.
+ */
+function withTrueEdges(grid, heightAt) {
+  const edged = grid.slice();
+  for (let at = 0; at < grid.length; at++) {
+    if (Number.isNaN(grid[at])) continue;
+    const i = at % GRID;
+    const hole = NEIGHBOURS.find((by) => Number.isNaN(grid[at + by]) && Math.abs(((at + by) % GRID) - i) < 2);
+    if (!hole) continue;
+    const [j, di, dj] = [(at - i) / GRID, ((at + hole) % GRID) - i, Math.round(hole / GRID)];
+    for (let share = 0, step = 0.5; step > 1e-3; step /= 2) {
+      const z = heightAt(i + (share + step) * di, j + (share + step) * dj);
+      if (!Number.isNaN(z)) [share, edged[at]] = [share + step, z];
+    }
   }
-  return grid;
+  return edged;
+}
+
+/** The ground of a function over a window, as `groundOf` gives it. */
+export function sampleGround(f, [[left, right], [bottom, top]]) {
+  const value = f.value ?? ((x, y) => f(x, y)[0]);
+  const [dx, dy] = [(right - left) / (GRID - 1), (top - bottom) / (GRID - 1)];
+  const heightAt = (i, j) => value(left + i * dx, bottom + j * dy);
+  const grid = new Float64Array(GRID * GRID);
+  for (let j = 0; j < GRID; j++) for (let i = 0; i < GRID; i++) grid[j * GRID + i] = heightAt(i, j);
+  return groundOf(grid, grid.includes(NaN) ? withTrueEdges(grid, heightAt) : grid);
 }
 
 /** Every `stride`th height that is finite, in order. */
@@ -42,8 +66,11 @@ function heightScale(known) {
   };
 }
 
-/** A grid as { size, levels, scale }. Undefined ground has the level NaN. Flat ground has a `remark`, and no scale. */
-export function groundOf(grid) {
+/**
+ * A square grid, bottom row first, as { size, levels, scale, hasHoles }. The levels are those of `drawn`.
+ * Undefined ground has the level NaN. Flat ground has a `remark`, and no scale.
+ */
+export function groundOf(grid, drawn = grid) {
   // Sorting is the slow part, and a fifth of the heights has the same quantiles, unless they are few or flat.
   let known = sortedHeights(grid, 5);
   if (known.length < 2000 || known[0] === known.at(-1)) known = sortedHeights(grid, 1);
@@ -51,7 +78,7 @@ export function groundOf(grid) {
   const levels = new Float32Array(grid.length);
   for (let i = 0; i < grid.length; i++) {
     if (Number.isNaN(grid[i]) || !known.length) levels[i] = NaN;
-    else if (scale) levels[i] = scale.levelOf(grid[i]);
+    else if (scale) levels[i] = scale.levelOf(drawn[i]);
   }
   const ground = { size: Math.sqrt(grid.length), levels, scale, hasHoles: levels.includes(NaN) };
   if (scale) return ground;

@@ -10,7 +10,7 @@ import { paletteOf } from "./contours.js";
 import { element } from "./dom.js";
 import { clipTo, drawLabel, drawMarker, drawStar, surface, themed } from "./drawing.js";
 import { endingOf } from "./ending.js";
-import { groundOf, sampleHeights, undefinedSpot } from "./heights.js";
+import { groundOf, sampleGround, undefinedSpot } from "./heights.js";
 import { mapControls } from "./map_controls.js";
 import { flatAspect, flatView } from "./map_flat.js";
 import { drawHeightKey } from "./map_key.js";
@@ -108,9 +108,9 @@ function drawRemarks(context, view, ground, theme) {
   if (spot) drawLabel(context, ground.remark ?? "undefined", ...view.place(...spot).slice(0, 2), theme);
 }
 
-function describeMap({ runs, landscape, kind }, { window }, ground) {
+function describeMap({ runs, landscape, kind, camera }, { window }, ground) {
   const [xs, ys] = window.map(([a, b]) => [a, b].map((x) => readable(x, b - a)).join(" to "));
-  const shape = kind === "surface" ? " as a surface" : "";
+  const shape = kind === "surface" ? ` as a surface seen from ${camera[0]}° round and ${camera[1]}° up` : "";
   const holes = ground.remark ?? (ground.hasHoles ? "partly undefined" : "");
   const labels = runs.map((run) => run.track.label).join(", ");
   return `Paths of ${labels} on ${landscape.title}${shape}, x from ${xs}, y from ${ys}${holes && `; ${holes}`}`;
@@ -142,7 +142,7 @@ export function mapPanel({ set, canMove }) {
     const how = JSON.stringify([what, kind, camera, theme.dark, width, height, devicePixelRatio]);
     if (how === painted) return;
     if (what !== sampled) {
-      ground = groundOf(f ? sampleHeights(f, window) : Float64Array.from(landscape.heights, (z) => z ?? NaN));
+      ground = f ? sampleGround(f, window) : groundOf(Float64Array.from(landscape.heights, (z) => z ?? NaN));
     }
     [sampled, painted] = [what, how];
 
