@@ -30,14 +30,14 @@ function paintColumn(x, { pixels, depths, width, height, density, box }, { size,
   const from = perRight.map((slope) => 0.5 + right * slope);
   const [near, far] = overFloor(from, perDepth);
   if (!(near < far)) return;
-  const count = Math.ceil(((far - near) * density) / 3);
-  const [stride, lift, thickness] = [(far - near) / count, lens.tall / BANDS, Math.max(0.8, 1 / density)];
+  const [stride, lift, thickness] = [3 / density, lens.tall / BANDS, Math.max(0.8, 1 / density)];
   // From here on, u and v count the cells of the grid.
   const cells = size - 1.0001;
   const [du, dv] = [perDepth[0] * cells, perDepth[1] * cells];
-  let [lastY, lastLevel] = [0, 0];
-  for (let k = 0; k <= count; k++) {
-    const depth = near + k * stride;
+  let lastY = 0;
+  let lastLevel = 0;
+  for (let lastDepth = near - stride, step = stride; lastDepth < far; ) {
+    const depth = Math.min(Math.max(lastDepth + step, near), far);
     const u = from[0] * cells + depth * du;
     const v = from[1] * cells + depth * dv;
     const at = (v | 0) * size + (u | 0);
@@ -48,10 +48,16 @@ function paintColumn(x, { pixels, depths, width, height, density, box }, { size,
     const level = levels[at] + (u - (u | 0)) * alongU + (v - (v | 0)) * rise;
     // Undefined ground is hatched on the floor, and is not joined to the surface.
     const isHole = Number.isNaN(level);
+    const isEdge = lastDepth >= near && isHole !== Number.isNaN(lastLevel);
+    if (isEdge && step > stride / 30) {
+      step /= 2; // Close in on the edge, which may be steep.
+      continue;
+    }
+    if (isEdge) step = stride;
     const y = (centre[1] - box.top - depth * sin - (isHole ? 0 : level * lift * cos)) * density;
     const first = Math.max(Math.min(y, lastY) + 0.5, 0) | 0;
     const end = Math.min(Math.max(y, lastY) + 0.5, height) | 0;
-    if (k > 0 && first < end && isHole === Number.isNaN(lastLevel)) {
+    if (lastDepth >= near && first < end && !isEdge) {
       const across = (alongU * perRight[0] + alongV * perRight[1]) * cells;
       const away = alongU * du + alongV * dv;
       const shade = shadeOf(lift * across, lift * away, y > lastY);
@@ -61,13 +67,14 @@ function paintColumn(x, { pixels, depths, width, height, density, box }, { size,
       for (let row = first; row < end; row++) {
         if (depths[x * height + row] !== Infinity) continue;
         const before = (y - row - 0.5) * perRow;
-        depths[x * height + row] = y > lastY ? -Infinity : depth - before * stride;
+        depths[x * height + row] = y > lastY ? -Infinity : depth - before * (depth - lastDepth);
         pixels[row * width + x] = isHole
           ? hatchPixel(x, row, density)
           : groundPixel(palette, level - before * (level - lastLevel), line, shade);
       }
     }
     lastY = y;
+    lastDepth = depth;
     lastLevel = level;
   }
 }
