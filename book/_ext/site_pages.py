@@ -3,6 +3,7 @@
 import base64
 import os
 import pathlib
+import re
 from typing import Any
 
 from sphinx.application import Sphinx
@@ -10,6 +11,9 @@ from sphinx.application import Sphinx
 from optlab.viz import page
 
 _ENTRIES = ("explorer_page", "live_page")
+_PRINTED = re.compile(
+    r'(<div class="output )((?:stream|text_plain) .*?<pre>)(.*?)(?=</pre>)', re.DOTALL
+)
 
 
 def _write_scripts(app: Sphinx) -> None:
@@ -39,6 +43,18 @@ def _share_scripts(app: Sphinx, name: str, template: str, context: dict[str, Any
             app.add_js_file(f"optlab_{entry}.js")
 
 
+def _mark_tables(app: Sphinx, name: str, template: str, context: dict[str, Any], _: Any) -> None:
+    """Printed text wraps, but lines that are padded into columns must scroll instead."""
+
+    def marked(found: re.Match[str]) -> str:
+        opening, rest, text = found.groups()
+        is_table = "  " in text and "\n" in text.strip()
+        return opening + "printed-table " * is_table + rest + text
+
+    if "body" in context:
+        context["body"] = _PRINTED.sub(marked, context["body"])
+
+
 def _drop_widget_state(app: Sphinx, env: Any) -> None:
     """The pages load no widget manager, so this would be a second copy of every figure, unread."""
     for metadata in getattr(env, "nb_metadata", {}).values():
@@ -65,5 +81,6 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", _take_executed)
     app.connect("env-updated", _drop_widget_state)
     app.connect("html-page-context", _share_scripts)
+    app.connect("html-page-context", _mark_tables)
     app.connect("html-page-context", _offer_notebook)
     return {"parallel_read_safe": True}

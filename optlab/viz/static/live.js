@@ -2,6 +2,7 @@
 
 import { fixedValue, inputFor, roundedTo } from "./controls.js";
 import { clamp, element, nearestIndex, setText } from "./dom.js";
+import { screenFitter } from "./live_fit.js";
 import { isBlank, plotPanel, tablePanel } from "./live_panel.js";
 import { partsOf, storedScene, storedSettings } from "./live_scene.js";
 import { keepDrawn, setTraits } from "./widget.js";
@@ -47,6 +48,7 @@ export function showLive(model, el, hasKernel) {
   const controls = element("div", { class: "optlab-inputs" }, ...rows, switches);
   const behind = element("div", { class: "optlab-behind", role: "status" });
   const root = element("div", { class: "optlab optlab-live" }, behind, grid, controls, notes, aside);
+  const fitToScreen = screenFitter(root);
 
   /** The kernel's own scene once it has arrived, and until then a stored one, marked if its settings differ. */
   function currentParts() {
@@ -79,7 +81,9 @@ export function showLive(model, el, hasKernel) {
     for (const input of inputs) input.refresh();
     if (!drawn.some(isBlank)) lastSound = Object.fromEntries(usable.map(({ trait }) => [trait, get(trait)]));
     const at = inWords(differing(lastSound), get) || "these settings";
-    for (const paint of panels.map((panel, i) => panel.prepare(drawn[i], theme, at))) paint();
+    const painters = panels.map((panel, i) => panel.prepare(drawn[i], theme, at));
+    fitToScreen();
+    for (const paint of painters) paint();
   }
 
   el.append(root);

@@ -14,10 +14,11 @@ function isLost({ kind, x, y, z }) {
   return finite < values.length && finite <= start;
 }
 
-/** Whether a panel has lost all its lines, or if it has none, all its other data. */
+/** Whether a panel has lost all its data. Points beside a line only mark places on it. */
 export function isBlank({ marks = [] }) {
   const ofKind = (...kinds) => marks.filter((mark) => kinds.includes(mark.kind));
-  const data = ofKind("line").length ? ofKind("line") : ofKind("points", "band", "bars", "heatmap");
+  const main = ofKind("line", "band", "bars", "heatmap", "contours", "arrow");
+  const data = main.length ? main : ofKind("points");
   return data.length > 0 && data.every(isLost);
 }
 
@@ -59,7 +60,9 @@ export function plotPanel(pointer) {
     click = panel.click;
     frame.classList.toggle("optlab-square", panel.square);
     frame.classList.toggle("optlab-draggable", Boolean(click));
-    frame.style.minHeight = `${Math.max(...panel.marks.map((mark) => 44 + 19 * (mark.names?.length ?? 0)), 250)}px`;
+    const bars = Math.max(0, ...panel.marks.map((mark) => mark.names?.length ?? 0));
+    frame.style.setProperty("--wanted", panel.square ? 330 : Math.max(44 + 19 * bars, 250));
+    frame.style.setProperty("--least", panel.square ? 170 : Math.max(44 + 13 * bars, 125));
     const subject = [panel.ylabel, panel.xlabel].filter(Boolean).join(" against ");
     canvas.setAttribute(
       "aria-label",
@@ -71,7 +74,7 @@ export function plotPanel(pointer) {
   function paint(panel, styles, theme) {
     const { context, width, height } = surface(canvas);
     const x = axisOf(panel.xlabel, rangeOf(panel, "x"), width / (panel.square ? 56 : 68), panel.xlog);
-    const y = axisOf(panel.ylabel, rangeOf(panel, "y"), height / 48, panel.ylog);
+    const y = axisOf(panel.ylabel, rangeOf(panel, "y"), Math.max(height / 48, 3.5), panel.ylog);
     const bars = panel.marks.find((mark) => mark.kind === "bars");
     if (bars) y.ticks = barOrder(bars).map((i, rank) => [1 - (rank + 0.5) / bars.x.length, bars.names[i]]);
     const widest = Math.max(28, ...y.ticks.map(([, text]) => context.measureText(text).width));
