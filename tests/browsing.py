@@ -1,4 +1,4 @@
-"""Chromium and JupyterLab, for the browser tests and the benchmark."""
+"""Chromium, Firefox and JupyterLab, for the browser tests and the benchmark."""
 
 import contextlib
 import json
@@ -24,6 +24,22 @@ def chromium():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
+
+
+def find_firefox():
+    names = (os.environ.get("OPTLAB_FIREFOX"), "firefox-esr", "firefox")
+    return next(filter(None, (shutil.which(name) for name in names if name)), None)
+
+
+@contextlib.contextmanager
+def firefox():
+    """An ordinary Firefox, driven through WebDriver BiDi. Playwright's own build is a patched one."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        launched = playwright.firefox.launch(channel="moz-firefox", executable_path=find_firefox())
+        yield launched
+        launched.close()
 
 
 @contextlib.contextmanager

@@ -59,6 +59,11 @@ def _sample(library: Library, name: str, **arguments: Any) -> Optimizer | None:
             return None
 
 
+def with_option(theirs: Optimizer, key: str, value: Any) -> Optimizer | None:
+    """A library's optimizer with one more of the library's arguments, if it takes that."""
+    return _sample(dialect(theirs.like or ""), theirs.name, **(theirs.arguments | {key: value}))
+
+
 def _counterpart(library: Library, opt: Optimizer) -> tuple[Optimizer, dict[str, Any]] | None:
     """The library's optimizer of the same name, or else its plainest one with the same rule.
 
@@ -97,12 +102,10 @@ def departures(opt: Optimizer) -> Iterator[Departure]:
 
 def notes(ours: Optimizer, theirs: Optimizer) -> list[str]:
     """A sentence for each way in which a library's optimizer departs from one of ours."""
-    library = dialect(theirs.like or "")
     probes = {
         key: probe
         for key, value in _PROBES.items()
-        if key not in theirs.arguments
-        and (probe := _sample(library, theirs.name, **(theirs.arguments | {key: value})))
+        if key not in theirs.arguments and (probe := with_option(theirs, key, value))
     }
     found = [] if same_maths(theirs, ours) else [f"It is {theirs.base.__name__}."]
     for quirk in theirs.quirks:
@@ -110,7 +113,7 @@ def notes(ours: Optimizer, theirs: Optimizer) -> list[str]:
         found.append(f"Without {without[0]}: {summary(quirk)}" if without else summary(quirk))
     found += _with_options(ours, theirs, probes)
     found += unmatched(theirs)
-    if hasattr(ours.rule, "by_role") and library.name in ("torch", "timm"):
+    if hasattr(ours.rule, "by_role") and theirs.like in ("torch", "timm"):
         found.append("It goes by an array's shape alone, where ours also reads its role.")
     changed = [f"{key}={value!r}" for key, (_, value) in other_defaults(ours, theirs).items()]
     return [*found, f"Settings, in our names: {', '.join(changed)}."] if changed else found

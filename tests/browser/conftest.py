@@ -3,17 +3,26 @@ import os
 import re
 
 import pytest
-from browsing import chromium, find_chromium
+from browsing import chromium, find_chromium, find_firefox, firefox
 
 from optlab.viz.page import bundle
 
+BROWSERS = {"chromium": (find_chromium, chromium), "firefox": (find_firefox, firefox)}
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("firefox"):
+        metafunc.parametrize("browser", BROWSERS, indirect=True)
+
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (find_chromium() and importlib.util.find_spec("playwright")):
+def browser(request):
+    name = getattr(request, "param", "chromium")
+    find, launch = BROWSERS[name]
+    if not (find() and importlib.util.find_spec("playwright")):
         give_up = pytest.fail if os.environ.get("OPTLAB_REQUIRE_BROWSER") else pytest.skip
-        give_up("Needs Playwright, and Chromium or Chrome on PATH or in OPTLAB_CHROMIUM.")
-    with chromium() as launched:
+        give_up(f"Needs Playwright, and {name} on PATH or in OPTLAB_{name.upper()}.")
+    with launch() as launched:
         yield launched
 
 
@@ -21,7 +30,7 @@ def browser():
 def js(browser):
     """Evaluates a function of one argument, with the runtime in scope."""
     tab = browser.new_page()
-    tab.add_script_tag(content=bundle("runtime.js"))
+    tab.add_script_tag(content=bundle("runs.js"))
     return tab.evaluate
 
 

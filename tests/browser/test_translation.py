@@ -1,20 +1,20 @@
 """The generated JavaScript against Python, in the browser."""
 
 import itertools
-import json
 import math
 
 import numpy as np
 import pytest
 from helpers import OPTIMIZERS
 from libraries import one_of_each_quirk
-from translating import assert_steps_agree, close, programs_of
+from translating import assert_addons_agree, assert_steps_agree, close, figure_of
 
 import optlab
 from optlab import ops
 from optlab.arrays.random import key_of
 from optlab.codegen import javascript, operators
 from optlab.codegen.trace import argument, entries
+from optlab.viz.explorer import schedule_menu
 
 
 @pytest.mark.parametrize("opt", OPTIMIZERS.values(), ids=OPTIMIZERS)
@@ -29,6 +29,7 @@ def test_every_step_of_every_optimizer(js, opt):
         for trait, on in zip(program["switches"], flags, strict=True):
             setattr(view, trait, on)
         assert_steps_agree(js, view)
+    assert_addons_agree(js, view)
 
 
 QUIRKY = one_of_each_quirk()
@@ -36,14 +37,28 @@ QUIRKY = one_of_each_quirk()
 
 @pytest.mark.parametrize("opt", QUIRKY.values(), ids=QUIRKY)
 def test_every_quirk(js, opt):
-    assert_steps_agree(js, optlab.explore(opt, optlab.problem("saddle", noise=0.3), 8))
+    view = optlab.explore(opt, optlab.problem("saddle", noise=0.3), 8)
+    assert_steps_agree(js, view)
+    assert_addons_agree(js, view)
+
+
+@pytest.mark.parametrize("name", schedule_menu.RECIPES)
+def test_every_schedule_of_the_menu(js, name):
+    view = optlab.explore("adam", optlab.problem("quadratic", noise=3), 41, lr=1.5)
+    view.adam_schedule = name
+    assert_steps_agree(js, view)
+    moved = {"warmup": 0.25, "rise": 0.5, "decay": 0.4, "end": 0.3, "power": 0.5, "factor": 0.6}
+    for slider, value in (moved | {"cycles": 5, "patience": 1, "timescale": 0.2}).items():
+        setattr(view, f"adam_schedule_{slider}", value)
+    assert len(set(view.runs["adam"].lr)) > 2
+    assert_steps_agree(js, view)
 
 
 @pytest.mark.parametrize("name", ["adafactor", "adamp", "muon", "shampoo", "soap", "kron"])
 def test_matrix_rules_on_the_matrix_problem(js, name):
-    assert_steps_agree(
-        js, optlab.explore(name, optlab.problem("matrix", noise=0.3, condition=4), 12)
-    )
+    view = optlab.explore(name, optlab.problem("matrix", noise=0.3, condition=4), 12)
+    assert_steps_agree(js, view)
+    assert_addons_agree(js, view)
 
 
 def own_function(x, y):
@@ -107,13 +122,15 @@ def test_noise(js, seed, step):
     close(drawn, optlab.problem("saddle", noise=1, seed=seed).noise_at(step))
 
 
-WHOLE_RUN = """({ variant, h, source, shape, options }) =>
-    walk(variant, h, objectiveOf(source, shape), options).map((row) => row.slice(0, 2))"""
+WHOLE_RUN = """({ spec, track, landscape, settings }) => {
+    const get = (trait) => settings[trait];
+    const f = objectiveOf(landscape, landscape.inputs.map(get));
+    return runOf(spec, { ...track, keys: [] }, get, f).rows.map((row) => row.slice(0, 2));
+}"""
 
 
 @pytest.mark.parametrize("drop", [[], ["m"], ["v", "t"], ["@step", "lookahead.slow"]])
 def test_a_resumed_run(js, drop):
     problem = optlab.problem("quadratic", noise=0.5)
     view = optlab.explore_resume("lookahead_adam", problem, 20, cut=7, drop=drop, lr=[0.2, 0.1])
-    options = json.loads(json.dumps(view.settings)) | {"key": view._spec["key"]}
-    close(js(WHOLE_RUN, programs_of(view) | {"options": options}), view.runs["resumed"].path)
+    close(js(WHOLE_RUN, figure_of(view)), view.runs["resumed"].path)

@@ -60,7 +60,8 @@ def explore(
     if unknown := [panel for panel in panels or [""] if panel not in KINDS]:
         raise ValueError(f"There is no panel named {unknown[0]!r}. {nearest(unknown[0], KINDS)}")
     sliders = [sliders] if isinstance(sliders, str) else sliders
-    if isinstance(landscape, Custom):
+    # A formula's window is left to the page, which fits it again as the formula is edited.
+    if type(landscape) is Custom:
         paths = [run(opt, landscape, steps).path for opt in built]
         landscape = landscape.replace(window=window_for(landscape, paths))
     return Explorer(Comparison(labelled, panels, sliders), landscape, steps)

@@ -1,23 +1,29 @@
 """The explorer: optimizers on a landscape, with a slider for each hyperparameter."""
 
+import functools
 import math
-from collections.abc import Container, Mapping
+import os
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import traitlets
 
-from optlab.arrays.random import key_of
 from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
+from optlab.errors import nearest
 from optlab.lab.result import Run, plot
 from optlab.lab.run.run import run
-from optlab.plots.style import CHARTS, TERRAIN
 from optlab.problems.base import Problem
-from optlab.problems.landscapes import LANDSCAPES, Custom, Landscape
+from optlab.problems.landscapes import Landscape, Window
 from optlab.viz import page
 from optlab.viz.explorer import snippets, spec
 from optlab.viz.explorer.comparison import Comparison
-from optlab.viz.explorer.knobs import Knob, add_knob, knobs, turned_to
+from optlab.viz.explorer.grounds import FORMULA, Grounds
+from optlab.viz.explorer.knobs import Knob
+from optlab.viz.explorer.traits import Traits
+from optlab.viz.explorer.tuning import best_rate
+from optlab.viz.explorer.view import view_controls
 from optlab.viz.widget import Widget, failure
 
 if TYPE_CHECKING:
@@ -27,104 +33,120 @@ STEPS = Hyper(
     500, int, "Length of each run.", {"at_least": 1, "at_most": 100_000}, slider=(10, 5000, "log")
 )
 
-VIEW = {"window": None, "kind": "path", "camera": (-60, 35)}
-
 
 class Explorer(Widget):
     """What `optlab.explore` returns: an ipywidgets widget.
 
-    Every control is a trait that Python can read, set, observe and link: `problem`, `start`,
-    `steps`, `playhead`, `noise`, and one such as `adam_lr` for each slider. `settings` lists them.
+    Every control is a trait that Python can read, set, observe and link: `problem`, `f`, `start`,
+    `steps`, `noise`, `kind`, and one such as `adam_lr` for each slider. `settings` lists them.
     """
 
     problem: str
+    f: str
+    letters: dict[str, float]
     start: tuple[float, float]
     steps: int
     playhead: int
+    window: Window | None
 
     _spec = traitlets.Dict().tag(sync=True, in_page=True)
     _computed = traitlets.Dict().tag(sync=True, in_page=True)
     """The runs that the browser cannot compute, by label, and the settings that they are for."""
+
+    _versions = traitlets.Dict().tag(in_page=True)
+    """For a saved page, which cannot ask for one, every version of each run."""
+
+    _tuning = traitlets.List[str]().tag(sync=True)
+    """The runs that the browser cannot tune, while it waits for the kernel to."""
 
     _from_browser: Container[str] = ()
     """The traits that the browser is setting at this moment."""
 
     def __init__(self, comparison: Comparison, landscape: Problem, steps: int) -> None:
         super().__init__("explorer")
-        self._css += page.static("map.css")
+        self._css += "".join(page.static(f"{name}.css") for name in spec.STYLES)
         if "path" in comparison.panels and not isinstance(landscape, Landscape):
             raise ValueError(f"{landscape.title} has no path to draw. Leave out the panel 'path'.")
-        self._comparison = comparison
-        first = landscape.title if isinstance(landscape, Custom) else landscape.name
-        shared = {"noise": landscape.noise, "seed": landscape.seed}
-        # Optimizers are translated for one shape of parameter, so only problems of it are offered.
-        others = LANDSCAPES if isinstance(landscape, Landscape) else {}
-        self._landscapes: dict[str, Problem] = {name: cls(**shared) for name, cls in others.items()}
-        self._landscapes[first] = landscape
         for opt in comparison.optimizers.values():
             run(opt, landscape, steps=1)  # A mistake in a reader's code is raised here, in Python.
+        self._comparison = comparison
+        self._grounds = grounds = Grounds(landscape, takes_formulas=comparison.is_open_ended)
 
-        self.add_control("problem", first, Hyper(first, str, choices=tuple(self._landscapes)).check)
-        self.add_control("start", landscape.start, lambda _, at: landscape.replace(start=at).start)
-        length = add_knob(self, Knob((), STEPS, STEPS.check("steps", steps), "steps"), "steps")
+        for name, (value, check) in grounds.controls().items():
+            self.add_control(name, value, check)
+        length = Knob((), STEPS, STEPS.check("steps", steps), "steps", "steps")
+        self.add_control("steps", length.value, STEPS.check)
         self.add_control("playhead", self.steps, self._check_step)
-        noise = next(knob for knob in knobs(landscape) if knob.label == "noise")
-        self._noise = add_knob(self, noise, "noise")
-        self._landscape_knobs = {
-            name: [
-                add_knob(self, k, f"{name}_{k.label}") for k in knobs(each) if k.label not in shared
-            ]
-            for name, each in self._landscapes.items()
-        }
-        tracks = comparison.add_tracks(self)
-        for name, value in VIEW.items():
-            self.add_control(name, value, lambda _, x: x)
-        self._spec = {
-            "terrain": TERRAIN,
+        self._looks = view_controls(comparison.labels)
+        for name, (value, check) in self._looks.items():
+            self.add_control(name, value, check)
+        self._knob_traits = Traits(self)
+        grounds.add_knobs(self._knob_traits)
+        tracks = comparison.add_tracks(self, self._knob_traits)
+        self._spec = spec.figure(grounds, comparison.panels, length, comparison.is_open_ended) | {
             "tracks": tracks,
-            "landscapes": {
-                name: spec.landscape(each, self._landscape_knobs[name], self._noise)
-                for name, each in self._landscapes.items()
-            },
-            "map": "path" in comparison.panels,
-            "charts": {kind: CHARTS[kind] for kind in comparison.panels if kind in CHARTS},
-            "controls": [length.control(), self._noise.control()],
             "traits": list(self.settings),
-            "key": key_of(landscape.seed),
             "code": comparison.source(landscape),
         }
         self._compute()
-        self.observe(self._follow_problem, "problem")
-        self.observe(self._follow_steps, "steps")
-        self.observe(self._compute, [name for name in self.settings if name not in (*VIEW, "playhead")])
+        self.observe(self._follow)
 
     @property
     def optimizers(self) -> dict[str, Optimizer]:
-        """The optimizers as the sliders now have them, by label."""
+        """The optimizers as the controls now have them, by label."""
         compared = self._comparison
-        return {label: compared.optimizer(label, self.settings) for label in compared.optimizers}
+        return {label: compared.optimizer(label, self.settings) for label in compared.labels}
 
     @property
     def runs(self) -> dict[str, Run]:
         """The runs in the figure, computed in Python, by label."""
-        compared, landscape = self._comparison, self._landscape()
-        return {k: compared.run(k, landscape, self.settings) for k in compared.optimizers}
+        return self._runs_on(self._landscape())
 
     @property
     def code(self) -> str:
         """Python that makes this figure again: the text of "Copy as Python"."""
-        template = self._spec["landscapes"][self.problem]["code"] + self._spec["code"]
-        return snippets.fill(template, lambda name: getattr(self, name))
+        runs = self._comparison.source(self._grounds.first, self.settings)
+        template = self._spec["landscapes"][self.problem]["code"] + runs
+        starts = {name: value for name, (value, _) in self._looks.items()}
+        looks = snippets.view_source(starts | {"playhead": self.steps}, self.settings)
+        return snippets.fill(template, lambda name: getattr(self, name)) + looks
 
     def plot(self, ax: "Axes | None" = None, kind: str | None = None) -> "Axes":
-        """One panel in matplotlib: `optlab.plot` for the current runs."""
-        return plot(self.runs, ax=ax, kind=kind)
+        """One panel in matplotlib: `optlab.plot` for the current runs, in the current window."""
+        landscape = self._landscape()
+        if self.window and isinstance(landscape, Landscape):
+            landscape = landscape.replace(window=self.window)
+        return plot(self._runs_on(landscape), ax=ax, kind=kind)
+
+    def tune(self, labels: str | Sequence[str] | None = None) -> dict[str, float]:
+        """Set each run's rate to its best on the present landscape, as "Tune rates" does.
+
+        Returns the rates by label. `labels` picks some of the runs.
+        """
+        rates = {k: track.rate for k, track in self._comparison.tracks.items() if track.rate}
+        labels = list(rates) if labels is None else [labels] if isinstance(labels, str) else labels
+        if unknown := [label for label in labels if label not in rates]:
+            raise ValueError(f"No run with a rate is {unknown[0]!r}. {nearest(unknown[0], rates)}")
+        for label in labels:
+            trait = rates[label].trait
+            losses_at = functools.partial(self._losses_at, label, trait)
+            setattr(self, trait, best_rate(losses_at, getattr(self, trait)))
+        return {label: getattr(self, rates[label].trait) for label in labels}
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file in which the figure is live with no kernel and no network."""
+        self._versions = self._comparison.versions()
+        try:
+            super().save_html(path)
+        finally:
+            self._versions = {}
 
     def page_title(self) -> str:
-        return f"{', '.join(self._comparison.optimizers)} on {self._landscape().title}"
+        return f"{', '.join(self._comparison.labels)} on {self._landscape().title}"
 
     def short_title(self) -> str:
-        return f"{', '.join(self._comparison.optimizers)} on {self.problem}"
+        ground = self.f if self.problem == FORMULA else self.problem
+        return f"{', '.join(self._comparison.labels)} on {ground}"
 
     def set_state(self, sync_data: Mapping[str, Any]) -> None:
         self._from_browser = sync_data
@@ -138,25 +160,46 @@ class Explorer(Widget):
         last = math.inf if self._from_browser else self.steps
         return Hyper(0, int, bounds={"at_least": 0, "at_most": last}).check(name, value)
 
-    def _follow_problem(self, change: Any) -> None:
-        # The browser sends the start along with the problem.
-        if "start" not in self._from_browser:
-            self.start = self._landscapes[self.problem].start
-
-    def _follow_steps(self, change: Any) -> None:
-        if self.playhead >= min(change.old, change.new):
-            self.playhead = change.new
+    def _follow(self, change: Any) -> None:
+        """Bring the other traits, and what the kernel computes, into line with a change."""
+        if change.name == "_tuning" and change.new:
+            try:
+                self.tune(change.new)
+            finally:
+                self._tuning = []
+        if change.name not in self.settings or change.name in (*self._looks, "playhead"):
+            return
+        with self.hold_sync():
+            if change.name == "steps" and self.playhead >= min(change.old, change.new):
+                self.playhead = change.new
+            # The browser itself sends what goes with a new landscape or formula.
+            if not self._from_browser or change.name == "problem":
+                for name, value in self._grounds.following(change.name, self.settings).items():
+                    if name not in self._from_browser and (name == "start" or not self._from_browser):
+                        setattr(self, name, value)
+            if self._comparison.follow_versions(self._knob_traits, self.settings):
+                tracks = self._comparison.specs()
+                self._spec = self._spec | {"tracks": tracks, "traits": list(self.settings)}
+            self._compute(change)
 
     def _landscape(self) -> Problem:
-        own = [self._noise, *self._landscape_knobs[self.problem]]
-        landscape = turned_to(self._landscapes[self.problem], own, self.settings)
-        return landscape.replace(start=self.start)
+        return self._grounds.problem(self.settings)
+
+    def _runs_on(self, landscape: Problem) -> dict[str, Run]:
+        compared = self._comparison
+        return {k: compared.run(k, landscape, self.settings) for k in compared.labels}
+
+    def _losses_at(self, label: str, trait: str, rate: float) -> np.ndarray:
+        try:
+            return self._comparison.run(label, self._landscape(), self.settings | {trait: rate}).loss
+        except (ValueError, ArithmeticError):  # A reader's rule or function refuses so far a step.
+            return np.array([math.inf])
 
     def _compute(self, change: Any = None) -> None:
         """Compute the runs that the browser cannot."""
         everything = "kernel" in self._spec["landscapes"][self.problem]
         computed = {}
-        settings = {k: x for k, x in self.settings.items() if k not in (*VIEW, "playhead")}
+        settings = {k: x for k, x in self.settings.items() if k not in (*self._looks, "playhead")}
         for label in (t["label"] for t in self._spec["tracks"] if everything or "kernel" in t):
             try:
                 frames = list(self._comparison.walk(label, self._landscape(), settings))

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,10 +11,8 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.schedules import Schedule
 from optlab.lab.settings import Path as Path
 from optlab.lab.settings import turned as turned
-from optlab.plots.style import distinct
 from optlab.rules.schedules.combine import Product
 from optlab.viz import controls
-from optlab.viz.widget import Widget
 
 # These settings of a schedule are values of the hyperparameter that it drives.
 _LEVELS = ("value", "start", "end", "minimum", "maximum")
@@ -30,9 +27,19 @@ class Knob:
     label: str
     trait: str = ""
     """The name of the widget's attribute."""
+    when_on: Any = None
+    """For a knob that starts at None, a value that it can be switched on to."""
 
     def control(self) -> dict[str, Any]:
-        """What the browser needs to draw the slider or the switch."""
+        """What the browser needs to draw the slider, the switch or the menu."""
+        if self.when_on is None:
+            return self._input() | {"value": self.value}
+        switched_on = dataclasses.replace(self, value=self.when_on)
+        return switched_on._input() | {"value": self.value, "when_on": self.when_on}
+
+    def _input(self) -> dict[str, Any]:
+        if choices := self.hyper.choices:
+            return controls.describe("menu", self.trait, self.label, self.hyper.doc, values=choices)
         if self.hyper.kind is bool:
             return controls.describe("switch", self.trait, self.label, self.hyper.doc)
         low, high, scale = self.hyper.slider or self._range_around_value()
@@ -57,13 +64,6 @@ class Knob:
             return max(bounds.get("at_least", 0), value / 100), min(high, value * 100), "log"
         reach = max(1, -2 * value)
         return max(low, -reach), min(high, reach), "linear"
-
-
-def add_knob(view: Widget, knob: Knob, name: str) -> Knob:
-    """Give the figure a trait for the knob, named as nearly `name` as an attribute can be."""
-    name = re.sub(r"\W+", "_", name.lower()).strip("_")
-    (name,) = distinct([name if name.isidentifier() else f"run_{name}"], "_", dir(view))
-    return dataclasses.replace(knob, trait=view.add_control(name, knob.value, knob.hyper.check))
 
 
 def turned_to(owner: Any, knobs: Iterable[Knob], settings: Mapping[str, Any]) -> Any:

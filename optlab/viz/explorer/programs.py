@@ -5,8 +5,8 @@ In the browser a frame is one flat row of numbers. `h` holds the knobs' values, 
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,8 @@ from optlab.codegen.trace import (
     translating,
 )
 from optlab.codegen.verify.evaluate import evaluate
+from optlab.core.modifiers import KEYWORDS
 from optlab.core.optimizer import Optimizer
-from optlab.core.schedules import Schedule
 from optlab.errors import log
 from optlab.lab.run import rows
 from optlab.lab.run.checked import check_noise, check_turn, starts_around
@@ -32,6 +32,7 @@ from optlab.lab.run.frames import advance, begin
 from optlab.lab.settings import turned
 from optlab.problems.base import Problem
 from optlab.viz.explorer.knobs import Knob
+from optlab.viz.explorer.switches import MODES, PageRate, Switched
 
 Shape = tuple[int, ...]
 
@@ -39,6 +40,24 @@ _MOST_CHARACTERS = 4_000_000
 
 _MOST_SWITCHES = 4
 """Each combination of switches is its own program, so further switches stay as they were set."""
+
+
+class Added(NamedTuple):
+    """What the page may add to an optimizer. In `h` these follow the knobs, with the rate last."""
+
+    modifiers: Sequence[Knob] = ()
+    is_scheduled: bool = False
+
+
+_NOTHING = Added()
+
+
+def or_reason(name: str, translate: Callable[[], Any]) -> dict[str, Any]:
+    """The program, or else why the kernel must do its work."""
+    try:
+        return {"program": translate()}
+    except Untranslatable as error:
+        return {"kernel": f"{name} is not translated for the browser, because {error}."}
 
 
 def _within_size(program: dict[str, Any]) -> dict[str, Any]:
@@ -78,23 +97,39 @@ class _Bowl:
         return np.geomspace(1, 30, v.size).reshape(v.shape) * v
 
 
+def _switched(opt: Optimizer, added: Added, first: int) -> Optimizer:
+    """The optimizer with what is added to it read from `h`, from the place `first` on."""
+    values = {knob.label: argument("h", (), first + i) for i, knob in enumerate(added.modifiers)}
+    if added.is_scheduled:
+        now = argument("h", (), first + len(values))
+        opt = opt.replace(lr=PageRate(value=opt.settings["lr"], now=now))
+    modes = next((knob.hyper.choices for knob in added.modifiers if knob.hyper.choices), ())
+    return Switched(opt, values, modes) if values else opt
+
+
 @translating()
-def _trace_optimizer(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> dict[str, Any]:
-    symbols = _symbols(knobs)
+def _trace_optimizer(
+    opt: Optimizer, knobs: Sequence[Knob], shape: Shape, added: Added = _NOTHING
+) -> dict[str, Any]:
+    symbols, scheduled = _symbols(knobs), opt.schedules
+    if missing := [knob.label for knob in added.modifiers if knob.label not in opt.hypers]:
+        opt = opt.replace(**{key: KEYWORDS[key].default for key in missing})
     check_turn(opt, _Bowl(), np.cos(np.arange(math.prod(shape)) ** 2).reshape(shape), symbols)
-    opt = turned(opt, symbols)
+    opt = _switched(turned(opt, symbols), added, len(knobs))
     first = begin(opt, _InPage(), argument("w", shape))
     frame = rows.unpacked(first)
     start = rows.row(first)
     after = rows.row(advance(opt, _InPage(), frame, argument("noise", shape)))
     read = {node.detail for node in reachable(start + after) if node.op == "input"}
+    if added.is_scheduled:  # The page makes each step's rate from this knob.
+        read |= {("h", i) for i, knob in enumerate(knobs) if knob.path == ("lr",)}
     return {
         "begin": javascript.function(["w", "h", "f"], start),
         "advance": javascript.function(["row", "h", "f", "noise"], after),
         "limits": [
             [f"{name} must be {opt.hypers[name].allowed}", javascript.function(["row", "h"], [ok])]
             for name, value in opt.hyperparameters(frame["state"]).items()
-            if isinstance(opt.settings[name], Schedule)
+            if name in scheduled
             and (ok := entries(opt.hypers[name].within_bounds(value)).item()) is not True
         ],
         "layout": rows.layout(first),
@@ -120,7 +155,9 @@ def variable(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> list[Knob]:
     return [knob for knob in knobs if knob not in fixed]
 
 
-def optimizer_program(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> dict[str, Any]:
+def optimizer_program(
+    opt: Optimizer, knobs: Sequence[Knob], shape: Shape, added: Added = _NOTHING
+) -> dict[str, Any]:
     """`begin` and `advance` for each combination of switches, keyed by a string of 0s and 1s."""
     switches = [knob for knob in knobs if knob.hyper.kind is bool]
     inputs = [knob for knob in knobs if knob.hyper.kind is not bool]
@@ -129,7 +166,8 @@ def optimizer_program(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> di
         values = {knob.path: on for knob, on in zip(switches, flags, strict=True)}
         with translating():
             variant = turned(opt, values) if values else opt
-        variants["".join(str(int(on)) for on in flags)] = _trace_optimizer(variant, inputs, shape)
+        key = "".join(str(int(on)) for on in flags)
+        variants[key] = _trace_optimizer(variant, inputs, shape, added)
     for key, program in variants.items():
         for i, knob in enumerate(switches):
             flipped = variants[key[:i] + "10"[int(key[i])] + key[i + 1 :]]
@@ -137,6 +175,8 @@ def optimizer_program(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> di
                 program["idle"].append(knob.trait)
     return {
         "inputs": [knob.trait for knob in inputs],
+        "added": [knob.trait for knob in added.modifiers],
+        "modes": MODES if added.modifiers else (),
         "switches": [knob.trait for knob in switches],
         "variants": _within_size(variants),
     }

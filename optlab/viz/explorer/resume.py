@@ -16,11 +16,13 @@ from optlab.problems.base import Problem
 from optlab.problems.catalog import ProblemLike
 from optlab.problems.landscapes import Landscape
 from optlab.viz.explorer import snippets
-from optlab.viz.explorer.comparison import Comparison, Settings
+from optlab.viz.explorer.comparison import Comparison
 from optlab.viz.explorer.explore import for_exploring
 from optlab.viz.explorer.figure import STEPS, Explorer
-from optlab.viz.explorer.knobs import Knob, add_knob
+from optlab.viz.explorer.knobs import Knob
 from optlab.viz.explorer.snippets import Template, hole
+from optlab.viz.explorer.track import Settings
+from optlab.viz.explorer.traits import Traits
 from optlab.viz.widget import Widget
 
 _WHOLE, _RESUMED = "uninterrupted", "resumed"
@@ -43,20 +45,28 @@ class _Resumption(Comparison):
         check_keys(keys, self.keys)
         return keys
 
-    def add_tracks(self, view: Widget) -> list[dict[str, Any]]:
+    @property
+    def is_open_ended(self) -> bool:
+        return False  # An added modifier would change the entries that can be dropped.
+
+    @property
+    def labels(self) -> list[str]:
+        return [_WHOLE, _RESUMED]
+
+    def add_tracks(self, view: Widget, traits: Traits) -> list[dict[str, Any]]:
         doc, bounds = "The step after which the run is saved and loaded.", {"at_least": 0.0}
         declared = Hyper(0, int, doc, bounds, slider=(0, view.settings["steps"], "linear"))
-        cut = add_knob(
-            view, Knob((), declared, declared.check("cut", self.first_cut), "cut"), "cut"
-        )
+        cut = Knob((), declared, declared.check("cut", self.first_cut), "cut", "cut")
+        view.add_control("cut", cut.value, declared.check)
         view.add_control("drop", self.first_drop, self._check_drop)
-        (whole,) = super().add_tracks(view)
-        # One optimizer and one set of sliders drive both runs.
-        self.optimizers[_RESUMED] = self.optimizers[_WHOLE]
-        self.knobs[_RESUMED] = self.knobs[_WHOLE]
+        (whole,) = super().add_tracks(view, traits)
         whole["heading"] = f"{self.optimizers[_WHOLE].name}, in both runs"
-        own = {"label": _RESUMED, "heading": _RESUMED, "controls": [cut.control()]}
+        control = cut.control() | {"ends_at": "steps"}
+        own = {"label": _RESUMED, "heading": _RESUMED, "controls": [control], "rate": None}
         return [whole, whole | style(1)._asdict() | own | {"dash": (3, 2), "keys": self.keys}]
+
+    def optimizer(self, label: str, settings: Settings) -> Optimizer:
+        return super().optimizer(_WHOLE, settings)  # One set of sliders drives both runs.
 
     def prefix(self, label: str) -> str:
         return self.optimizers[label].name
@@ -71,12 +81,12 @@ class _Resumption(Comparison):
         opt = self.optimizer(label, settings)
         return walk_resumed(opt, landscape, settings["steps"], settings["cut"], settings["drop"])
 
-    def source(self, landscape: Problem) -> Template:
-        opt = snippets.optimizer_source(self.optimizers[_WHOLE], self.knobs[_WHOLE])
+    def source(self, landscape: Problem, settings: Settings | None = None) -> Template:
+        opt = snippets.optimizer_source(self.optimizers[_WHOLE], self.tracks[_WHOLE].knobs)
         holes = (hole("steps"), hole("start"), hole("cut", at_most="steps"), hole("drop"))
         keywords = [part for each in holes for part in (f", {each['trait']}=", each)]
         call = ["optlab.explore_resume(opt, problem", *keywords, ")"]
-        return ["opt = ", *opt, "\nview = ", *call, "\nview\n"]
+        return ["opt = ", *opt, "\nview = ", *call, "\n"]
 
 
 def explore_resume(

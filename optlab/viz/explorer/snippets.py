@@ -1,6 +1,6 @@
 """Python source for a figure's settings, as a template that the page or the kernel fills in."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -10,6 +10,7 @@ from optlab.core.registry import RULES
 from optlab.core.schedules import Function, Schedule, Table
 from optlab.dialects.catalog import create
 from optlab.problems.base import Problem
+from optlab.problems.formula import Formula
 from optlab.problems.landscapes import Custom
 from optlab.rules.schedules.base import SCHEDULES
 from optlab.viz.explorer.knobs import Knob, Path
@@ -23,9 +24,18 @@ def hole(trait: str, at_most: str | None = None) -> dict[str, str]:
     return {"trait": trait} | ({"at_most": at_most} if at_most else {})
 
 
+def view_source(starts: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+    """The last lines: they set those of the traits that are not at their start, and show it."""
+    moved = (name for name, start in starts.items() if settings[name] != start)
+    return "".join(f"view.{name} = {settings[name]!r}\n" for name in moved) + "view\n"
+
+
 def fill(template: Template, value_of: Callable[[str], Any]) -> str:
     def filled(part: dict[str, str]) -> str:
         value = value_of(part["trait"])
+        if part["trait"] == "letters":
+            used = Formula(value_of("f")).letters
+            return "".join(f", {letter}={x!r}" for letter, x in value.items() if letter in used)
         return repr(min(value, value_of(part["at_most"])) if "at_most" in part else value)
 
     return "".join(part if isinstance(part, str) else filled(part) for part in template)
@@ -75,13 +85,17 @@ def _groups(groups: Sequence[Group]) -> Template:
     return [", groups=[", *parts[1:], "]"] if groups else []
 
 
-def optimizer_source(opt: Optimizer, knobs: Sequence[Knob]) -> Template:
+def optimizer_source(
+    opt: Optimizer, knobs: Sequence[Knob] = (), left_out: Container[str] = ()
+) -> Template:
+    """The call that makes an optimizer. Its last part is the bracket that closes it."""
     groups = _groups(opt.groups)
+    settings = {k: x for k, x in opt.settings.items() if k not in left_out}
     if opt.like:
         # The library's call, then whatever has been changed since or has a slider, in our names.
         original = create(opt.name, like=opt.like, **opt.arguments).settings
         turnable = {knob.path[0] for knob in knobs}
-        current = dict.fromkeys(original) | dict(opt.settings)
+        current = {k: None for k in original if k not in left_out} | settings
         changed = [(k, v) for k, v in current.items() if k in turnable or v != original.get(k)]
         theirs, ours = (groups, []) if any(g.arguments for g in opt.groups) else ([], groups)
         call = [
@@ -93,16 +107,21 @@ def optimizer_source(opt: Optimizer, knobs: Sequence[Knob]) -> Template:
         return ["optlab.create(", *call, *_keywords(changed, knobs), *ours, ")"]
     head = repr(opt.name) if opt.base in RULES.values() else opt.base.__name__
     off = [(k, v) for k, v in opt.keywords.items() if k not in opt.settings and v is None]
-    return [f"optlab.create({head}", *_keywords([*opt.settings.items(), *off], knobs), *groups, ")"]
+    return [f"optlab.create({head}", *_keywords([*settings.items(), *off], knobs), *groups, ")"]
 
 
 def landscape_source(landscape: Problem, knobs: Sequence[Knob]) -> Template:
-    head = landscape.title if isinstance(landscape, Custom) else repr(landscape.name)
+    head: Template = [repr(landscape.name)]
+    note, written = "", {"function", "start"}
+    if isinstance(landscape, Formula):
+        head, written = [hole("f"), hole("letters")], {"formula", "start", *landscape.letters}
+    elif isinstance(landscape, Custom):
+        head, note = [landscape.title], f"# First define {landscape.title}(x, y).\n"
+    shown = {knob.path[0] for knob in knobs}
+    shown |= {"window"} if getattr(landscape, "has_given_window", False) else set()
     settings = [
         (name, value)
         for name, value in landscape.settings.items()
-        if name not in ("function", "start")
-        and (value != landscape.hypers[name].default or any(k.path == (name,) for k in knobs))
+        if name not in written and (name in shown or value != landscape.hypers[name].default)
     ]
-    note = f"# First define {head}(x, y).\n" if isinstance(landscape, Custom) else ""
-    return [f"{note}problem = optlab.problem({head}", *_keywords(settings, knobs), ")"]
+    return [f"{note}problem = optlab.problem(", *head, *_keywords(settings, knobs), ")"]

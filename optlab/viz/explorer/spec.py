@@ -1,74 +1,86 @@
-"""The JSON from which the browser builds a figure."""
+"""The JSON from which the browser builds a figure. That of a run is in track.py."""
 
-import fnmatch
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from optlab.codegen.trace import Untranslatable
-from optlab.core.optimizer import Optimizer
+from optlab.arrays.random import key_of
 from optlab.lab.run.frames import Frame
 from optlab.lab.run.rows import layout, row
-from optlab.plots.style import style
+from optlab.plots.style import CHARTS, TERRAIN
 from optlab.plots.terrain import heights, widened
 from optlab.problems.base import Problem
-from optlab.problems.landscapes import Landscape
-from optlab.viz.explorer import programs, snippets
-from optlab.viz.explorer.arrows import slot_roles
-from optlab.viz.explorer.knobs import Knob, turned
+from optlab.problems.formula import LETTER, Formula
+from optlab.problems.landscapes import Custom, Landscape
+from optlab.viz import controls
+from optlab.viz.explorer import formulas, programs, schedule_menu, snippets
+from optlab.viz.explorer.grounds import FORMULA, Grounds
+from optlab.viz.explorer.knobs import Knob
+from optlab.viz.explorer.tuning import SEARCH
+from optlab.viz.explorer.view import VIEW
 
-
-def _program_or_reason(name: str, translate: Callable[[], Any]) -> dict[str, Any]:
-    try:
-        return {"program": translate()}
-    except Untranslatable as error:
-        return {"kernel": f"{name} is not translated for the browser, because {error}."}
+STYLES = ("map", "cards", "formula", "equations")
+"""The style sheets that an explorer needs beside its own."""
 
 
 def _jsonable(numbers: Iterable[Any]) -> list[float | None]:
     return [float(x) if math.isfinite(x) else None for x in numbers]
 
 
-def track(
-    index: int,
-    label: str,
-    opt: Optimizer,
-    knobs: Sequence[Knob],
-    sliders: Sequence[str] | None,
-    shape: programs.Shape,
-) -> dict[str, Any]:
-    """One optimizer: how to compute its run, how to draw it, and its controls."""
-    patterns = ["*"] if sliders is None else sliders
-    shown = [k for k in knobs if any(fnmatch.fnmatchcase(k.label, p) for p in patterns)]
-    with_every_slot = turned(opt, {k.path: True for k in knobs if k.hyper.kind is bool})
+def figure(grounds: Grounds, panels: Sequence[str], steps: Knob, scheduled: bool) -> dict[str, Any]:
+    """All of a figure but its runs. If `scheduled`, they have a menu of schedules."""
     return {
-        **_program_or_reason(label, lambda: programs.optimizer_program(opt, knobs, shape)),
-        **style(index)._asdict(),
-        "label": label,
-        "controls": [knob.control() for knob in shown],
-        "roles": slot_roles(with_every_slot) if shape == (2,) else {},
+        "landscapes": {
+            name: landscape(each, grounds.knobs[name], grounds.noise)
+            for name, each in grounds.problems.items()
+        },
+        "language": formulas.language() if FORMULA in grounds.problems else None,
+        "schedules": schedule_menu.programs() if scheduled else {},
+        "panels": list(panels),
+        "charts": CHARTS,
+        "terrain": TERRAIN,
+        "view": VIEW,
+        "search": SEARCH,
+        "controls": [steps.control(), grounds.noise.control()],
+        "key": key_of(grounds.first.seed),
     }
 
 
 def landscape(surface: Problem, knobs: Sequence[Knob], noise: Knob) -> dict[str, Any]:
     """One landscape: its program, or else its heights, with its view and its controls."""
-    how = _program_or_reason(surface.title, lambda: programs.landscape_program(surface, knobs))
+    if isinstance(surface, Formula):  # The page reads the formula itself, since it may change.
+        how = {"letter": controls.slider("", "", LETTER) | {"value": LETTER.default}}
+    else:
+        how = programs.or_reason(surface.title, lambda: programs.landscape_program(surface, knobs))
     if isinstance(surface, Landscape):
-        window = widened(surface.window, np.array([surface.start]))
-        given = surface.window != surface.hypers["window"].default
+        given, window = surface.has_given_window, surface.window
+        window = window if given else widened(window, np.array([surface.start]))
         how |= {"window": window, "given": given, "minima": surface.minima}
         if "kernel" in how:
-            grid = heights(surface, window, 120)
-            how["heights"] = _jsonable(float(f"{z:.5g}") for z in grid.flat)
+            how["heights"] = _jsonable(_shortened(heights(surface, window, 120)))
     source = snippets.landscape_source(surface, [noise, *knobs])
     return how | {
-        "title": surface.title,
+        "title": "Your formula" if isinstance(surface, Formula) else surface.title,
+        "lesson": "" if isinstance(surface, Custom) else _first_paragraph(surface),
         "start": surface.start,
         "controls": [knob.control() for knob in knobs],
         "code": ["import optlab\n\n", *source, "\n"],
     }
+
+
+def _first_paragraph(surface: Problem) -> str:
+    return " ".join((type(surface).__doc__ or "").partition("\n\n")[0].replace("`", "").split())
+
+
+def _shortened(grid: np.ndarray) -> list[float]:
+    """The heights with few digits, but enough to show their differences above any offset."""
+    known = grid[np.isfinite(grid)]
+    spread = np.ptp(np.quantile(known, [0, 0.1])) if known.size else 0
+    offset = abs(np.quantile(known, 0.1)) / spread if spread else 1
+    digits = 5 + math.ceil(math.log10(max(offset, 1)))
+    return [float(f"{z:.{digits}g}") for z in grid.flat]
 
 
 def computed_run(frames: Sequence[Frame], steps: int) -> dict[str, Any]:

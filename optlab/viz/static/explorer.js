@@ -1,58 +1,17 @@
 // The explorer: reads the model, computes the runs that changed, and redraws once a frame.
 
+import { controlsOf, handedOver } from "./addons.js";
 import { cards } from "./cards.js";
-import { chartPanel } from "./chart.js";
-import { element, refill, setText } from "./dom.js";
-import { legend } from "./legend.js";
-import { mapPanel } from "./map.js";
-import { compile, objectiveOf, walk } from "./runtime.js";
+import { element, setText } from "./dom.js";
+import { FORMULA, groundBar, groundKeeper, windowForRuns } from "./ground.js";
+import { isStale, runner } from "./runs.js";
+import { savingButtons } from "./saving.js";
 import { snippet } from "./snippet.js";
-import { stateAt, stateTable } from "./state.js";
+import { rulePanel, stage } from "./stage.js";
+import { stateAt } from "./state.js";
 import { transport } from "./transport.js";
+import { tuner } from "./tuning.js";
 import { keepDrawn, setTraits } from "./widget.js";
-
-/** A function from the model's values to the runs. It keeps any run whose settings are unchanged. */
-function runner(spec, get) {
-  const kept = new Map();
-  return (f, shape) =>
-    spec.tracks.map((track) => {
-      const { program } = track;
-      if (!program || !f) return { track, rows: [], error: "computing…", ...fromKernel(get, track) };
-      const variant = program.variants[program.switches.map((trait) => +get(trait)).join("")];
-      const h = program.inputs.map(get);
-      const options = { start: get("start").flat(), steps: get("steps"), noise: get("noise"), key: spec.key };
-      if (track.keys) Object.assign(options, { cut: get("cut"), drop: get("drop") });
-      const settings = JSON.stringify([shape, h, program.switches.map(get), options]);
-      if (kept.get(track)?.settings !== settings) {
-        const walked = walk(variant, h, f, options);
-        const { rows, error } = withinLimits(walked, variant, h, options.steps);
-        kept.set(track, { ...variant, track, rows, last: walked.last, error, steps: options.steps, settings });
-      }
-      return kept.get(track);
-    });
-}
-
-/** The run up to where a schedule leaves its hyperparameter's range, which Python would refuse. */
-function withinLimits(rows, { limits }, h, steps) {
-  let error = null;
-  for (const [rule, source] of limits) {
-    const isAllowed = compile(source);
-    const step = rows.findIndex((row, i) => i < steps && !isAllowed(row, h)[0]);
-    if (step >= 0) [rows, error] = [rows.slice(0, step + 1), `stopped at step ${step}: ${rule}`];
-  }
-  return { rows, error };
-}
-
-/** Whether the kernel has yet to compute the current settings. It may be busy, or gone. */
-function isStale(get) {
-  const same = ([trait, value]) => JSON.stringify(value) === JSON.stringify(get(trait));
-  return !Object.entries(get("_computed").settings ?? {}).every(same);
-}
-
-function fromKernel(get, track) {
-  const computed = get("_computed").runs?.[track.label];
-  return computed && { error: null, ...computed };
-}
 
 function noteOn(parts, hasKernel) {
   const reasons = [...new Set(parts.map((part) => part.kernel).filter(Boolean))];
@@ -63,76 +22,136 @@ function noteOn(parts, hasKernel) {
   return [head, ...reasons].join(" ");
 }
 
-/** Draw the figure in `el`. Returns the function that takes it down. */
-export function showExplorer(model, el, hasKernel) {
+/** What the parts of a figure share: its settings, and the ways to change them. */
+function figureOf(model, spec, host, memory) {
   const get = (trait) => model.get(trait);
-  const spec = get("_spec");
-  const landscapeNow = () => spec.landscapes[get("problem")];
-  const canVary = (part) => hasKernel || Boolean(part.program && landscapeNow().program);
-  let chosen = spec.tracks.at(-1);
+  const groundNow = groundKeeper(spec, get);
+  const leap = host.leap ?? (() => {});
 
   function set(values) {
     const followsEnd = "steps" in values && get("playhead") >= Math.min(get("steps"), values.steps);
     setTraits(model, followsEnd ? { ...values, playhead: values.steps } : values);
   }
 
-  const choose = (track) => {
-    chosen = track;
-    redraw();
-  };
-  const compute = runner(spec, get);
-  const player = transport(get, set);
-  const inputs = cards(spec, get, set, canVary);
-  const code = snippet(() => [...landscapeNow().code, ...spec.code], get);
-  const keys = legend(spec.tracks, spec.map ? choose : null);
-  const map = spec.map ? [mapPanel({ set, canMove: spec.tracks.every(canVary) })] : [];
-  const charts = Object.entries(spec.charts).map(([kind, label]) => chartPanel(kind, label, player.scrub));
-  // The numbers go where a second chart would.
-  const table = spec.map && charts.length < 2 ? element("table", { class: "optlab-state" }) : "";
-  const note = element("p", { class: "optlab-note", role: "note" });
-  const waiting = element("span", { class: "optlab-waiting", role: "status" }, "Waiting for the kernel…");
-  const side = element("div", { class: "optlab-side" }, ...charts.map((chart) => chart.node), table);
-  const panels = element(
-    "div",
-    { class: `optlab-panels ${spec.map ? "optlab-with-map" : "optlab-no-map"}` },
-    ...map.map((panel) => panel.node),
-    side,
-    waiting,
-  );
-  player.node.append(code.button);
-  const parts = [keys.node, panels, player.node, note, inputs.node, code.panel];
-  const root = element("div", { class: "optlab" }, ...parts);
-
-  function draw(theme) {
-    const [landscape, steps] = [landscapeNow(), get("steps")];
-    const playhead = Math.min(get("playhead"), steps);
-    const h = landscape.program?.inputs.map(get);
-    const f = landscape.program && objectiveOf(landscape.program, h);
-    const shape = [get("problem"), h];
-    const runs = compute(f, shape);
-    const state = stateAt(runs[spec.tracks.indexOf(chosen)], playhead);
-    const cut = spec.traits.includes("cut") ? get("cut") : Infinity;
-    const [start, noise] = [get("start"), get("noise")];
-    const scene = { landscape, f, shape, start, noise, runs, steps, playhead, cut, chosen, state, theme };
-    Object.assign(scene, { window: get("window"), kind: get("kind"), camera: get("camera"), terrain: spec.terrain });
-
-    // Canvases read their sizes, so they go before anything that would force a new layout.
-    for (const panel of [...charts, ...map, keys]) panel.draw(scene);
-    const stale = hasKernel && isStale(get);
-    root.classList.toggle("optlab-stale", stale);
-    setText(note, noteOn([landscape, ...spec.tracks], hasKernel));
-    waiting.toggleAttribute("hidden", !stale);
-    if (table) refill(table, stateTable(state, chosen.label));
-    player.refresh(playhead, steps);
-    inputs.refresh(new Set(runs.flatMap((run) => run.idle ?? [])));
-    code.refresh();
+  /** A kernel answers with a new spec. Without one, the host has the version or can load it. */
+  async function chooseVersion(track, like) {
+    if (host.hasKernel) return set({ [track.menu[0].trait]: like });
+    const other = await host.versionOf(track, like);
+    const { tracks } = get("_spec");
+    const old = tracks.find((each) => each.label === track.label);
+    if (!other || !old) return memory.redraw();
+    leap();
+    set(handedOver(old, other, get));
+    model.set("_spec", { ...get("_spec"), tracks: tracks.map((each) => (each === old ? other : each)) });
   }
 
-  el.append(root);
-  const resized = charts.map((chart) => chart.node);
-  const { redraw, stop } = keepDrawn(draw, model, [...spec.traits, "_computed"], root, resized);
+  return {
+    get,
+    set,
+    leap,
+    groundNow,
+    unfolded: memory.unfolded,
+    hasMap: spec.panels.includes("path"),
+    canVary: (track) => host.hasKernel || Boolean(track.program && groundNow().f),
+    chooseVersion: host.hasKernel || host.versionOf ? chooseVersion : null,
+    choose: host.choose ?? set,
+    onTyped: () => (memory.needsWindow = true),
+  };
+}
+
+/** A typed formula has no window of its own, so one is fitted to its runs, until the reader chooses one. */
+function fitFormula({ get, set }, { landscape }, runs, memory) {
+  if (!memory.needsWindow || get("problem") !== FORMULA) return;
+  memory.needsWindow = false;
+  if (get("window") && `${get("window")}` !== `${memory.fitted}`) return;
+  memory.fitted = windowForRuns(landscape, runs, get("start"));
+  if (`${get("window")}` !== `${memory.fitted}`) set({ window: memory.fitted });
+}
+
+/** The figure for the model's present spec. */
+function buildExplorer(model, host, memory) {
+  const spec = model.get("_spec");
+  const figure = figureOf(model, spec, host, memory);
+  const { get, groundNow, canVary } = figure;
+  const canShow = ([, { kernel }]) => spec.tracks.every(canVary) && (host.hasKernel || !kernel);
+  const offered = Object.entries(spec.landscapes).filter(canShow);
+  const bar = groundBar(spec, Object.keys(Object.fromEntries(offered)), figure);
+  const player = transport(get, figure.set);
+  const [shown, rule, inputs] = [stage(spec, figure, player.scrub), rulePanel(figure.hasMap), cards(spec, figure)];
+  const tunable = spec.tracks.filter((track) => track.rate && canVary(track));
+  const tuning = tuner(spec, tunable, figure);
+  const code = snippet(spec, get, groundNow);
+  const saving = savingButtons(shown.panels, () => scene);
+  const buttons = [tunable.length ? tuning.button : "", code.button, ...saving];
+  const actions = element("div", { class: "optlab-actions" }, ...buttons, tuning.status);
+  const note = element("p", { class: "optlab-note", role: "note" });
+  const parts = [bar.node, shown.node, player.node, actions, code.panel, note, rule.node];
+  const layout = element("div", { class: "optlab-layout" }, element("div", { class: "optlab-main" }, ...parts), inputs.node);
+  const root = element("div", { class: "optlab optlab-explorer" }, layout);
+  const compute = runner(spec, get);
+  let scene;
+
+  function draw(theme) {
+    const ground = groundNow();
+    const [runs, steps] = [compute(ground), get("steps")];
+    const isWaiting = host.hasKernel && (isStale(spec, get) || get("_tuning").length > 0);
+    if (!isWaiting) fitFormula(figure, ground, runs, memory);
+    const playhead = Math.min(get("playhead"), steps);
+    const run = runs.find(({ track }) => track.label === get("chosen")) ?? runs.at(-1);
+    scene = { ...ground, runs, steps, playhead, theme, terrain: spec.terrain };
+    Object.assign(scene, { chosen: run.track, state: stateAt(run, playhead), cut: get("cut") ?? Infinity });
+    for (const trait of ["start", "noise", ...Object.keys(spec.view)]) scene[trait] = get(trait);
+
+    // Canvases read their sizes, so they go before anything that would force a new layout.
+    shown.draw(scene, isWaiting);
+    rule.draw(scene);
+    root.classList.toggle("optlab-stale", isWaiting);
+    for (const button of saving) button.toggleAttribute("disabled", isWaiting);
+    setText(note, noteOn([ground.landscape, ...spec.tracks], host.hasKernel));
+    player.refresh(playhead, steps);
+    inputs.refresh(new Set(runs.flatMap((each) => each.idle ?? [])));
+    for (const part of [bar, code, tuning]) part.refresh();
+  }
+
+  const own = spec.tracks.flatMap(controlsOf).map((control) => control.trait);
+  const traits = new Set([...spec.traits, ...own, "_computed", "_tuning"]);
+  const { redraw, stop } = keepDrawn(draw, model, [...traits], root, shown.sized);
+  memory.redraw = redraw;
+  // The cards take their room at once, so that a page does not jump when its figure is built again.
+  inputs.refresh(new Set());
+  bar.refresh();
+  return { root, stop: () => [stop, player.stop, tuning.stop].map((end) => end()) };
+}
+
+/**
+ * Draw the figure in `el`, and again whenever its spec changes. Returns the function that takes it down.
+ *
+ * The `host` may have: `hasKernel`; `versionOf(track, like)`, which gives a track or null; `choose(values)`, to set
+ * another landscape itself; `leap()`, to be told just before a change that is worth going back from; and `memory`,
+ * in which it sets `needsWindow` to say whether a formula's window is still to be fitted.
+ */
+export function showExplorer(model, el, host) {
+  const memory = Object.assign(host.memory ?? {}, { unfolded: new Set(), fitted: null });
+  memory.needsWindow ??= true;
+  let built = null;
+  function build() {
+    const focused = built?.root.contains(document.activeElement) ? document.activeElement : null;
+    const height = built?.root.offsetHeight ?? 0;
+    const old = built;
+    old?.stop();
+    built = buildExplorer(model, host, memory);
+    built.root.style.minHeight = `${height}px`;
+    requestAnimationFrame(() => requestAnimationFrame(() => built.root.style.removeProperty("min-height")));
+    if (old) old.root.replaceWith(built.root);
+    else el.append(built.root);
+    const nameOf = (node) => node.getAttribute("aria-label") ?? node.parentNode.textContent;
+    const twin = focused && [...built.root.querySelectorAll(focused.tagName)].find((x) => nameOf(x) === nameOf(focused));
+    twin?.focus({ preventScroll: true });
+  }
+  build();
+  model.on("change:_spec", build);
   return () => {
-    stop();
-    player.stop();
+    model.off("change:_spec", build);
+    built.stop();
   };
 }

@@ -4,5 +4,7 @@ import { showExplorer } from "./explorer.js";
 import { plainModel } from "./widget.js";
 
 export function mount(el, values) {
-  showExplorer(plainModel(values), el, false);
+  const hasVersions = Object.keys(values._versions).length > 0;
+  const versionOf = (track, like) => values._versions[track.label][like];
+  showExplorer(plainModel(values), el, { hasKernel: false, versionOf: hasVersions ? versionOf : null });
 }

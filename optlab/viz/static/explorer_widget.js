@@ -2,4 +2,4 @@
 
 import { showExplorer } from "./explorer.js";
 
-export default { render: ({ model, el }) => showExplorer(model, el, true) };
+export default { render: ({ model, el }) => showExplorer(model, el, { hasKernel: true }) };

@@ -12,7 +12,7 @@ export function playgroundBar(catalog, { add, remove, reset, link }) {
   const select = element("select", { "aria-label": "optimizer to add", onchange: describe }, prompt, ...options);
   const button = (text, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, text);
   const adder = button("Add", () => (select.value ? add(select.value) : select.focus()));
-  const chips = element("div", { class: "optlab-row" });
+  const chips = element("div", { class: "optlab-chips" });
   const notice = element("p", { class: "optlab-note", role: "alert" });
   const status = element("span", { role: "status" });
   const address = element("input", { type: "text", readonly: "", "aria-label": "link to these settings" });
@@ -23,23 +23,26 @@ export function playgroundBar(catalog, { add, remove, reset, link }) {
     status.textContent = await copyText(address.value, () => address.select());
   }
 
-  const home = catalog.home ? element("a", { href: catalog.home }, "Back to the book") : "";
+  // The link lies over the page, so that nothing shifts as it comes and goes. A press elsewhere puts it away.
+  const copier = button("Copy link", copy);
+  addEventListener("pointerdown", ({ target }) => (shared.hidden ||= !shared.contains(target)));
+  const home = catalog.home ? element("a", { href: catalog.home }, "Book") : "";
   const title = element("h1", {}, "optlab playground");
   const node = element(
     "div",
     { class: "optlab optlab-bar" },
-    element("div", { class: "optlab-row" }, title, home, button("Reset", reset), button("Copy link", copy)),
-    shared,
-    element("div", { class: "optlab-row" }, select, adder, summary),
-    chips,
+    element("div", { class: "optlab-row optlab-top" }, title, home, button("Reset", reset), copier, shared),
+    element("div", { class: "optlab-row" }, select, adder, chips, summary),
     notice,
   );
   return {
     node,
     showTracks(tracks) {
       const hadFocus = chips.contains(document.activeElement) || document.activeElement === adder;
-      const chip = ({ label, colour }, i) => {
-        const node = button(`${label} ×`, () => remove(i), { "aria-label": `Remove ${label}`, class: "optlab-chip" });
+      const chip = (track) => {
+        const { label, colour } = track;
+        // The second click of a double click would land on the next chip.
+        const node = button(`${label} ×`, (event) => event.detail < 2 && remove(track), { "aria-label": `Remove ${label}`, class: "optlab-chip" });
         node.style.borderLeftColor = colour;
         node.disabled = tracks.length === 1;
         return node;
@@ -49,9 +52,10 @@ export function playgroundBar(catalog, { add, remove, reset, link }) {
       adder.title = adder.disabled ? `Only ${tracks.length} optimizers fit. Remove one first.` : "";
       if (hadFocus && (document.activeElement !== adder || adder.disabled)) select.focus();
     },
-    showFaults(head, faults) {
+    showFaults(head, faults, retry = null) {
       const more = faults.length > MOST_FAULTS ? [`And ${faults.length - MOST_FAULTS} more.`] : [];
       notice.textContent = faults.length ? [head, ...faults.slice(0, MOST_FAULTS), ...more].join(" ") : "";
+      if (retry && faults.length) notice.append(" ", button("Try again", retry));
     },
     /** The link on show is no longer the page's. */
     outdate: () => (shared.hidden = true),

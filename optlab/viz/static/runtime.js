@@ -53,14 +53,15 @@ export function objectiveOf({ source, hvp }, h) {
 }
 
 /**
- * The rows of a run: the start, then one for each step until it diverges.
- * After `cut` steps, the state's entries named in `drop` are reset.
+ * The rows of a run: the start, then one for each step until it diverges. `last` is the row at which it did.
+ * After `cut` steps, the state's entries named in `drop` are reset. A `schedule` puts each step's rate last in `h`.
  */
-export function walk(variant, h, f, { start, steps, noise, key, cut, drop }) {
+export function walk(variant, h, f, { start, steps, noise, key, cut, drop, schedule }) {
   const begin = compile(variant.begin);
   const advance = compile(variant.advance);
   const { layout } = variant;
   const [rows, tilt] = [[], new Float64Array(start.length)];
+  if (schedule) h[h.length - 1] = schedule.at(0);
   let row = begin(start, h, f);
   for (let step = 0; row[layout.sound[0]]; step++) {
     rows.push(row);
@@ -77,7 +78,9 @@ export function walk(variant, h, f, { start, steps, noise, key, cut, drop }) {
       const unit = keptNormals(key, step, tilt.length);
       for (let i = 0; i < tilt.length; i++) tilt[i] = noise * unit[i];
     }
+    if (schedule) h[h.length - 1] = schedule.at(row[layout["/@step"][0]]);
     row = advance(row, h, f, tilt);
+    schedule?.observe(row[layout.loss[0]]);
   }
   return Object.assign(rows, { last: row[layout.sound[0]] ? null : row });
 }

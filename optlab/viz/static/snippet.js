@@ -1,27 +1,57 @@
-// "Copy as Python": fills the template from snippets.py with the current values.
+// "Copy as Python": fills the templates from snippets.py with the current values.
 
 import { copyText, element } from "./dom.js";
+import { isAdded } from "./runs.js";
+import { chosenSchedule, scheduleSource } from "./schedules.js";
 
 function python(value, trait) {
+  if (value === null) return "None";
   if (typeof value === "boolean") return value ? "True" : "False";
-  if (trait === "start" && value.length === 2) return `(${value.join(", ")})`;
+  if (trait !== "drop" && value.length === 2 && Array.isArray(value)) return `(${value.map(python).join(", ")})`;
   return JSON.stringify(value);
 }
 
-export function snippet(template, get) {
-  const filled = ({ trait, at_most }) => python(at_most ? Math.min(get(trait), get(at_most)) : get(trait), trait);
-  const source = () =>
-    template()
-      .map((part) => (typeof part === "string" ? part : filled(part)))
-      .join("");
+const keywords = (pairs) => pairs.map(([name, value]) => `, ${name}=${python(value)}`).join("");
+
+/** The Python for the whole figure. */
+function sourceOf(spec, get, letters) {
+  function filled(template, written = {}) {
+    const fill = ({ trait, at_most, runs }) => {
+      if (runs) return spec.tracks.map(lineOf).join("");
+      return written[trait] ?? python(at_most ? Math.min(get(trait), get(at_most)) : get(trait), trait);
+    };
+    return template.map((part) => (typeof part === "string" ? part : fill(part))).join("");
+  }
+
+  function lineOf(track) {
+    const schedule = chosenSchedule(spec, track, get);
+    const call = filled(track.code.slice(0, -1), schedule ? { [track.rate]: scheduleSource(schedule) } : {});
+    const added = track.modifiers.filter((control) => isAdded(control, get));
+    return `    ${python(track.label)}: ${call}${keywords(added.map(({ label, trait }) => [label, get(trait)]))}),\n`;
+  }
+
+  const starts = { ...spec.view, chosen: spec.tracks.at(-1).label, playhead: get("steps") };
+  const moved = Object.keys(starts).filter((trait) => python(get(trait)) !== python(starts[trait]));
+  return [
+    filled(spec.landscapes[get("problem")].code, { letters: keywords(Object.entries(letters)) }),
+    filled(spec.code),
+    ...moved.map((trait) => `view.${trait} = ${python(get(trait))}\n`),
+    "view\n",
+  ].join("");
+}
+
+export function snippet(spec, get, groundNow) {
+  const source = () => sourceOf(spec, get, groundNow().letters);
   const code = element("pre", { tabindex: 0 });
   const status = element("span", { role: "status" });
-  const panel = element("div", { class: "optlab-code", hidden: "" }, status, code);
+  const close = element("button", { type: "button", onclick: () => (panel.hidden = true) }, "Close");
+  const panel = element("div", { class: "optlab-code", hidden: "" }, element("div", {}, status, close), code);
 
   async function copy() {
     panel.hidden = false;
     code.textContent = source();
     status.textContent = await copyText(code.textContent, () => getSelection().selectAllChildren(code));
+    status.scrollIntoView({ block: "nearest" });
   }
 
   return {
