@@ -33,7 +33,7 @@ def find_firefox():
 
 @contextlib.contextmanager
 def firefox():
-    """An ordinary Firefox, driven through WebDriver BiDi. Playwright's own build is a patched one."""
+    """An ordinary Firefox, driven through WebDriver BiDi. Playwright's own is patched."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import os
 import pathlib
-from typing import Any
 
 import numpy as np
 
@@ -78,7 +77,9 @@ def _write_optimizer(folder: pathlib.Path, name: str, shape: programs.Shape) -> 
     A page can hold an optimizer twice, so "@" stands for what its traits will start with. Each
     control's value is what a link means by leaving it out.
     """
-    ours = Track(for_exploring(name, LINK_VALUES.get(name, {})), shape, "@_{}".format, open_ended=True)
+    ours = Track(
+        for_exploring(name, LINK_VALUES.get(name, {})), shape, "@_{}".format, open_ended=True
+    )
     tracks = [ours, *map(ours.version, ours.libraries)]
     for track in tracks:
         # A script, since a page from file:// may neither fetch data nor import a module.

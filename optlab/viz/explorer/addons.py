@@ -11,7 +11,13 @@ from optlab.errors import log
 from optlab.viz.explorer import schedule_menu
 from optlab.viz.explorer.knobs import Knob
 
-OFF = {"weight_decay": 0.0, "clip_norm": None, "clip_value": None, "cautious": False, "lookahead_k": None}
+OFF = {
+    "weight_decay": 0.0,
+    "clip_norm": None,
+    "clip_value": None,
+    "cautious": False,
+    "lookahead_k": None,
+}
 """The keyword that switches each modifier on, and the value at which the modifier does nothing."""
 
 NEEDS = {"decay_mode": "weight_decay", "lookahead_alpha": "lookahead_k"}

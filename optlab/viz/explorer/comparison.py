@@ -12,7 +12,7 @@ from optlab.core.schedules import Schedule
 from optlab.errors import nearest
 from optlab.lab.result import Run
 from optlab.lab.run.frames import Frame
-from optlab.lab.run.run import run, walk
+from optlab.lab.run.run import perform, walk
 from optlab.plots.style import style
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape
@@ -88,7 +88,7 @@ class Comparison:
         return self.tracks[label].optimizer(settings)
 
     def run(self, label: str, landscape: Problem, settings: Settings) -> Run:
-        return run(self.optimizer(label, settings), landscape, settings["steps"])
+        return perform(self.optimizer(label, settings), landscape, settings["steps"])
 
     def walk(self, label: str, landscape: Problem, settings: Settings) -> Iterator[Frame]:
         return walk(self.optimizer(label, settings), landscape, settings["steps"])

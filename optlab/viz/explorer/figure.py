@@ -13,7 +13,7 @@ from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
 from optlab.errors import nearest
 from optlab.lab.result import Run, plot
-from optlab.lab.run.run import run
+from optlab.lab.run.run import perform
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape, Window
 from optlab.viz import page
@@ -68,7 +68,7 @@ class Explorer(Widget):
         if "path" in comparison.panels and not isinstance(landscape, Landscape):
             raise ValueError(f"{landscape.title} has no path to draw. Leave out the panel 'path'.")
         for opt in comparison.optimizers.values():
-            run(opt, landscape, steps=1)  # A mistake in a reader's code is raised here, in Python.
+            perform(opt, landscape, 1)  # A mistake in a reader's code is raised here, in Python.
         self._comparison = comparison
         self._grounds = grounds = Grounds(landscape, takes_formulas=comparison.is_open_ended)
 
@@ -175,7 +175,9 @@ class Explorer(Widget):
             # The browser itself sends what goes with a new landscape or formula.
             if not self._from_browser or change.name == "problem":
                 for name, value in self._grounds.following(change.name, self.settings).items():
-                    if name not in self._from_browser and (name == "start" or not self._from_browser):
+                    if name not in self._from_browser and (
+                        name == "start" or not self._from_browser
+                    ):
                         setattr(self, name, value)
             if self._comparison.follow_versions(self._knob_traits, self.settings):
                 tracks = self._comparison.specs()
@@ -191,7 +193,9 @@ class Explorer(Widget):
 
     def _losses_at(self, label: str, trait: str, rate: float) -> np.ndarray:
         try:
-            return self._comparison.run(label, self._landscape(), self.settings | {trait: rate}).loss
+            return self._comparison.run(
+                label, self._landscape(), self.settings | {trait: rate}
+            ).loss
         except (ValueError, ArithmeticError):  # A reader's rule or function refuses so far a step.
             return np.array([math.inf])
 

@@ -24,7 +24,9 @@ _SHARED = ("noise", "seed")
 
 def own_knobs(ground: Problem) -> list[Knob]:
     """Those that belong to one problem alone. A formula's letters are in the trait `letters`."""
-    return [] if isinstance(ground, Formula) else [k for k in knobs(ground) if k.label not in _SHARED]
+    return (
+        [] if isinstance(ground, Formula) else [k for k in knobs(ground) if k.label not in _SHARED]
+    )
 
 
 def _check_letters(name: str, value: Any) -> dict[str, float]:
@@ -93,4 +95,6 @@ class Grounds:
 
     def _typed(self, settings: Settings) -> Any:
         typed: Any = self.problems[FORMULA].replace(formula=settings["f"])
-        return typed.replace(**{k: settings["letters"].get(k, LETTER.default) for k in typed.letters})
+        return typed.replace(
+            **{k: settings["letters"].get(k, LETTER.default) for k in typed.letters}
+        )

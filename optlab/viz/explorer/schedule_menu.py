@@ -32,7 +32,9 @@ SLIDERS = {
     "factor": _slider("What the rate is multiplied by.", 1e-4, 0.95, "log", above=0, below=1),
     "cycles": _slider("How many stages or cycles the run has.", 1, 20, at_least=1),
     "patience": _slider("Steps without a better loss that are tolerated.", 0, 200, at_least=0),
-    "timescale": _slider("The share of the run at which the rate is down by √2.", 1e-3, 1.0, "log", above=0),
+    "timescale": _slider(
+        "The share of the run at which the rate is down by √2.", 1e-3, 1.0, "log", above=0
+    ),
 }
 
 
@@ -68,7 +70,9 @@ RECIPES = {
     "polynomial": _Recipe(
         "Down as a power of the time that is left.",
         {"warmup": 0.0, "end": 0.0, "power": 2.0},
-        lambda peak, n, end, power: create("polynomial", peak, steps=n, end=end * peak, power=power),
+        lambda peak, n, end, power: create(
+            "polynomial", peak, steps=n, end=end * peak, power=power
+        ),
     ),
     "exponential": _Recipe(
         "Smoothly down, by the factor over the whole run.",
@@ -161,7 +165,9 @@ def _program(name: str) -> dict[str, Any]:
         "init": _function([], traced.init().values()),
         "observe": _function(["s", "h"], [observed[key] for key in memory]),
         "code": _source(traced, numbers),
-        "code_without_warmup": _source(schedule(name, peak, steps, sliders | {"warmup": 0}), numbers),
+        "code_without_warmup": _source(
+            schedule(name, peak, steps, sliders | {"warmup": 0}), numbers
+        ),
         "numbers": javascript.function(["h"], numbers),
     }
 

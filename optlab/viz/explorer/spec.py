@@ -50,6 +50,7 @@ def figure(grounds: Grounds, panels: Sequence[str], steps: Knob, scheduled: bool
 
 def landscape(surface: Problem, knobs: Sequence[Knob], noise: Knob) -> dict[str, Any]:
     """One landscape: its program, or else its heights, with its view and its controls."""
+    how: dict[str, Any]
     if isinstance(surface, Formula):  # The page reads the formula itself, since it may change.
         how = {"letter": controls.slider("", "", LETTER) | {"value": LETTER.default}}
     else:

@@ -99,4 +99,6 @@ class Track:
     def _modifier_control(self, knob: Knob) -> dict[str, Any]:
         """`needs` is the trait that must be on for it to act, or None if it always does."""
         needed = addons.NEEDS.get(knob.label, knob.label)
-        return knob.control() | {"needs": None if needed in self.opt.hypers else self.trait_of(needed)}
+        return knob.control() | {
+            "needs": None if needed in self.opt.hypers else self.trait_of(needed)
+        }

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 _MANTISSAS = [1, 1.1, 1.25, 1.4, 1.6, 1.8, 2, 2.2, 2.5, 2.8, 3.2, 3.6, 4, 4.5, 5, 5.6, 6.3, 7, 8, 9]
 
-SEARCH = {"mantissas": _MANTISSAS, "decades": 12, "stride": 10, "tail": 0.05}
+SEARCH: dict[str, Any] = {"mantissas": _MANTISSAS, "decades": 12, "stride": 10, "tail": 0.05}
 """Rates are `mantissas` times powers of ten, up to `decades` from 1. Every `stride`th is tried, and
 then all within a decade of the best. A run is judged by the last share `tail` of its losses."""
 

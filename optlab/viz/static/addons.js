@@ -16,8 +16,12 @@ function takes(control, value) {
 /** The settings for another version of a run. As in traits.py, what was moved keeps its value if it can. */
 export function handedOver(from, to, get) {
   const moved = new Set(controlsOf(from).flatMap(({ trait, value }) => (get(trait) === value ? [] : [trait])));
-  const valueOf = (control) => (moved.has(control.trait) && takes(control, get(control.trait)) ? get(control.trait) : control.value);
-  return { ...Object.fromEntries(controlsOf(to).map((control) => [control.trait, valueOf(control)])), [to.menu[0].trait]: to.like };
+  const keptValue = (control) =>
+    moved.has(control.trait) && takes(control, get(control.trait)) ? get(control.trait) : control.value;
+  return {
+    ...Object.fromEntries(controlsOf(to).map((control) => [control.trait, keptValue(control)])),
+    [to.menu[0].trait]: to.like,
+  };
 }
 
 function namedMenu({ trait, values, doc }, label, owner, get, choose) {

@@ -86,7 +86,12 @@ function buildExplorer(model, host, memory) {
   const actions = element("div", { class: "optlab-actions" }, ...buttons, tuning.status);
   const note = element("p", { class: "optlab-note", role: "note" });
   const parts = [bar.node, shown.node, player.node, actions, code.panel, note, rule.node];
-  const layout = element("div", { class: "optlab-layout" }, element("div", { class: "optlab-main" }, ...parts), inputs.node);
+  const layout = element(
+    "div",
+    { class: "optlab-layout" },
+    element("div", { class: "optlab-main" }, ...parts),
+    inputs.node,
+  );
   const root = element("div", { class: "optlab optlab-explorer" }, layout);
   const compute = runner(spec, get);
   let scene;
@@ -145,7 +150,8 @@ export function showExplorer(model, el, host) {
     if (old) old.root.replaceWith(built.root);
     else el.append(built.root);
     const nameOf = (node) => node.getAttribute("aria-label") ?? node.parentNode.textContent;
-    const twin = focused && [...built.root.querySelectorAll(focused.tagName)].find((x) => nameOf(x) === nameOf(focused));
+    const twin =
+      focused && [...built.root.querySelectorAll(focused.tagName)].find((x) => nameOf(x) === nameOf(focused));
     twin?.focus({ preventScroll: true });
   }
   build();

@@ -42,7 +42,10 @@ export function playgroundBar(catalog, { add, remove, reset, link }) {
       const chip = (track) => {
         const { label, colour } = track;
         // The second click of a double click would land on the next chip.
-        const node = button(`${label} ×`, (event) => event.detail < 2 && remove(track), { "aria-label": `Remove ${label}`, class: "optlab-chip" });
+        const node = button(`${label} ×`, (event) => event.detail < 2 && remove(track), {
+          "aria-label": `Remove ${label}`,
+          class: "optlab-chip",
+        });
         node.style.borderLeftColor = colour;
         node.disabled = tracks.length === 1;
         return node;

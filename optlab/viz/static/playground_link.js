@@ -29,7 +29,9 @@ export function fragmentOf(fields) {
 }
 
 function numbersIn(text, count, farthest = Number.MAX_VALUE) {
-  const numbers = text.split(",").map((each) => allowedNumber({ bounds: { at_least: -farthest, at_most: farthest } }, each));
+  const numbers = text
+    .split(",")
+    .map((each) => allowedNumber({ bounds: { at_least: -farthest, at_most: farthest } }, each));
   return numbers.length === count && !numbers.includes(null) ? numbers : null;
 }
 
@@ -81,7 +83,12 @@ export function readLink(given) {
         if (text === OWN_WINDOW) return undefined;
         const [left, right, bottom, top] = numbersIn(text, 4, 1e100) ?? [];
         const rises = (low, high) => high - low > Math.max(1e-13 * Math.abs(high), 1e-100);
-        return rises(left, right) && rises(bottom, top) ? [[left, right], [bottom, top]] : null;
+        return rises(left, right) && rises(bottom, top)
+          ? [
+              [left, right],
+              [bottom, top],
+            ]
+          : null;
       }),
     camera: (usual) =>
       take("camera", usual, "an azimuth, and an elevation from 0 to 90", (text) => {

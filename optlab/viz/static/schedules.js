@@ -10,7 +10,11 @@ export function chosenSchedule(spec, { scheduling, rate }, get) {
     const { trait } = scheduling.find((control) => control.label === name);
     return [name, get(trait) ?? start];
   });
-  return { ...recipe, sliders: Object.fromEntries(sliders), h: [get(rate), get("steps"), ...sliders.map(([, x]) => x)] };
+  return {
+    ...recipe,
+    sliders: Object.fromEntries(sliders),
+    h: [get(rate), get("steps"), ...sliders.map(([, x]) => x)],
+  };
 }
 
 /** For one run, `at(step)` gives the rate, and `observe(loss)` lets the schedule react. */

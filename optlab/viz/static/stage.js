@@ -45,7 +45,9 @@ export function rulePanel(hasMap) {
       if (table) refill(table, stateTable(state, titleOf(chosen)));
       if (chosen === shown) return;
       shown = chosen;
-      const whose = chosen.notes.length ? "optlab's rule, which this version departs from as its card says" : "the rule";
+      const whose = chosen.notes.length
+        ? "optlab's rule, which this version departs from as its card says"
+        : "the rule";
       const heading = element("div", { class: "optlab-rule-heading" }, `${chosen.label}: ${whose}`);
       const maths = element("div", { class: "optlab-equations" }, ...equationsOf(chosen.equations));
       equations.replaceChildren(...(chosen.equations.length ? [heading, maths] : []));

@@ -66,7 +66,8 @@ export function tuner(spec, tracks, { get, set, groundNow, leap }) {
       await new Promise((resume) => setTimeout(resume));
       if (search !== mine) return;
       if (signature() !== began) return stop("Tuning stopped, because a setting changed.");
-      for (const until = performance.now() + LONGEST_TURN; !turn.done && performance.now() < until; ) turn = mine.next();
+      for (const until = performance.now() + LONGEST_TURN; !turn.done && performance.now() < until; )
+        turn = mine.next();
     }
     const [found, there] = [[...turn.value], tracks.filter((track) => !here.includes(track))];
     leap();
