@@ -105,7 +105,7 @@ class HeightScale(NamedTuple):
         lowest, low, middle, high, highest = np.quantile(known, [0.001, 0.01, 0.05, 0.1, 0.999])
         if lowest == highest:
             lowest, highest = known.min(), known.max()
-        unit = max(high - low, 1e-6 * np.ptp(known)) if high > low else np.ptp(known)
+        unit = max(high - low or highest - lowest, 1e-6 * (highest - lowest))
         return cls(middle, unit, lowest, highest)
 
     @property

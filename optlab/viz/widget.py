@@ -52,12 +52,19 @@ class Widget(anywidget.AnyWidget):
         self._entry = f"{kind}_page.js"
         self._traits_of: dict[str, str] = {}
 
-    def add_control(self, name: str, value: Any, check: Check) -> str:
+    def add_controls(self, controls: Mapping[str, tuple[Any, Check]]) -> dict[str, str]:
+        # Each call makes a new class, so it takes many controls, and gives the trait of each.
         # A control such as `layout` or `keys` must not hide the widget's own attribute.
-        trait = name + "_" * (name in dir(self))
-        self.add_traits(**{trait: _Checked(value).tag(sync=True, in_page=True, check=check)})
-        self._traits_of[name] = trait
-        return trait
+        taken = set(dir(self))
+        traits = {name: name + "_" * (name in taken) for name in controls}
+        made = {
+            traits[name]: _Checked(value).tag(sync=True, in_page=True, check=check)
+            for name, (value, check) in controls.items()
+        }
+        with self.hold_sync():
+            self.add_traits(**made)
+        self._traits_of |= traits
+        return traits
 
     def set_state(self, sync_data: Mapping[str, Any]) -> None:
         try:

@@ -87,7 +87,7 @@ async () => {
   let moved = 0;
   for (const figure of figures) {
     // The explorer's menu of landscapes is the same in every figure, and has a test of its own.
-    const isMenu = (input) => input.closest(".optlab-card .optlab-choice");
+    const isMenu = (input) => input.closest(".optlab-ground");
     const controls = all("input[type=range], input[type=checkbox], select", figure).filter((input) => !isMenu(input));
     // A slider that its figure hides, because the program never reads it, promises nothing.
     const isShown = (input) => !input.closest("[hidden]");
@@ -104,6 +104,7 @@ async () => {
       else faults.push(`changes nothing: ${input.getAttribute("aria-label") ?? input.parentElement.textContent}`);
     }
   }
+  if (all(".optlab-tall", article).length) faults.push("a figure is taller than the screen");
   const frozen = all(".optlab-fixed, .optlab-note[role=note]:not(:empty)", article);
   faults.push(...frozen.map((node) => `needs a kernel: ${node.textContent}`));
   return { faults, figures: figures.length, moved };

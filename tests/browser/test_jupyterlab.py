@@ -184,3 +184,38 @@ def test_figures_outlive_their_kernel_and_say_what_they_show(server, folder, new
     enter("0.321")
     live.get_by_text("root of 0.321").wait_for()
     assert copies.count() == 0
+
+
+ADDING = """
+import ipywidgets, optlab
+
+class Branching(optlab.Rule):
+    lr: float = 0.001
+    def update(self, w, g, t):
+        return self.lr * (g if t > 1 else g / 2), {}
+
+view = optlab.explore([Branching, "adam"], steps=20)
+echo = ipywidgets.Label()
+def tell(change):
+    echo.value = f"Python has {view.runs['adam'].problem.title} and {view.optimizers['adam']}"
+view.observe(tell, ["f", "adam_schedule", "adam_eps"])
+display(view, echo)
+"""
+
+
+def test_formulas_versions_and_tuning_go_through_the_kernel(server, folder, new_page):
+    page = new_page(viewport={"width": 1280, "height": 1400})
+    open_new_notebook(page, server, folder / "adding.ipynb", ADDING)
+    figure = first_figure(page)
+    figure.get_by_label("function of x and y").press_sequentially("x² + a y²")
+    page.get_by_text("Python has x² + a y² and adam(").wait_for()
+    figure.get_by_role("group", name="adam", exact=True).get_by_role("button", name="More").click()
+    figure.get_by_label("adam version").select_option("keras")
+    figure.get_by_role("button", name="adam (keras) loss").wait_for()
+    figure.get_by_label("adam schedule").select_option("cosine")
+    page.get_by_text("keras adam(lr=Cosine(value=0.3, steps=20").wait_for()
+    figure.get_by_role("button", name="Tune rates").click()
+    # On this bowl, the first step is half a step, and reaches the minimum at a rate of 1.
+    eventually(lambda: figure.get_by_label("Branching lr, typed").input_value() == "1")
+    eventually(figure.get_by_text("Waiting for the kernel").is_hidden)
+    assert figure.get_by_label("adam lr, typed").input_value() != "0.3"

@@ -179,3 +179,48 @@ def test_it_follows_the_theme(show):
     figure = show(optlab.explore())
     assert_changes(figure, lambda: figure.page.emulate_media(color_scheme="dark"))
     assert "optlab-dark" in figure.get_attribute("class")
+
+
+def test_a_saved_page_has_every_version_and_copies_what_was_added(show):
+    figure = show(optlab.explore("adamw", steps=30))
+    figure.get_by_role("button", name="More").click()
+    assert_changes(figure, lambda: figure.get_by_label("adamw version").select_option("keras"))
+    assert_changes(figure, lambda: figure.get_by_label("adamw schedule").select_option("step"))
+    assert_changes(
+        figure, lambda: figure.get_by_label("adamw decay_mode").select_option("unscaled")
+    )
+    assert_changes(figure, figure.get_by_label("clip norm", exact=True).check)
+    assert_changes(figure, figure.get_by_label("lookahead", exact=True).check)
+    figure.get_by_role("row", name="lookahead.slow").wait_for()
+    figure.get_by_role("button", name="More: step, keras, unscaled, clip norm, lookahead").click()
+    expected = optlab.create("adamw", like="keras").replace(
+        lr=optlab.schedules.create("step", 0.3, every=10),
+        decay_mode="unscaled",
+        clip_norm=1,
+        lookahead_k=5,
+    )
+    assert copied_view(figure).optimizers["adamw"] == expected
+
+
+def test_the_cut_can_reach_the_end_of_a_longer_run(show):
+    figure = show(optlab.explore_resume())
+    type_into(figure, "steps", "2000")
+    picture(figure)
+    figure.get_by_label("resumed cut", exact=True).press("End")
+    assert value_of(figure, "resumed cut") == 2000
+
+
+def test_a_kernels_run_into_undefined_ground_is_not_called_diverged(show):
+    def root(x, y):
+        return (x if x > y else y) ** 0.5
+
+    figure = show(optlab.explore("sgd", root, 30, (1, 0.5), lr=0.5))
+    assert "reached an undefined region" in figure.locator(".optlab-status").inner_text()
+
+
+def test_the_rule_beside_the_numbers_is_the_chosen_runs(show):
+    figure = show(optlab.explore(["muon", "lion"], steps=20))
+    rule = figure.locator(".optlab-rule")
+    assert "sign" in rule.locator("math").first.text_content()
+    assert_changes(figure, figure.get_by_role("button", name="muon loss").click)
+    assert "muon, step 20" in rule.inner_text() and "this is Adam" in rule.inner_text()

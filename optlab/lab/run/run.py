@@ -180,10 +180,10 @@ def walk(
     steps: int,
     backend: str = "numpy",
     interrupt: Callable[[int, Frame], Frame] | None = None,
-) -> Generator[Frame, None, None]:
+) -> Generator[Frame, None, Frame | None]:
     """The start and the frame after each step, up to the last before the run diverges.
 
-    `interrupt(step, frame)` gives the frame to carry on from.
+    It returns the frame at which it did. `interrupt(step, frame)` gives the frame to carry on from.
     """
     with np.errstate(all="ignore"), float64(backend) as vector:
         turn: Any = functools.partial(advance, _reading_once(opt), landscape)
@@ -192,13 +192,14 @@ def walk(
             turn = jitted_if_possible(turn, opt, landscape)
         for step in range(steps + 1):
             if not is_sound(frame):
-                return
+                return frame
             yield frame
             if step < steps:
                 noise = landscape.noise_at(step)
                 frame = turn(
                     interrupt(step, frame) if interrupt else frame, like(noise, frame["w"])
                 )
+    return None
 
 
 class _ReadOnce(Wrapper):

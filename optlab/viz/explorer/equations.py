@@ -70,6 +70,13 @@ def equations(opt: Optimizer) -> list[Any]:
     return result
 
 
+def on_vectors(opt: Optimizer) -> str:
+    """The docstring's sentence on vectors, for a rule that always treats them apart."""
+    words = " ".join((opt.base.__doc__ or "").split())
+    found = re.search(r"(?:Embeddings, v|V)ectors and scalars [^.]*\.", words)
+    return found[0] if found and not any("1d" in name for name in opt.hypers) else ""
+
+
 def _blocks(rule: type) -> list[str]:
     found = re.findall(r"\$\$(.*?)\$\$", rule.__doc__ or "", re.DOTALL)
     return [" ".join(latex.split()) for latex in found if latex.strip()]

@@ -72,14 +72,13 @@ class Explorer(Widget):
         self._comparison = comparison
         self._grounds = grounds = Grounds(landscape, takes_formulas=comparison.is_open_ended)
 
-        for name, (value, check) in grounds.controls().items():
-            self.add_control(name, value, check)
         length = Knob((), STEPS, STEPS.check("steps", steps), "steps", "steps")
-        self.add_control("steps", length.value, STEPS.check)
-        self.add_control("playhead", self.steps, self._check_step)
         self._looks = view_controls(comparison.labels)
-        for name, (value, check) in self._looks.items():
-            self.add_control(name, value, check)
+        timing = {
+            "steps": (length.value, STEPS.check),
+            "playhead": (length.value, self._check_step),
+        }
+        self.add_controls(grounds.controls() | timing | self._looks)
         self._knob_traits = Traits(self)
         grounds.add_knobs(self._knob_traits)
         tracks = comparison.add_tracks(self, self._knob_traits)
@@ -206,7 +205,7 @@ class Explorer(Widget):
         settings = {k: x for k, x in self.settings.items() if k not in (*self._looks, "playhead")}
         for label in (t["label"] for t in self._spec["tracks"] if everything or "kernel" in t):
             try:
-                frames = list(self._comparison.walk(label, self._landscape(), settings))
+                frames = self._comparison.walk(label, self._landscape(), settings)
                 computed[label] = spec.computed_run(frames, self.steps)
             except Exception as error:
                 if change is None:

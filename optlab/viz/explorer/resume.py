@@ -57,8 +57,8 @@ class _Resumption(Comparison):
         doc, bounds = "The step after which the run is saved and loaded.", {"at_least": 0.0}
         declared = Hyper(0, int, doc, bounds, slider=(0, view.settings["steps"], "linear"))
         cut = Knob((), declared, declared.check("cut", self.first_cut), "cut", "cut")
-        view.add_control("cut", cut.value, declared.check)
-        view.add_control("drop", self.first_drop, self._check_drop)
+        drop = self.first_drop, self._check_drop
+        view.add_controls({"cut": (cut.value, declared.check), "drop": drop})
         (whole,) = super().add_tracks(view, traits)
         whole["heading"] = f"{self.optimizers[_WHOLE].name}, in both runs"
         control = cut.control() | {"ends_at": "steps"}

@@ -1,7 +1,7 @@
 """The JSON from which the browser builds a figure. That of a run is in track.py."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,15 @@ def _shortened(grid: np.ndarray) -> list[float]:
     return [float(f"{z:.{digits}g}") for z in grid.flat]
 
 
-def computed_run(frames: Sequence[Frame], steps: int) -> dict[str, Any]:
+def computed_run(walk: Iterator[Frame], steps: int) -> dict[str, Any]:
     """A run from the kernel, in the rows that the browser would have computed."""
+    frames = []
+    try:
+        while True:
+            frames.append(next(walk))
+    except StopIteration as end:
+        unsound = end.value
+    # JSON has one null for NaN and the infinities, and only NaN means undefined.
+    last = unsound and _jsonable(np.nan_to_num(np.array(row(unsound), float), nan=np.nan))
     rows = [_jsonable(row(frame)) for frame in frames]
-    return {"rows": rows, "layout": layout(frames[0]) if frames else {}, "steps": steps}
+    return {"rows": rows, "last": last, "layout": layout(unsound or frames[0]), "steps": steps}

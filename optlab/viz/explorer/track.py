@@ -9,7 +9,7 @@ from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
 from optlab.viz.explorer import addons, programs, snippets, versions
 from optlab.viz.explorer.arrows import slot_roles
-from optlab.viz.explorer.equations import equations
+from optlab.viz.explorer.equations import equations, on_vectors
 from optlab.viz.explorer.knobs import Knob, knobs, turned, turned_to
 
 Settings = Mapping[str, Any]
@@ -87,6 +87,7 @@ class Track:
             "like": self.like,
             "notes": self.notes,
             "equations": equations(self.opt),
+            "aside": on_vectors(self.opt) if self.shape == (2,) else "",
             "roles": {"lookahead.slow": "place"} | roles if self.modifiers else roles,
             "rate": self.rate.trait if self.rate in shown and self.rate else None,
             "controls": [knob.control() for knob in shown],

@@ -36,10 +36,9 @@ class Traits:
     def add(self, knobs: Iterable[Knob]) -> None:
         """Give the widget those of the knobs' traits that it lacks."""
         given = {knob.trait: knob for knob in knobs}
-        new = {trait: knob.value for trait, knob in given.items() if trait not in self._knobs}
+        new = {k: (x.value, self._check) for k, x in given.items() if k not in self._knobs}
         self._knobs |= given
-        for trait, value in new.items():
-            self._view.add_control(trait, value, self._check)
+        self._view.add_controls(new)
 
     def hand_over(self, old: Iterable[Knob], new: list[Knob]) -> None:
         """Pass traits to other knobs. One that was moved keeps its value, if that is allowed."""

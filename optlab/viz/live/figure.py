@@ -20,7 +20,7 @@ class LiveFigure(Widget):
     def __init__(self, function: Callable[..., Any], controls: dict[str, Control]) -> None:
         super().__init__("live")
         self._function, self._controls = function, controls
-        traits = {name: self.add_control(name, c.value, c.check) for name, c in controls.items()}
+        traits = self.add_controls({name: (c.value, c.check) for name, c in controls.items()})
         self._spec = specification(function, controls) | {"traits": traits, "first": self.settings}
         if self.sampled:
             self.observe(self._compute, list(traits.values()))

@@ -4,6 +4,7 @@ import { element, setText, short } from "./dom.js";
 import { drawLine, drawMarker, surface, themed } from "./drawing.js";
 import { endingOf } from "./ending.js";
 import { digitsToShow, withDigits } from "./numbers.js";
+import { titleOf } from "./runs.js";
 
 const lossAt = ({ rows, layout }, step) => rows.at(step)[layout.loss[0]];
 
@@ -28,14 +29,13 @@ function statusOf(run, runs, playhead) {
   return `loss ${withDigits(lossAt(run, Math.min(playhead, run.steps)), lossDigits(run, whole))}`;
 }
 
-/** `choose` is null where there is no state to show. */
 export function legend(tracks, choose) {
   const items = tracks.map((track) => {
     const swatch = element("canvas", { "aria-hidden": "true" });
     const status = element("span", { class: "optlab-status" });
-    const action = choose ? { type: "button", title: "Show this run's state", onclick: () => choose(track) } : {};
-    const name = element("b", {}, track.label);
-    const node = element(choose ? "button" : "span", { class: "optlab-key", ...action }, swatch, name, status);
+    const action = { type: "button", title: "Show this run's state and rule", onclick: () => choose(track) };
+    const name = element("b", {}, titleOf(track));
+    const node = element("button", { class: "optlab-key", ...action }, swatch, name, status);
     return { node, swatch, status };
   });
   let drawnLook;
@@ -45,7 +45,7 @@ export function legend(tracks, choose) {
       const look = `${theme.dark} ${devicePixelRatio}`;
       runs.forEach((run, i) => {
         const { node, swatch, status } = items[i];
-        if (choose) node.setAttribute("aria-pressed", run.track === chosen);
+        node.setAttribute("aria-pressed", run.track === chosen);
         setText(status, statusOf(run, runs, playhead));
         status.classList.toggle("optlab-fault", run.rows.length <= run.steps);
         if (look === drawnLook) return;

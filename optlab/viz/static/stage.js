@@ -50,7 +50,9 @@ export function rulePanel(hasMap) {
         : "the rule";
       const heading = element("div", { class: "optlab-rule-heading" }, `${chosen.label}: ${whose}`);
       const maths = element("div", { class: "optlab-equations" }, ...equationsOf(chosen.equations));
-      equations.replaceChildren(...(chosen.equations.length ? [heading, maths] : []));
+      const aside =
+        chosen.aside && element("p", { class: "optlab-hint" }, `The point here is a vector. ${chosen.aside}`);
+      equations.replaceChildren(...(chosen.equations.length ? [heading, aside, maths] : []));
     },
   };
 }
