@@ -175,11 +175,11 @@ def test_a_run_into_undefined_ground_is_not_said_to_diverge(show):
 
 def test_a_given_window_is_kept_and_long_labels_are_whole(show):
     view = optlab.explore("sgd", lambda x, y: -np.exp(-x * x - (y / 2e4) ** 2), 30, (1, 0), lr=0.3)
-    view.window = ((-3, 3), (-40000, 60000))
+    view.window = ((-3, 3), (-60000, 40000))
     figure = show(view, **PHONE)
-    assert window_of(figure).tolist() == [[-3, 3], [-40000, 60000]]
+    assert window_of(figure).tolist() == [[-3, 3], [-60000, 40000]]
     on_map, on_chart = words_drawn(figure)
-    assert {"−40000", "−20000"} & set(on_map)
+    assert {"−50000", "−40000"} & set(on_map)
     assert min(numbers_in(" ".join(on_chart))) <= -0.8
 
 

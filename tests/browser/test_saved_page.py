@@ -223,4 +223,4 @@ def test_the_rule_beside_the_numbers_is_the_chosen_runs(show):
     rule = figure.locator(".optlab-rule")
     assert "sign" in rule.locator("math").first.text_content()
     assert_changes(figure, figure.get_by_role("button", name="muon loss").click)
-    assert "muon, step 20" in rule.inner_text() and "this is Adam" in rule.inner_text()
+    assert "muon, step 20" in rule.inner_text() and "this rule is Adam" in rule.inner_text()

@@ -26,6 +26,14 @@ const SERIES = {
   },
 };
 
+/** Each run's rates over their peak, if one is so much higher than another that it would flatten it. Else null. */
+function sharesOfPeaks(series) {
+  const peaks = series.map((rates) => rates.reduce((a, b) => Math.max(a, b), 0));
+  const positive = peaks.filter((peak) => peak > 0);
+  if (!(Math.max(...positive) > 20 * Math.min(...positive))) return null;
+  return series.map((rates, i) => rates.map((rate) => rate / (peaks[i] || 1)));
+}
+
 /** Each value as the mean of those within `reach` steps, and of fewer near either end. */
 function smoothed(values, reach) {
   // A window is the tail of one block and the head of the next. A running sum would have to
@@ -86,12 +94,19 @@ export function chartPanel(kind, label, scrub) {
     if (wanted.every((each, i) => each === drawn[i])) return;
     drawn = wanted;
     const { context, width, height } = surface(canvas);
-    const series = runs.map((run) => SERIES[kind](run, runs[0]));
+    const own = runs.map((run) => SERIES[kind](run, runs[0]));
+    const shares = kind === "lr" && sharesOfPeaks(own);
+    const series = shares || own;
     // Noisy losses hide each other, so they are drawn faint, under their running means. Among many
     // runs they would be only a haze, so then just the chosen run's are.
     const reach = kind === "loss" && noise > 0 ? Math.min(Math.floor(steps / 40), 50) : 0;
     const curves = reach ? series.map((values) => smoothed(values, reach)) : series;
-    const vertical = verticalAxis(kind, reach ? `${label}, smoothed` : label, curves, (height - 30) / 32);
+    const vertical = verticalAxis(
+      kind,
+      reach ? `${label}, smoothed` : shares ? "rate / its peak" : label,
+      curves,
+      (height - 30) / 32,
+    );
     lastStep = steps;
     horizontal = axisOf("step", [0, steps], width / 80);
     horizontal.ticks = horizontal.ticks.filter(([step]) => Number.isInteger(step));

@@ -10,7 +10,7 @@ export const flatAspect = ({ right, top, bottom }) => Math.max(right - 52, 1) / 
 /** Draws the ground within `frame`, and gives the view that map.js describes. */
 export function flatView(context, frame, { window, ground, palette, theme }) {
   const x = axisOf("x", window[0], frame.right / 70);
-  const y = axisOf("y", window[1], (frame.bottom - frame.top) / 36);
+  const y = axisOf("y", window[1], (frame.bottom - frame.top) / 45);
   const box = fitAxes(context, { ...frame, right: frame.right - 8 }, x, y, true);
   const [width, height] = [box.right - box.left, box.bottom - box.top];
   drawBands(context, box, ground, palette);

@@ -6,21 +6,22 @@ import { runOf, settingsOf } from "./runs.js";
 /** How many milliseconds the search may keep the page from drawing. */
 const LONGEST_TURN = 30;
 
-function scoreOf({ rows, layout, steps, error }, tail) {
+function scoreOf({ rows, layout, steps, error }, { tail, digits }) {
   if (error || rows.length <= steps) return [Infinity, Infinity];
   const losses = rows.map((row) => row[layout.loss[0]]);
   const worst = losses.slice(-Math.ceil(tail * losses.length)).reduce((a, b) => Math.max(a, b));
-  return [worst, losses.reduce((a, b) => a + b) / losses.length];
+  return [+worst.toPrecision(digits), losses.reduce((a, b) => a + b) / losses.length];
 }
 
 /** The search, which pauses after each run. It returns the best rate, or null if every run fails. */
-function* searchRates({ mantissas, decades, stride, tail }, present, runAt) {
+function* searchRates(search, present, runAt) {
+  const { mantissas, decades, stride } = search;
   const powers = Array.from({ length: 2 * decades }, (_, i) => i - decades);
   const rates = powers.flatMap((n) => mantissas.map((m) => +`${m}e${n}`));
-  let best = { rate: present, score: scoreOf(runAt(present), tail) };
+  let best = { rate: present, score: scoreOf(runAt(present), search) };
   function* tryAll(some) {
     for (const rate of some) {
-      const score = scoreOf(runAt(rate), tail);
+      const score = scoreOf(runAt(rate), search);
       if (score[0] < best.score[0] || (score[0] === best.score[0] && score[1] < best.score[1])) best = { rate, score };
       yield;
     }
