@@ -36,10 +36,35 @@ def firefox():
     """An ordinary Firefox, driven through WebDriver BiDi. Playwright's own is patched."""
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        launched = playwright.firefox.launch(channel="moz-firefox", executable_path=find_firefox())
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        saving = {"browser.download.dir": folder, "browser.download.folderList": 2}
+        launched = playwright.firefox.launch(
+            channel="moz-firefox",
+            executable_path=find_firefox(),
+            downloads_path=folder,
+            firefox_user_prefs=saving,
+        )
+        launched.downloads = pathlib.Path(folder)
         yield launched
         launched.close()
+
+
+def downloaded(page, button):
+    """The bytes of the file that a button saves. Firefox saves it, but does not tell Playwright."""
+    click = page.get_by_role("button", name=button).click
+    if not (folder := getattr(page.context.browser, "downloads", None)):
+        with page.expect_download() as saved:
+            click()
+        return saved.value.path().read_bytes()
+    before = set(folder.iterdir())
+    click()
+
+    def finished():
+        new = set(folder.iterdir()) - before
+        return [x for x in new if len(new) == 1 and x.suffix != ".part" and x.stat().st_size]
+
+    eventually(finished)
+    return finished()[0].read_bytes()
 
 
 @contextlib.contextmanager

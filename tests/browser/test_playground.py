@@ -1,13 +1,14 @@
 """The playground, opened from file://."""
 
 import csv
+import io
 import re
 import shutil
 
 import matplotlib.image
 import numpy as np
 import pytest
-from browsing import assert_changes, eventually, picture
+from browsing import assert_changes, downloaded, eventually, picture
 
 import optlab
 from optlab.viz.explorer.explore import for_exploring
@@ -199,9 +200,7 @@ def test_a_link_written_by_hand_gives_the_runs_of_python(visit):
         "lion": for_exploring("lion", {"clip_norm": 1, "cautious": True}),
         "momentum (keras)": optlab.create("sgd", like="keras", momentum=0.9).replace(lookahead_k=4),
     }
-    with page.expect_download() as saved:
-        page.get_by_role("button", name="Save CSV").click()
-    rows = list(csv.DictReader(saved.value.path().read_text().splitlines()))
+    rows = list(csv.DictReader(downloaded(page, "Save CSV").decode().splitlines()))
     copied = copied_view(page).runs.values()
     for (label, opt), again in zip(optimizers.items(), copied, strict=True):
         run = optlab.run(opt, lambda x, y: x**2 + 3 * y**2 + 2 * x * y, 60)
@@ -246,11 +245,8 @@ def test_a_formulas_window_is_fitted_to_tiny_runs_until_one_is_chosen(visit):
 
 @pytest.mark.firefox
 def test_the_picture_is_saved_with_its_map_and_legend(visit):
-    page = visit()
-    with page.expect_download() as saved:
-        page.get_by_role("button", name="Save picture").click()
-    with saved.value.path().open("rb") as file:
-        pixels = (255 * matplotlib.image.imread(file)).round()
+    file = io.BytesIO(downloaded(visit(), "Save picture"))
+    pixels = (255 * matplotlib.image.imread(file)).round()
     assert pixels.shape[1] > 800 and (pixels[..., 3] == 255).all()
     is_adams = (pixels[..., :3] == (0xD5, 0x5E, 0x00)).all(axis=-1)
     assert is_adams[:50].any() and is_adams[50:, :400].any() and is_adams[50:, -200:].any()

@@ -13,9 +13,14 @@ def text_of(node):
     return node if isinstance(node, str) else "".join(map(text_of, node[2:]))
 
 
+def texts_of(table):
+    sides = ([row["left"], *row["pieces"]] for row in table)
+    return ["".join(text_of(node) for side in row for node in side) for row in sides]
+
+
 def rows_of(opt):
     (table,) = equations(optlab.create(opt))
-    return [text_of(row) for row in table[2:]]
+    return texts_of(table)
 
 
 def documented(doc):
@@ -60,4 +65,4 @@ def test_a_rule_without_equations_does_not_show_its_parents(doc):
 @pytest.mark.parametrize("latex", [r"w = \frac{a", r"w = \frac{a}", r"w = \nonsense g", "x^a^b"])
 def test_latex_that_cannot_be_converted_is_kept_as_text(latex):
     unconverted, converted = json.loads(json.dumps(equations(documented(f"$${latex}$$ $$a=1$$"))))
-    assert (unconverted, text_of(converted)) == (latex, "a=1")
+    assert (unconverted, texts_of(converted)) == (latex, ["a=1"])

@@ -15,13 +15,9 @@ _CHILD_COUNTS = {"mfrac": 2, "mroot": 2, "msub": 2, "msup": 2, "msubsup": 3, "mo
 _ACCENTS = {"^": "ˆ", "~": "˜", "¯": "¯"}
 
 
-def table(rows: Sequence[tuple[str, str]]) -> Node:
-    """Equations, aligned where their left and right sides meet."""
-    lines = [
-        ["mtr", {}, ["mtd", {}, *_convert(left)], ["mtd", {}, _wrapping(_convert(right))]]
-        for left, right in rows
-    ]
-    return ["mtable", {"displaystyle": "true"}, *lines]
+def table(rows: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+    """Each equation's left side, and the pieces of its right."""
+    return [{"left": _convert(left), "pieces": _pieces(_convert(right))} for left, right in rows]
 
 
 def _convert(latex: str) -> list[Node]:
@@ -56,9 +52,9 @@ def _node(element: Element) -> Node:
     return [tag, attributes, text] if text else [tag, attributes, *children]
 
 
-def _wrapping(nodes: list[Node]) -> Node:
+def _pieces(nodes: list[Node]) -> list[list[Node]]:
     """Browsers do not break a line of maths, so it is cut into pieces that the style may wrap."""
-    pieces: list[Node] = [["mrow", {}]]
+    pieces: list[list[Node]] = [[]]
     depth = 0
     for i, node in enumerate(nodes):
         base = node[2] if node[0] in ("msub", "msup", "msubsup") else node
@@ -66,9 +62,9 @@ def _wrapping(nodes: list[Node]) -> Node:
         depth += (sign == "(") - (sign == ")")
         is_term = sign in ("+", "−") and i > 1
         is_condition = i > 0 and nodes[i - 1][1].get("width") == "2em"  # After \qquad.
-        if depth == 0 and (is_term or is_condition or (node[0] == "mfrac" and len(pieces[-1]) > 9)):
-            pieces.append(["mrow", {}])
+        if depth == 0 and (is_term or is_condition or (node[0] == "mfrac" and len(pieces[-1]) > 7)):
+            pieces.append([])
         if is_term and depth == 0:
             base[1]["form"] = "infix"
         pieces[-1].append(node)
-    return ["mrow", {}, *pieces]
+    return pieces

@@ -1,3 +1,7 @@
+// A rule's equations, from the MathML that equations.py made of its docstring.
+
+import { element } from "./dom.js";
+
 const MATHML = "http://www.w3.org/1998/Math/MathML";
 const MATH_TAGS = new Set([
   ...["mi", "mn", "mo", "mtext", "mspace", "mrow", "mstyle", "mpadded", "mphantom", "mfrac", "msqrt", "mroot"],
@@ -20,12 +24,22 @@ function mathNode(json) {
   return node;
 }
 
-/** The <math> elements for what equations.py gives. They go in an element of the class "optlab-equations". */
+function mathOf(nodes) {
+  const math = document.createElementNS(MATHML, "math");
+  math.setAttribute("displaystyle", "true");
+  math.append(...nodes.map(mathNode));
+  return math;
+}
+
+/**
+ * The elements for what equations.py gives. They go in an element of the class "optlab-equations".
+ * Browsers disagree on MathML's tables and break no line of it, so rows and pieces are laid out as HTML.
+ */
 export function equationsOf(json) {
-  return json.map((block) => {
-    const math = document.createElementNS(MATHML, "math");
-    math.setAttribute("display", "block");
-    math.append(mathNode(typeof block === "string" ? ["mtext", {}, block] : block));
-    return math;
-  });
+  const cellsOf = ({ left, pieces }) => [mathOf(left), element("div", {}, ...pieces.map(mathOf))];
+  return json.map((block) =>
+    typeof block === "string"
+      ? element("div", { class: "optlab-latex" }, block)
+      : element("div", { class: "optlab-aligned" }, ...block.flatMap(cellsOf)),
+  );
 }

@@ -77,7 +77,7 @@ function pictureOf(panels, { runs, landscape, playhead, steps, theme }) {
     const at = layer.getBoundingClientRect();
     if (!at.width || !layer.width) continue;
     const [x, y] = [PICTURE_MARGIN + at.left - frame.left, top + at.top - frame.top].map(Math.round);
-    context.drawImage(layer, x, y, at.width, at.height);
+    context.drawImage(layer, x, y, layer.width / devicePixelRatio, layer.height / devicePixelRatio);
   }
   return canvas;
 }
