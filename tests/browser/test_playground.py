@@ -232,7 +232,9 @@ def test_a_mistake_keeps_the_last_figure_and_the_link(visit):
 
 
 def test_a_formulas_window_is_fitted_to_tiny_runs_until_one_is_chosen(visit):
-    page = visit("#optimizers=sgd&f=x^2+y^2&start=0.001,0.002&sgd_lr=0.1")
+    page = visit("#optimizers=sgd&f=x^2+y^2&start=0.001,2&sgd_lr=0.1")
+    page.get_by_label("start y").fill("0.002")
+    page.keyboard.press("Enter")
     eventually(lambda: "window=-" in page.url)
     (left, right), _ = copied_view(page).window
     assert left < 0 and 0.001 < right < 0.01

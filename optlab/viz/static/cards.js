@@ -66,7 +66,11 @@ export function cards(spec, figure) {
   );
   if (isLive && spec.language) shared.push(letterSliders(spec, figure));
   shared.push(...spec.controls.map((control) => build(control, "", isLive)));
-  if (isLive && figure.hasMap) shared.push(startBoxes(get, set));
+  function placeStart(values) {
+    figure.refit();
+    set(values);
+  }
+  if (isLive && figure.hasMap) shared.push(startBoxes(get, placeStart));
 
   const all = group([...runs, card("problem", null, shared)], { class: "optlab-cards" });
   return {

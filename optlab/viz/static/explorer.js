@@ -55,14 +55,16 @@ function figureOf(model, spec, host, memory) {
     canVary: (track) => host.hasKernel || Boolean(track.program && groundNow().f),
     chooseVersion: host.hasKernel || host.versionOf ? chooseVersion : null,
     choose: host.choose ?? set,
-    onTyped: () => (memory.needsWindow = true),
+    refit: () => (memory.fittedFor = null),
   };
 }
 
 /** A typed formula has no window of its own, so one is fitted to its runs, until the reader chooses one. */
 function fitFormula({ get, set }, { landscape }, runs, memory) {
-  if (!memory.needsWindow || get("problem") !== FORMULA) return;
-  memory.needsWindow = false;
+  const formula = get("problem") === FORMULA ? get("f") : null;
+  if (formula === memory.fittedFor) return;
+  memory.fittedFor = formula;
+  if (!formula) return;
   if (get("window") && `${get("window")}` !== `${memory.fitted}`) return;
   memory.fitted = windowForRuns(landscape, runs, get("start"));
   if (`${get("window")}` !== `${memory.fitted}`) set({ window: memory.fitted });
@@ -133,11 +135,10 @@ function buildExplorer(model, host, memory) {
  *
  * The `host` may have: `hasKernel`; `versionOf(track, like)`, which gives a track or null; `choose(values)`, to set
  * another landscape itself; `leap()`, to be told just before a change that is worth going back from; and `memory`,
- * in which it sets `needsWindow` to say whether a formula's window is still to be fitted.
+ * in which it sets `fittedFor` to a formula that needs no window fitted.
  */
 export function showExplorer(model, el, host) {
   const memory = Object.assign(host.memory ?? {}, { unfolded: new Set(), fitted: null });
-  memory.needsWindow ??= true;
   let built = null;
   function build() {
     const focused = built?.root.contains(document.activeElement) ? document.activeElement : null;

@@ -65,10 +65,10 @@ export function windowForRuns({ window, given }, runs, start) {
 }
 
 /**
- * The menu of landscapes, with the box for a formula. `choose(values)` sets another landscape, and
- * `onTyped` is told of each new formula. Only `offered` landscapes are listed, and none means no choice.
+ * The menu of landscapes, with the box for a formula. `choose(values)` sets another landscape.
+ * Only `offered` landscapes are listed, and none means no choice.
  */
-export function groundBar(spec, offered, { get, set, choose, onTyped }) {
+export function groundBar(spec, offered, { get, set, choose }) {
   const isTyped = () => get("problem") === FORMULA;
 
   function type(f) {
@@ -76,7 +76,6 @@ export function groundBar(spec, offered, { get, set, choose, onTyped }) {
     const values = { f, letters: ground.letters };
     if (isTyped()) set({ ...values, start: suitableStart(ground, get("start"), get("window") ?? undefined) });
     else choose({ ...values, problem: FORMULA, start: suitableStart(ground), window: null });
-    onTyped();
   }
 
   function pick(problem) {
@@ -94,7 +93,7 @@ export function groundBar(spec, offered, { get, set, choose, onTyped }) {
     node: element("div", { class: "optlab-ground" }, menu.node, ...boxes.map((box) => box.node), lesson),
     refresh() {
       for (const input of [menu, ...boxes]) input.refresh();
-      setText(lesson, spec.landscapes[get("problem")].lesson);
+      setText(lesson, isTyped() && !boxes.length ? get("f") : spec.landscapes[get("problem")].lesson);
     },
   };
 }

@@ -47,7 +47,7 @@ export function mount(el, catalog) {
   function show(fields, reading) {
     const read = finishReading(catalog, reading);
     const isFirst = !values._spec;
-    memory.needsWindow = !fields.has("window");
+    memory.fittedFor = fields.has("window") ? read.values.f : null;
     Object.assign(values, read.values);
     plain.set("_spec", read.spec);
     if (isFirst) showExplorer(model, figure, { hasKernel: false, memory, leap: address.leap, choose, versionOf });
