@@ -18,7 +18,7 @@ class SignSGD(Rule):
     arXiv:1802.04434.
     """
 
-    lr: float = rate(1e-3, explore=1e-2)
+    lr: float = rate(1e-3, explore=2e-3)
 
     def update(self, w: Array, g: Array, t: Array) -> Update:
         return self.lr * sign(g), {}

@@ -15,6 +15,7 @@ LINK_VALUES: dict[str, dict[str, float]] = {
     "nadamw": {"lr": 0.2},
     "radam": {"lr": 0.002, "beta2": 0.999},
     "rmsprop": {"lr": 0.01},
+    "sign_sgd": {"lr": 0.01},
     "simplified_ademamix": {"lr": 0.001, "beta1": 0.99, "alpha": 20.0},
 }
 """By optimizer, and then by the slider's label."""

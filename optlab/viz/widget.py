@@ -21,14 +21,13 @@ Check = Callable[[str, Any], Any]
 
 class _Checked(traitlets.TraitType):
     def validate(self, widget: Any, value: Any) -> Any:
-        others = {name: why for name, why in widget._refused.items() if name != self.name}
         try:
             kept = self.metadata["check"](self.name, value)
         except (TypeError, ValueError) as error:
             # From a linked widget the error reaches no cell, so the figure shows it too.
-            widget._refused = others | {self.name: f"{error} The figure keeps its last value."}
+            widget._refused = f"{error} The figure keeps its last value."
             raise
-        widget._refused = others
+        widget._refused = ""
         return kept
 
 
@@ -39,8 +38,8 @@ class Widget(anywidget.AnyWidget):
     subclasses have no docstring, which keeps them out of the book.
     """
 
-    _refused = traitlets.Dict().tag(sync=True)
-    """For each control whose latest value was refused, the reason."""
+    _refused = traitlets.Unicode().tag(sync=True)
+    """Why the latest value was refused, until any control takes another."""
 
     _output_key = traitlets.Unicode().tag(sync=True)
     """What a cell's output finds this widget by, in static/widget_output.js."""

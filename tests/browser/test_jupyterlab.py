@@ -217,5 +217,5 @@ def test_formulas_versions_and_tuning_go_through_the_kernel(server, folder, new_
     figure.get_by_role("button", name="Tune rates").click()
     # On this bowl, the first step is half a step, and reaches the minimum at a rate of 1.
     eventually(lambda: figure.get_by_label("Branching lr, typed").input_value() == "1")
-    eventually(figure.get_by_text("Waiting for the kernel").is_hidden)
+    figure.get_by_text("Best rates: Branching 1; adam").wait_for()
     assert figure.get_by_label("adam lr, typed").input_value() != "0.3"

@@ -235,7 +235,7 @@ def test_a_formulas_window_is_fitted_to_tiny_runs_until_one_is_chosen(visit):
     page = visit("#optimizers=sgd&f=x^2+y^2&start=0.001,2&sgd_lr=0.1")
     page.get_by_label("start y").fill("0.002")
     page.keyboard.press("Enter")
-    eventually(lambda: "window=-" in page.url)
+    eventually(lambda: "window=-" in page.evaluate("location.hash"))
     (left, right), _ = copied_view(page).window
     assert left < 0 and 0.001 < right < 0.01
     page.get_by_role("button", name="Zoom out").click()
@@ -262,7 +262,7 @@ def test_a_version_comes_with_its_defaults_and_says_how_it_differs(visit):
     expect(page.get_by_label("adam eps, typed")).to_have_value("1e-7")
     expect(page.get_by_label("adam version")).to_be_focused()
     expect(page.get_by_role("group", name="adam")).to_contain_text("eps=1e-07")
-    eventually(lambda: page.url.endswith("adam_beta1=0.5&adam_like=keras"))
+    eventually(lambda: page.evaluate("location.hash").endswith("adam_beta1=0.5&adam_like=keras"))
     page.go_back()
     expect(page.get_by_label("adam eps, typed")).to_have_value("1e-8")
 
@@ -353,3 +353,34 @@ def test_on_a_phone_the_figure_is_in_view_with_every_control(visit):
     assert hidden == [] and page.evaluate("document.documentElement.scrollWidth") <= 390
     page.get_by_role("button", name="Copy as Python").click()
     expect(page.locator(".optlab-code [role=status]")).to_be_in_viewport()
+
+
+def test_half_typed_formulas_leave_nothing_behind(visit):
+    page = visit()
+    box = page.get_by_label("function of x and y")
+    box.press_sequentially("x log x + a y log y", delay=25)
+    type_in(page, "a", "7")
+    box.press("End")
+    for key in ["Backspace"] * 12 + list(" + a y^4"):
+        box.press(key, delay=20)
+    view = copied_view(page)
+    assert (view.f, view.start, view.letters) == ("x log x + a y^4", (2, 2), {"a": 7})
+    assert view.window is None
+    page.get_by_label("landscape").select_option("matrix")
+    expect(page.locator(".optlab-map")).to_have_count(0)
+    page.get_by_label("landscape").select_option("formula")
+    expect(box).to_have_value("x log x + a y^4")
+    expect(page.get_by_label("a, typed", exact=True)).to_have_value("7")
+
+
+def test_only_runs_that_settle_move_a_formulas_window(visit):
+    page = visit("#optimizers=sgd,momentum&f=(x-100)^2+y^2")
+    eventually(lambda: re.search(r"window=-?\d", page.evaluate("location.hash")))
+    page.reload()
+    assert copied_view(page).window[0][1] > 100
+    for formula in ("-exp(-x^2-y^2)", "tan x + y^2", "x^2 - y^2"):
+        page.get_by_label("function of x and y").fill(formula)
+        picture(page.locator("main"))
+        assert copied_view(page).window is None, formula
+    page.get_by_role("button", name="Tune rates").click()
+    expect(page.locator(".optlab-tuned")).to_contain_text("sgd has none, since the loss keeps")

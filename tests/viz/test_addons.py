@@ -111,3 +111,21 @@ def test_a_formula_and_the_view_are_traits_that_go_into_the_code():
         view.f = "sine(x)"
     view.problem = "beale"
     assert (view.window, view.start) == (None, (1, 1.5))
+
+
+def test_tuning_gives_no_absurd_rate_and_is_done_in_one_press():
+    view = optlab.explore(["newton", "momentum"], "cliff", steps=60)
+    found = view.tune()
+    assert found["newton"] <= 10 and view.tune() == found
+    view = optlab.explore("adam", "x² - y²", steps=60)
+    with pytest.warns(UserWarning, match="the loss keeps falling"):
+        assert view.tune() == {}
+    assert view.adam_lr == 0.3
+
+
+def test_a_letter_cannot_be_moved_behind_the_figures_back():
+    view = optlab.explore("sgd", "a x² + b y²", steps=5)
+    with pytest.raises(TypeError, match="Assign a new dict"):
+        view.letters["a"] = 9
+    view.letters |= {"a": 9}
+    assert view.runs["sgd"].loss[0] == 40

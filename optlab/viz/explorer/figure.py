@@ -1,17 +1,15 @@
 """The explorer: optimizers on a landscape, with a slider for each hyperparameter."""
 
-import functools
 import math
 import os
 from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import traitlets
 
 from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
-from optlab.errors import nearest
+from optlab.errors import nearest, warn
 from optlab.lab.result import Run, plot
 from optlab.lab.run.run import perform
 from optlab.problems.base import Problem
@@ -58,6 +56,9 @@ class Explorer(Widget):
 
     _tuning = traitlets.List[str]().tag(sync=True)
     """The runs that the browser cannot tune, while it waits for the kernel to."""
+
+    _tuned = traitlets.Dict().tag(sync=True)
+    """For each of those, its best rate, or in words why there is none."""
 
     _from_browser: Container[str] = ()
     """The traits that the browser is setting at this moment."""
@@ -126,11 +127,11 @@ class Explorer(Widget):
         labels = list(rates) if labels is None else [labels] if isinstance(labels, str) else labels
         if unknown := [label for label in labels if label not in rates]:
             raise ValueError(f"No run with a rate is {unknown[0]!r}. {nearest(unknown[0], rates)}")
-        for label in labels:
-            trait = rates[label].trait
-            losses_at = functools.partial(self._losses_at, label, trait)
-            setattr(self, trait, best_rate(losses_at, getattr(self, trait)))
-        return {label: getattr(self, rates[label].trait) for label in labels}
+        found = {label: self._tune(label) for label in labels}
+        for label, words in found.items():
+            if isinstance(words, str):
+                warn(f"There is no best rate, so it is left as it was: {label} {words}.")
+        return {label: rate for label, rate in found.items() if not isinstance(rate, str)}
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML file in which the figure is live with no kernel and no network."""
@@ -162,10 +163,12 @@ class Explorer(Widget):
     def _follow(self, change: Any) -> None:
         """Bring the other traits, and what the kernel computes, into line with a change."""
         if change.name == "_tuning" and change.new:
+            found: dict[str, float | str] = dict.fromkeys(change.new, "was interrupted")
             try:
-                self.tune(change.new)
+                for label in change.new:
+                    found[label] = self._tune(label)
             finally:
-                self._tuning = []
+                self._tuned, self._tuning = found, []
         if change.name not in self.settings or change.name in (*self._looks, "playhead"):
             return
         with self.hold_sync():
@@ -190,13 +193,18 @@ class Explorer(Widget):
         compared = self._comparison
         return {k: compared.run(k, landscape, self.settings) for k in compared.labels}
 
-    def _losses_at(self, label: str, trait: str, rate: float) -> np.ndarray:
-        try:
-            return self._comparison.run(
-                label, self._landscape(), self.settings | {trait: rate}
-            ).loss
-        except (ValueError, ArithmeticError):  # A reader's rule or function refuses so far a step.
-            return np.array([math.inf])
+    def _tune(self, label: str) -> float | str:
+        knob, landscape = self._comparison.tracks[label].rate, self._landscape()
+        assert knob
+        settings, slider = self.settings, knob.control()
+
+        def run_at(rate: float) -> Run:
+            return self._comparison.run(label, landscape, settings | {knob.trait: rate})
+
+        found = best_rate(run_at, settings[knob.trait], slider["low"], slider["high"])
+        if not isinstance(found, str):
+            setattr(self, knob.trait, found)
+        return found
 
     def _compute(self, change: Any = None) -> None:
         """Compute the runs that the browser cannot."""

@@ -29,10 +29,27 @@ def own_knobs(ground: Problem) -> list[Knob]:
     )
 
 
+class _Letters(dict[str, float]):
+    """A change in place would reach Python's runs, and not the figure."""
+
+    def _refuse(self, *args: Any, **keywords: Any) -> Any:
+        raise TypeError(
+            "Assign a new dict to move a letter: view.letters = view.letters | {'a': 2}"
+        )
+
+    __setitem__ = __delitem__ = update = pop = popitem = clear = setdefault = _refuse
+
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+        return self | other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 def _check_letters(name: str, value: Any) -> dict[str, float]:
     if not isinstance(value, dict):
         raise ValueError(f"{name} must be a dict such as {{'a': 2}}, not {value!r}.")
-    return {letter: LETTER.check(f"The letter {letter}", x) for letter, x in value.items()}
+    return _Letters({k: LETTER.check(f"The letter {k}", x) for k, x in value.items()})
 
 
 class Grounds:
@@ -64,7 +81,7 @@ class Grounds:
         if isinstance(typed := self.problems.get(FORMULA), Formula):
             text = Hyper("", str).check
             found["f"] = typed.formula, lambda name, f: Formula(text(name, f)).formula
-            found["letters"] = typed.letters, _check_letters
+            found["letters"] = _Letters(typed.letters), _check_letters
         return found
 
     def add_knobs(self, traits: Traits) -> None:

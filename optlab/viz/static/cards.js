@@ -67,7 +67,7 @@ export function cards(spec, figure) {
   if (isLive && spec.language) shared.push(letterSliders(spec, figure));
   shared.push(...spec.controls.map((control) => build(control, "", isLive)));
   function placeStart(values) {
-    figure.refit();
+    figure.fitting.refit();
     set(values);
   }
   if (isLive && figure.hasMap) shared.push(startBoxes(get, placeStart));

@@ -108,7 +108,7 @@ export function chartPanel(kind, label, scrub) {
       (height - 30) / 32,
     );
     lastStep = steps;
-    horizontal = axisOf("step", [0, steps], width / 80);
+    horizontal = axisOf("step", [0, steps], Math.max(width / 80, 4));
     horizontal.ticks = horizontal.ticks.filter(([step]) => Number.isInteger(step));
     // Charts that stand above each other line up, unless one has long labels.
     const frame = { left: 0, right: width - 16, top: 8, bottom: height };

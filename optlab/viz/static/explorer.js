@@ -3,7 +3,8 @@
 import { controlsOf, handedOver } from "./addons.js";
 import { cards } from "./cards.js";
 import { element, setText } from "./dom.js";
-import { FORMULA, groundBar, groundKeeper, windowForRuns } from "./ground.js";
+import { formulaWindow } from "./formula_window.js";
+import { FORMULA, groundBar, groundKeeper } from "./ground.js";
 import { isStale, runner } from "./runs.js";
 import { savingButtons } from "./saving.js";
 import { snippet } from "./snippet.js";
@@ -55,19 +56,8 @@ function figureOf(model, spec, host, memory) {
     canVary: (track) => host.hasKernel || Boolean(track.program && groundNow().f),
     chooseVersion: host.hasKernel || host.versionOf ? chooseVersion : null,
     choose: host.choose ?? set,
-    refit: () => (memory.fittedFor = null),
+    fitting: formulaWindow({ get, set }, memory),
   };
-}
-
-/** A typed formula has no window of its own, so one is fitted to its runs, until the reader chooses one. */
-function fitFormula({ get, set }, { landscape }, runs, memory) {
-  const formula = get("problem") === FORMULA ? get("f") : null;
-  if (formula === memory.fittedFor) return;
-  memory.fittedFor = formula;
-  if (!formula) return;
-  if (get("window") && `${get("window")}` !== `${memory.fitted}`) return;
-  memory.fitted = windowForRuns(landscape, runs, get("start"));
-  if (`${get("window")}` !== `${memory.fitted}`) set({ window: memory.fitted });
 }
 
 /** The figure for the model's present spec. */
@@ -102,7 +92,7 @@ function buildExplorer(model, host, memory) {
     const ground = groundNow();
     const [runs, steps] = [compute(ground), get("steps")];
     const isWaiting = host.hasKernel && (isStale(spec, get) || get("_tuning").length > 0);
-    if (!isWaiting) fitFormula(figure, ground, runs, memory);
+    if (!isWaiting) figure.fitting.follow(get("problem") === FORMULA ? get("f") : null, ground.landscape, runs);
     const playhead = Math.min(get("playhead"), steps);
     const run = runs.find(({ track }) => track.label === get("chosen")) ?? runs.at(-1);
     scene = { ...ground, runs, steps, playhead, theme, terrain: spec.terrain };

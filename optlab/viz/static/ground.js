@@ -5,16 +5,12 @@ import { element, setText } from "./dom.js";
 import { formulaBox } from "./formula_box.js";
 import { formulaObjective } from "./formula_objective.js";
 import { parseFormula } from "./formula_parser.js";
-import { fitWindow } from "./map_window.js";
 import { objectiveOf } from "./runtime.js";
 
 export const FORMULA = "formula";
 
 /** Places to start, as shares of the way across and down a window. */
 const START_SHARES = [1 / 6, 5 / 6, 1 / 3, 2 / 3, 0.42, 0.58, 0.05, 0.95];
-
-/** Paths that span less than this share of the window cannot be made out in it. */
-const LEAST_SHARE = 1 / 50;
 
 /** A formula as a ground. `known` has values for some letters, and the others are at their start. */
 export function typedGround(spec, text, known) {
@@ -50,32 +46,24 @@ export function groundKeeper(spec, get) {
   };
 }
 
-/** A window for a formula's runs, or null if they show well in its own. */
-export function windowForRuns({ window, given }, runs, start) {
-  if (given) return null;
-  const fitted = fitWindow(runs, start);
-  const width = ([low, high]) => high - low;
-  const isTiny = fitted.every((range, i) => width(range) < LEAST_SHARE * width(window[i]));
-  // A fitted window has a margin, so it is held against one that is half as large again.
-  const spills = fitted.some(([low, high], i) => {
-    const margin = width(window[i]) / 4;
-    return low < window[i][0] - margin || high > window[i][1] + margin;
-  });
-  return isTiny || spills ? fitted : null;
-}
-
 /**
  * The menu of landscapes, with the box for a formula. `choose(values)` sets another landscape.
  * Only `offered` landscapes are listed, and none means no choice.
  */
-export function groundBar(spec, offered, { get, set, choose }) {
+export function groundBar(spec, offered, { get, set, choose, fitting }) {
   const isTyped = () => get("problem") === FORMULA;
+  // A half-typed formula may lack a letter, or be undefined at the start. What the reader set outlasts it.
+  const known = {};
+  let wanted, placed;
 
   function type(f) {
-    const ground = typedGround(spec, f, get("letters"));
-    const values = { f, letters: ground.letters };
-    if (isTyped()) set({ ...values, start: suitableStart(ground, get("start"), get("window") ?? undefined) });
-    else choose({ ...values, problem: FORMULA, start: suitableStart(ground), window: null });
+    const ground = typedGround(spec, f, Object.assign(known, get("letters")));
+    if (!isTyped()) wanted = undefined;
+    else if (`${get("start")}` !== `${placed}`) wanted = get("start");
+    placed = suitableStart(ground, wanted, (isTyped() && fitting.chosen()) || undefined);
+    const values = { f, letters: ground.letters, start: placed };
+    if (isTyped()) set(values);
+    else choose({ ...values, problem: FORMULA, window: null });
   }
 
   function pick(problem) {

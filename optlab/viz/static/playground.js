@@ -2,9 +2,10 @@
 
 import { element } from "./dom.js";
 import { showExplorer } from "./explorer.js";
+import { FORMULA } from "./ground.js";
 import { addressKeeper } from "./playground_address.js";
 import { playgroundBar } from "./playground_bar.js";
-import { fieldsIn } from "./playground_link.js";
+import { fieldsIn, OWN_WINDOW } from "./playground_link.js";
 import { isLoaded, loadProgram, prefixesOf, trackOf } from "./playground_programs.js";
 import { beginReading, fieldsFor, finishReading, sizeOf } from "./playground_state.js";
 import { plainModel, setTraits } from "./widget.js";
@@ -47,7 +48,10 @@ export function mount(el, catalog) {
   function show(fields, reading) {
     const read = finishReading(catalog, reading);
     const isFirst = !values._spec;
-    memory.fittedFor = fields.has("window") ? read.values.f : null;
+    memory.fittedFor = fields.get("window") === OWN_WINDOW ? read.values.f : null;
+    // A link holds a formula only while it is shown. One that was typed is still there to come back to.
+    if (!isFirst && read.values.problem !== FORMULA)
+      Object.assign(read.values, { f: values.f, letters: values.letters });
     Object.assign(values, read.values);
     plain.set("_spec", read.spec);
     if (isFirst) showExplorer(model, figure, { hasKernel: false, memory, leap: address.leap, choose, versionOf });

@@ -44,7 +44,7 @@ export function keepDrawn(draw, model, traits, root, parts = []) {
     if (!root.clientWidth) return;
     const theme = themeOf(root);
     root.classList.toggle("optlab-dark", theme.dark);
-    setText(refused, Object.values(model.get("_refused") ?? {}).join("\n"));
+    setText(refused, model.get("_refused"));
     if (!refused.textContent) refused.remove();
     else if (!refused.parentNode) root.prepend(refused);
     draw(theme);
