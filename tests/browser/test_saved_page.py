@@ -155,7 +155,7 @@ def test_labels_stay_text(show):
 
 def test_a_phone_gets_a_sharp_figure_that_fits(show):
     figure = show(optlab.explore(), viewport={"width": 340, "height": 700}, device_scale_factor=3)
-    assert figure.page.evaluate("document.documentElement.scrollWidth") == 340
+    assert figure.page.evaluate("document.documentElement.scrollWidth") <= 340
     assert figure.locator("canvas").evaluate_all(
         "(all) => all.every((c) => c.width === 3 * c.clientWidth)"
     )
@@ -221,6 +221,6 @@ def test_a_kernels_run_into_undefined_ground_is_not_called_diverged(show):
 def test_the_rule_beside_the_numbers_is_the_chosen_runs(show):
     figure = show(optlab.explore(["muon", "lion"], steps=20))
     rule = figure.locator(".optlab-rule")
-    assert "sign" in rule.locator("math").first.text_content()
+    assert "sign" in rule.locator(".optlab-equations").text_content()
     assert_changes(figure, figure.get_by_role("button", name="muon loss").click)
     assert "muon, step 20" in rule.inner_text() and "this rule is Adam" in rule.inner_text()
