@@ -214,6 +214,9 @@ def test_formulas_versions_and_tuning_go_through_the_kernel(server, folder, new_
     figure.get_by_role("button", name="adam (keras) loss").wait_for()
     figure.get_by_label("adam schedule").select_option("cosine")
     page.get_by_text("keras adam(lr=Cosine(value=0.3, steps=20").wait_for()
+    page.set_viewport_size({"width": 1000, "height": 650})
+    figure.get_by_label("adam version").evaluate("node => node.scrollIntoView({ block: 'end' })")
+    eventually(lambda: figure.locator(".optlab-map").bounding_box()["y"] > 90)
     figure.get_by_role("button", name="Tune rates").click()
     # On this bowl, the first step is half a step, and reaches the minimum at a rate of 1.
     eventually(lambda: figure.get_by_label("Branching lr, typed").input_value() == "1")
