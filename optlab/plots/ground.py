@@ -53,7 +53,8 @@ class Ground:
             mesh = {"rcount": len(x), "ccount": len(x), "linewidth": 0, "antialiased": False}
             ax.plot_surface(x, y, self.levels, zorder=1, **shading, **mesh)
             ax.plot_wireframe(x, y, self.levels, rcount=15, ccount=15, color=_ink(0.25), lw=0.5)
-        ax.set_zticks(edges[::2], _height_texts(self.scale)[::2], ha="left")
+        every = 2 if ax.bbox.height > 3 * ax.figure.dpi else 7  # Small axes have room for three.
+        ax.set_zticks(edges[::every], _height_texts(self.scale)[::every], ha="left")
         ax.set_zlim(edges[0], edges[-1])
         ax.set_zlabel("loss", labelpad=24)
 
