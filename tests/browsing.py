@@ -143,6 +143,14 @@ def picture(figure):
     )
 
 
+def copied_view(figure):
+    """The explorer that the text of "Copy as Python" makes."""
+    figure.get_by_role("button", name="Copy as Python").click()
+    scope = {}
+    exec(figure.locator(".optlab-code pre").inner_text(), scope)
+    return scope["view"]
+
+
 def eventually(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():

@@ -38,7 +38,7 @@ class _GivenWindow(tuple[Point, Point]):
     """A window that a reader chose, which may equal the default and must still be kept."""
 
 
-def _as_window(value: Any) -> Window:
+def as_window(value: Any) -> Window:
     try:
         xs, ys = (as_point("window", edges) for edges in value)
         if xs[0] < xs[1] and ys[0] < ys[1]:
@@ -62,7 +62,7 @@ class Landscape(Problem):
             return as_point(name, value)
         if name == "window":
             default = self.hypers[name].default
-            return default if value is None or value is default else _as_window(value)
+            return default if value is None or value is default else as_window(value)
         return super().check_setting(name, value)
 
     @property
@@ -276,9 +276,9 @@ class Custom(Landscape):
             shares = (0.15, 0.85, 0.35, 0.65, 0.5, 0.25, 0.75, 0.45, 0.55, 0.05, 0.95)
             for across, down in itertools.product(shares, shares):
                 starts.append((left + across * (right - left), top - down * (top - bottom)))
-        return next((at for at in starts if not self._is_undefined(at)), starts[0])
+        return next((at for at in starts if not self.is_undefined(at)), starts[0])
 
-    def _is_undefined(self, at: Point) -> bool:
+    def is_undefined(self, at: Point) -> bool:
         with np.errstate(all="ignore"):
             value = self.loss(at)
         is_float = not is_symbolic(value) and np.asarray(value).dtype.kind == "f"

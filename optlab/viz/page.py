@@ -20,6 +20,11 @@ def static(name: str) -> str:
     return resources.files("optlab.viz").joinpath("static", name).read_text(encoding="utf-8")
 
 
+def styles(*sheets: str) -> str:
+    """The style that all figures share, and then the sheets with these names."""
+    return "".join(static(f"{name}.css") for name in ("widget", *sheets))
+
+
 @functools.cache
 def bundle(*entries: str) -> str:
     """Modules with those that they import, joined in one scope. This spares users a build step."""

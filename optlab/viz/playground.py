@@ -16,7 +16,7 @@ from optlab.viz.explorer import programs, spec
 from optlab.viz.explorer.comparison import Comparison
 from optlab.viz.explorer.explore import for_exploring
 from optlab.viz.explorer.figure import STEPS
-from optlab.viz.explorer.grounds import EXAMPLE, Grounds, own_knobs
+from optlab.viz.explorer.grounds import EXAMPLE, Grounds
 from optlab.viz.explorer.knobs import Knob
 from optlab.viz.explorer.track import Track
 from optlab.viz.link_values import LINK_VALUES
@@ -55,8 +55,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
         "example": EXAMPLE,
         "code": Comparison({}, panels).source(grounds.first),
     }
-    sheets = ("widget", "explorer", *spec.STYLES, "playground")
-    css = "".join(page.static(f"{name}.css") for name in sheets)
+    css = page.styles(*spec.STYLES, "playground")
     figure, path = page.fragment(catalog, "playground.js", css), root / "index.html"
     page.write(path, page.document("optlab playground", figure))
     return path
@@ -65,9 +64,7 @@ def write_playground(folder: str | os.PathLike[str], home: str | None = None) ->
 def _grounds() -> Grounds:
     grounds = Grounds(problem("rosenbrock"), takes_formulas=True)
     grounds.problems[Matrix.name] = Matrix()
-    for name, ground in grounds.problems.items():
-        found = own_knobs(ground)
-        grounds.knobs[name] = [dataclasses.replace(k, trait=f"{name}_{k.label}") for k in found]
+    grounds.name_knobs("{}_{}".format)
     return grounds
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import anywidget
@@ -32,7 +32,7 @@ class _Checked(traitlets.TraitType):
 
 
 class Widget(anywidget.AnyWidget):
-    """A figure whose scripts and style are the files in static/ that are named after `kind`.
+    """A figure whose scripts in static/ are named after `kind`, and whose style is in `sheets`.
 
     A page with no kernel gets the traits that are tagged `in_page`. The methods that are only for
     subclasses have no docstring, which keeps them out of the book.
@@ -44,9 +44,9 @@ class Widget(anywidget.AnyWidget):
     _output_key = traitlets.Unicode().tag(sync=True)
     """What a cell's output finds this widget by, in static/widget_output.js."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, sheets: Sequence[str]) -> None:
         self._esm = page.widget_module(f"{kind}_widget.js")
-        self._css = page.static("widget.css") + page.static(f"{kind}.css")
+        self._css = page.styles(*sheets)
         super().__init__(layout={"width": "100%", "min_width": "0"})
         self._entry = f"{kind}_page.js"
         self._traits_of: dict[str, str] = {}

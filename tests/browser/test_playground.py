@@ -8,7 +8,7 @@ import shutil
 import matplotlib.image
 import numpy as np
 import pytest
-from browsing import assert_changes, downloaded, eventually, picture
+from browsing import assert_changes, copied_view, downloaded, eventually, picture
 
 import optlab
 from optlab.viz.explorer.explore import for_exploring
@@ -139,13 +139,6 @@ def test_add_starts_a_rate_afresh_where_a_released_link_keeps_its_own(visit):
 
 
 PHONE = {"viewport": {"width": 390, "height": 720}}
-
-
-def copied_view(page):
-    page.get_by_role("button", name="Copy as Python").click()
-    scope = {}
-    exec(page.locator(".optlab-code pre").inner_text(), scope)
-    return scope["view"]
 
 
 def unfold(page, label):

@@ -1,7 +1,7 @@
 """The explorer as a reader meets it, in a saved page with no kernel."""
 
 import pytest
-from browsing import assert_changes, eventually, picture
+from browsing import assert_changes, copied_view, eventually, picture
 
 import optlab
 
@@ -15,13 +15,6 @@ def type_into(figure, name, text):
     box = figure.get_by_label(f"{name}, typed", exact=True)
     box.fill(text)
     box.press("Enter")
-
-
-def copied_view(figure):
-    figure.get_by_role("button", name="Copy as Python").click()
-    scope = {}
-    exec(figure.locator("pre").text_content(), scope)
-    return scope["view"]
 
 
 def assert_every_control_changes_the_picture(figure):

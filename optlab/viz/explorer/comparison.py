@@ -54,9 +54,6 @@ class Comparison:
         labels = {knob.label for track in self.tracks.values() for knob in track.knobs}
         if unknown := [each for each in self.sliders or () if not fnmatch.filter(labels, each)]:
             raise ValueError(f"No slider is named {unknown[0]!r}. {nearest(unknown[0], labels)}")
-        return self.specs()
-
-    def specs(self) -> list[dict[str, Any]]:
         return [self._spec(label, track) for label, track in self.tracks.items()]
 
     def versions(self) -> dict[str, dict[str, Any]]:
@@ -67,15 +64,15 @@ class Comparison:
             for menu in track.menu
         }
 
-    def follow_versions(self, traits: Traits, settings: Settings) -> bool:
-        """Change each run to the version that its menu names. Says whether any has changed."""
+    def follow_versions(self, traits: Traits, settings: Settings) -> dict[str, dict[str, Any]]:
+        """Change each run to the version that its menu names. Gives the new specs, by label."""
         wanted = {k: settings[menu.trait] for k, x in self.tracks.items() for menu in x.menu}
         outdated = [label for label, like in wanted.items() if like != self.tracks[label].like]
         for label in outdated:
             old, new = self.tracks[label], self.tracks[label].version(wanted[label])
             self.tracks[label] = new
             traits.hand_over(old.all_knobs, new.all_knobs)
-        return bool(outdated)
+        return {label: self._spec(label, self.tracks[label]) for label in outdated}
 
     def _spec(self, label: str, track: Track) -> dict[str, Any]:
         return track.spec(label, self.sliders) | style(self.labels.index(label))._asdict()

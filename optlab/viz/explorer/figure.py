@@ -14,7 +14,6 @@ from optlab.lab.result import Run, plot
 from optlab.lab.run.run import perform
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape, Window
-from optlab.viz import page
 from optlab.viz.explorer import snippets, spec
 from optlab.viz.explorer.comparison import Comparison
 from optlab.viz.explorer.grounds import FORMULA, Grounds
@@ -64,8 +63,7 @@ class Explorer(Widget):
     """The traits that the browser is setting at this moment."""
 
     def __init__(self, comparison: Comparison, landscape: Problem, steps: int) -> None:
-        super().__init__("explorer")
-        self._css += "".join(page.static(f"{name}.css") for name in spec.STYLES)
+        super().__init__("explorer", spec.STYLES)
         if "path" in comparison.panels and not isinstance(landscape, Landscape):
             raise ValueError(f"{landscape.title} has no path to draw. Leave out the panel 'path'.")
         for opt in comparison.optimizers.values():
@@ -81,7 +79,8 @@ class Explorer(Widget):
         }
         self.add_controls(grounds.controls() | timing | self._looks)
         self._knob_traits = Traits(self)
-        grounds.add_knobs(self._knob_traits)
+        grounds.name_knobs(self._knob_traits.name)
+        self._knob_traits.add(knob for own in grounds.knobs.values() for knob in own)
         tracks = comparison.add_tracks(self, self._knob_traits)
         self._spec = spec.figure(grounds, comparison.panels, length, comparison.is_open_ended) | {
             "tracks": tracks,
@@ -89,6 +88,7 @@ class Explorer(Widget):
             "code": comparison.source(landscape),
         }
         self._compute()
+        self.observe(self._tune_for_browser, "_tuning")
         self.observe(self._follow)
 
     @property
@@ -160,29 +160,31 @@ class Explorer(Widget):
         last = math.inf if self._from_browser else self.steps
         return Hyper(0, int, bounds={"at_least": 0, "at_most": last}).check(name, value)
 
+    def _tune_for_browser(self, change: Any) -> None:
+        if not change.new:
+            return
+        found: dict[str, float | str] = dict.fromkeys(change.new, "was interrupted")
+        try:
+            for label in change.new:
+                found[label] = self._tune(label)
+        finally:
+            self._tuned, self._tuning = found, []
+
     def _follow(self, change: Any) -> None:
         """Bring the other traits, and what the kernel computes, into line with a change."""
-        if change.name == "_tuning" and change.new:
-            found: dict[str, float | str] = dict.fromkeys(change.new, "was interrupted")
-            try:
-                for label in change.new:
-                    found[label] = self._tune(label)
-            finally:
-                self._tuned, self._tuning = found, []
         if change.name not in self.settings or change.name in (*self._looks, "playhead"):
             return
         with self.hold_sync():
             if change.name == "steps" and self.playhead >= min(change.old, change.new):
                 self.playhead = change.new
             # The browser itself sends what goes with a new landscape or formula.
-            if not self._from_browser or change.name == "problem":
+            if not self._from_browser:
                 for name, value in self._grounds.following(change.name, self.settings).items():
-                    if name not in self._from_browser and (
-                        name == "start" or not self._from_browser
-                    ):
-                        setattr(self, name, value)
-            if self._comparison.follow_versions(self._knob_traits, self.settings):
-                tracks = self._comparison.specs()
+                    setattr(self, name, value)
+            elif change.name == "problem" and "start" not in self._from_browser:
+                self.start = self._grounds.following(change.name, self.settings)["start"]
+            if changed := self._comparison.follow_versions(self._knob_traits, self.settings):
+                tracks = [changed.get(track["label"], track) for track in self._spec["tracks"]]
                 self._spec = self._spec | {"tracks": tracks, "traits": list(self.settings)}
             self._compute(change)
 

@@ -1,8 +1,8 @@
 """The problems that a figure offers: the one that it was given, the named ones, and a formula."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from optlab.core.hyper import Hyper
 from optlab.problems.base import Problem
@@ -11,7 +11,6 @@ from optlab.problems.formula import LETTER, Formula
 from optlab.problems.landscapes import LANDSCAPES, Custom, Landscape
 from optlab.viz.explorer.knobs import Knob, knobs, turned_to
 from optlab.viz.explorer.track import Settings
-from optlab.viz.explorer.traits import Traits
 from optlab.viz.widget import Check
 
 FORMULA = Formula.name
@@ -22,7 +21,7 @@ EXAMPLE = "x^2/4 + y^2 + a sin(3x) cos(y)"
 _SHARED = ("noise", "seed")
 
 
-def own_knobs(ground: Problem) -> list[Knob]:
+def _own_knobs(ground: Problem) -> list[Knob]:
     """Those that belong to one problem alone. A formula's letters are in the trait `letters`."""
     return (
         [] if isinstance(ground, Formula) else [k for k in knobs(ground) if k.label not in _SHARED]
@@ -68,7 +67,7 @@ class Grounds:
             self.name = "my_formula"
         self.problems[self.name] = first
         noise = next(knob for knob in knobs(first) if knob.label == "noise")
-        self.noise = Knob(noise.path, noise.hyper, noise.value, "noise", "noise")
+        self.noise = dataclasses.replace(noise, trait="noise")
         self.knobs: dict[str, list[Knob]] = {}
 
     def controls(self) -> dict[str, tuple[Any, Check]]:
@@ -84,9 +83,12 @@ class Grounds:
             found["letters"] = _Letters(typed.letters), _check_letters
         return found
 
-    def add_knobs(self, traits: Traits) -> None:
-        self.knobs = {name: traits.named(name, own_knobs(x)) for name, x in self.problems.items()}
-        traits.add(knob for own in self.knobs.values() for knob in own)
+    def name_knobs(self, trait_of: Callable[[str, str], str]) -> None:
+        """Fill `knobs`. `trait_of` takes a problem's name and a knob's label."""
+        self.knobs = {
+            name: [dataclasses.replace(k, trait=trait_of(name, k.label)) for k in _own_knobs(x)]
+            for name, x in self.problems.items()
+        }
 
     def problem(self, settings: Settings) -> Problem:
         """The problem that the traits describe."""
@@ -106,9 +108,9 @@ class Grounds:
             return {"start": typed.suitable_start(), "window": None}
         if settings["problem"] != FORMULA:
             return {"letters": typed.letters, "problem": FORMULA}
-        with np.errstate(all="ignore"):
-            can_stay = np.isfinite(typed.loss(settings["start"]))
-        return {"letters": typed.letters} | ({} if can_stay else {"start": typed.suitable_start()})
+        if typed.is_undefined(settings["start"]):
+            return {"letters": typed.letters, "start": typed.suitable_start()}
+        return {"letters": typed.letters}
 
     def _typed(self, settings: Settings) -> Any:
         typed: Any = self.problems[FORMULA].replace(formula=settings["f"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays.random import key_of
+from optlab.core.quirks import summary
 from optlab.lab.run.frames import Frame
 from optlab.lab.run.rows import layout, row
 from optlab.plots.style import CHARTS, TERRAIN
@@ -21,8 +22,8 @@ from optlab.viz.explorer.knobs import Knob
 from optlab.viz.explorer.tuning import SEARCH
 from optlab.viz.explorer.view import VIEW
 
-STYLES = ("map", "cards", "formula", "equations")
-"""The style sheets that an explorer needs beside its own."""
+STYLES = ("explorer", "map", "cards", "formula", "equations")
+"""The style sheets of an explorer."""
 
 
 def _jsonable(numbers: Iterable[Any]) -> list[float | None]:
@@ -64,15 +65,11 @@ def landscape(surface: Problem, knobs: Sequence[Knob], noise: Knob) -> dict[str,
     source = snippets.landscape_source(surface, [noise, *knobs])
     return how | {
         "title": "Your formula" if isinstance(surface, Formula) else surface.title,
-        "lesson": "" if isinstance(surface, Custom) else _first_paragraph(surface),
+        "lesson": "" if isinstance(surface, Custom) else summary(type(surface)).replace("`", ""),
         "start": surface.start,
         "controls": [knob.control() for knob in knobs],
         "code": ["import optlab\n\n", *source, "\n"],
     }
-
-
-def _first_paragraph(surface: Problem) -> str:
-    return " ".join((type(surface).__doc__ or "").partition("\n\n")[0].replace("`", "").split())
 
 
 def _shortened(grid: np.ndarray) -> list[float]:

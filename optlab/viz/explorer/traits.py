@@ -1,6 +1,5 @@
 """A figure's knobs as traits of its widget."""
 
-import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -29,9 +28,6 @@ class Traits:
             self._names[owner, label] = name
             self._taken.add(name)
         return self._names[owner, label]
-
-    def named(self, owner: str, knobs: Iterable[Knob]) -> list[Knob]:
-        return [dataclasses.replace(knob, trait=self.name(owner, knob.label)) for knob in knobs]
 
     def add(self, knobs: Iterable[Knob]) -> None:
         """Give the widget those of the knobs' traits that it lacks."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from optlab.core.hyper import Hyper
-from optlab.problems.landscapes import Rosenbrock, as_point
+from optlab.problems.landscapes import as_point, as_window
 from optlab.viz.widget import Check
 
 VIEW = {"window": None, "kind": "path", "camera": (-60.0, 35.0)}
@@ -14,7 +14,7 @@ KINDS = ("path", "surface")
 
 
 def _check_window(name: str, value: Any) -> Any:
-    return None if value is None else tuple(Rosenbrock(window=value).window)
+    return None if value is None else tuple(as_window(value))
 
 
 def _check_camera(name: str, value: Any) -> Any:

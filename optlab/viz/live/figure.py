@@ -18,7 +18,7 @@ class LiveFigure(Widget):
     """For a function that the browser cannot run: the kernel's scene, with its settings."""
 
     def __init__(self, function: Callable[..., Any], controls: dict[str, Control]) -> None:
-        super().__init__("live")
+        super().__init__("live", ["live"])
         self._function, self._controls = function, controls
         traits = self.add_controls({name: (c.value, c.check) for name, c in controls.items()})
         self._spec = specification(function, controls) | {"traits": traits, "first": self.settings}

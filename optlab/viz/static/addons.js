@@ -80,9 +80,9 @@ export function addons(spec, track, { get, set, unfolded, chooseVersion }) {
     if (!unfolded.delete(label)) unfolded.add(label);
     fold.refresh();
   }
-  const button = element("button", { type: "button", class: "optlab-fold", "data-run": label, onclick });
+  const button = element("button", { type: "button", class: "optlab-fold", onclick });
   function refresh() {
-    setText(button, summaryOf(track, get) ? `More: ${summaryOf(track, get)}` : "More: schedule, decay, clipping…");
+    setText(button, `More: ${summaryOf(track, get) || "schedule, decay, clipping…"}`);
     if (button.ariaExpanded !== `${unfolded.has(label)}`) button.setAttribute("aria-expanded", unfolded.has(label));
   }
   const fold = group([{ node: button, refresh }, body]);

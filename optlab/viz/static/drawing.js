@@ -104,6 +104,13 @@ export function drawMarker(context, x, y, { colour, marker }, theme, radius = 5)
   context.stroke();
 }
 
+/** A run's entry in a legend: a piece of its line, with its marker in the middle. */
+export function drawKey(context, left, right, y, track, theme) {
+  const style = themed(track, theme);
+  drawLine(context, { left, right, top: y, bottom: y }, [left, right], [y, y], 0, 1, style, 2);
+  drawMarker(context, (left + right) / 2, y, style, theme, 4.5);
+}
+
 /** Text with a halo, so that it can be read over lines. */
 export function drawLabel(context, text, x, y, theme, align = "center") {
   Object.assign(context, { textAlign: align, textBaseline: "middle", lineWidth: 3.5 });

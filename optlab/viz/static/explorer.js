@@ -65,9 +65,8 @@ function buildExplorer(model, host, memory) {
   const spec = model.get("_spec");
   const figure = figureOf(model, spec, host, memory);
   const { get, groundNow, canVary } = figure;
-  const canShow = ([, { kernel }]) => spec.tracks.every(canVary) && (host.hasKernel || !kernel);
-  const offered = Object.entries(spec.landscapes).filter(canShow);
-  const bar = groundBar(spec, Object.keys(Object.fromEntries(offered)), figure);
+  const canShow = (name) => spec.tracks.every(canVary) && (host.hasKernel || !spec.landscapes[name].kernel);
+  const bar = groundBar(spec, Object.keys(spec.landscapes).filter(canShow), figure);
   const player = transport(get, figure.set);
   const [shown, rule, inputs] = [stage(spec, figure, player.scrub), rulePanel(figure.hasMap), cards(spec, figure)];
   const tunable = spec.tracks.filter((track) => track.rate && canVary(track));
@@ -95,7 +94,7 @@ function buildExplorer(model, host, memory) {
     if (!isWaiting) figure.fitting.follow(get("problem") === FORMULA ? get("f") : null, ground.landscape, runs);
     const playhead = Math.min(get("playhead"), steps);
     const run = runs.find(({ track }) => track.label === get("chosen")) ?? runs.at(-1);
-    scene = { ...ground, runs, steps, playhead, theme, terrain: spec.terrain };
+    scene = { ...ground, runs, steps, playhead, theme, terrain: spec.terrain, firstCamera: spec.view.camera };
     Object.assign(scene, { chosen: run.track, state: stateAt(run, playhead), cut: get("cut") ?? Infinity });
     for (const trait of ["start", "noise", ...Object.keys(spec.view)]) scene[trait] = get(trait);
 

@@ -1,7 +1,7 @@
 // Which line is which run, how each stands at the playhead, and whose state is shown.
 
 import { element, setText, short } from "./dom.js";
-import { drawLine, drawMarker, surface, themed } from "./drawing.js";
+import { drawKey, surface } from "./drawing.js";
 import { endingOf } from "./ending.js";
 import { digitsToShow, withDigits } from "./numbers.js";
 import { titleOf } from "./runs.js";
@@ -22,10 +22,9 @@ function lossDigits(run, whole) {
   return Math.max(least, ...needed.filter((digits) => digits <= least + 6));
 }
 
-function statusOf(run, runs, playhead) {
+function statusOf(run, whole, playhead) {
   const ending = endingOf(run);
   if (ending) return ending.words;
-  const whole = runs.filter((other) => !endingOf(other));
   return `loss ${withDigits(lossAt(run, Math.min(playhead, run.steps)), lossDigits(run, whole))}`;
 }
 
@@ -43,16 +42,15 @@ export function legend(tracks, choose) {
     node: element("div", { class: "optlab-legend" }, ...items.map((item) => item.node)),
     draw({ runs, playhead, chosen, theme }) {
       const look = `${theme.dark} ${devicePixelRatio}`;
+      const whole = runs.filter((run) => !endingOf(run));
       runs.forEach((run, i) => {
         const { node, swatch, status } = items[i];
         node.setAttribute("aria-pressed", run.track === chosen);
-        setText(status, statusOf(run, runs, playhead));
+        setText(status, statusOf(run, whole, playhead));
         status.classList.toggle("optlab-fault", run.rows.length <= run.steps);
         if (look === drawnLook) return;
         const { context, width, height } = surface(swatch);
-        const box = { left: 0, right: width, top: 0, bottom: height };
-        drawLine(context, box, [0, width], [height / 2, height / 2], 0, 1, themed(run.track, theme), 2);
-        drawMarker(context, width / 2, height / 2, themed(run.track, theme), theme, 4.5);
+        drawKey(context, 0, width, height / 2, run.track, theme);
       });
       drawnLook = look;
     },

@@ -7,7 +7,6 @@ import { roundedWithin } from "./numbers.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const MIDDLE = [0.5, 0.5];
-const FIRST_CAMERA = [-60, 35];
 
 /** Listens to `stage` and to the start's `handle`. Gives the buttons, and `refresh(scene, view)` for after each drawing. */
 export function mapControls(stage, handle, { set, canMove }) {
@@ -22,7 +21,7 @@ export function mapControls(stage, handle, { set, canMove }) {
   }
   const zoom = (magnification, about = MIDDLE) => show(reframed(window, about, about, magnification));
   const fit = () => show(fitWindow(scene.runs, start, view.aspect));
-  const reset = () => set({ window: null, camera: FIRST_CAMERA });
+  const reset = () => set({ window: null, camera: scene.firstCamera });
 
   function turn([azimuth, elevation], right, down) {
     camera = [((Math.round(azimuth - right) + 3780) % 360) - 180, clamp(Math.round(elevation + down), 0, 90)];

@@ -1,7 +1,7 @@
 // "Save picture" and "Save CSV".
 
 import { element } from "./dom.js";
-import { drawLabel, drawLine, drawMarker, themed } from "./drawing.js";
+import { drawKey, drawLabel } from "./drawing.js";
 import { titleOf } from "./runs.js";
 import { column } from "./runtime.js";
 
@@ -60,17 +60,7 @@ function pictureOf(panels, { runs, landscape, playhead, steps, theme }) {
   const title = `${landscape.title}, step ${playhead} of ${steps}`;
   drawLabel(context, title, PICTURE_MARGIN, PICTURE_MARGIN + PICTURE_LINE / 2, theme, "left");
   for (const { track, x, y } of keys) {
-    drawLine(
-      context,
-      { left: 0, right: width, top: 0, bottom: top },
-      [x, x + 28],
-      [y, y],
-      0,
-      1,
-      themed(track, theme),
-      2,
-    );
-    drawMarker(context, x + 14, y, themed(track, theme), theme, 4.5);
+    drawKey(context, x, x + 28, y, track, theme);
     drawLabel(context, titleOf(track), x + 34, y, theme, "left");
   }
   for (const layer of panels.querySelectorAll("canvas")) {
