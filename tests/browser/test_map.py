@@ -173,6 +173,24 @@ def test_a_run_into_undefined_ground_is_not_said_to_diverge(show):
     assert "undefined" in words_drawn(figure)[0]
 
 
+@pytest.mark.parametrize("ground", ["beale", "x^2 + y^2", lambda x, y: x * x + y * y])
+def test_a_given_window_is_kept_though_the_start_is_outside_it(show, ground):
+    problem = optlab.problem(ground, window=((0, 2), (-1, 1)))
+    figure = show(optlab.explore("sgd", problem, 5, (3, 2)))
+    assert window_of(figure).tolist() == [[0, 2], [-1, 1]]
+
+
+@pytest.mark.parametrize("explore", [optlab.explore, optlab.explore_resume])
+def test_a_fitted_window_is_close_to_the_runs_and_follows_the_start(show, explore):
+    view = explore("sgd", lambda x, y: (x - 30) ** 2 + (y - 30) ** 2, 30, (29, 29), lr=0.1)
+    assert np.abs(window_of(show(view)) - 29.5).max() < 3
+    view.start = (20, 20)
+    axes = view.plot()
+    for low, high in [*window_of(show(view)), axes.get_xlim(), axes.get_ylim()]:
+        assert low < 20 and high > 29.9
+    assert "window" not in view.code
+
+
 def test_a_given_window_is_kept_and_long_labels_are_whole(show):
     view = optlab.explore("sgd", lambda x, y: -np.exp(-x * x - (y / 2e4) ** 2), 30, (1, 0), lr=0.3)
     view.window = ((-3, 3), (-60000, 40000))

@@ -7,13 +7,11 @@ from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
 from optlab.dialects.catalog import create
 from optlab.errors import nearest
-from optlab.lab.run.run import keywords_of, perform, with_start
+from optlab.lab.run.run import keywords_of, with_start
 from optlab.plots.style import KINDS, distinct
-from optlab.plots.terrain import window_for
 from optlab.problems.catalog import ProblemLike
-from optlab.problems.landscapes import Custom
 from optlab.viz.explorer.comparison import Comparison, default_panels
-from optlab.viz.explorer.figure import STEPS, Explorer
+from optlab.viz.explorer.figure import Explorer
 
 
 def for_exploring(optimizer: OptimizerLike, hyperparameters: Mapping[str, Any]) -> Optimizer:
@@ -60,8 +58,4 @@ def explore(
     if unknown := [panel for panel in panels or [""] if panel not in KINDS]:
         raise ValueError(f"There is no panel named {unknown[0]!r}. {nearest(unknown[0], KINDS)}")
     sliders = [sliders] if isinstance(sliders, str) else sliders
-    # A formula's window is left to the page, which fits it again as the formula is edited.
-    if type(landscape) is Custom:
-        paths = [perform(opt, landscape, STEPS.check("steps", steps)).path for opt in built]
-        landscape = landscape.replace(window=window_for(landscape, paths))
     return Explorer(Comparison(labelled, panels, sliders), landscape, steps)

@@ -12,8 +12,9 @@ from optlab.core.optimizer import Optimizer
 from optlab.errors import nearest, warn
 from optlab.lab.result import Run, plot
 from optlab.lab.run.run import perform
+from optlab.plots.terrain import window_for
 from optlab.problems.base import Problem
-from optlab.problems.landscapes import Landscape, Window
+from optlab.problems.landscapes import Custom, Landscape, Window
 from optlab.viz.explorer import snippets, spec
 from optlab.viz.explorer.comparison import Comparison
 from optlab.viz.explorer.grounds import FORMULA, Grounds
@@ -66,12 +67,17 @@ class Explorer(Widget):
         super().__init__("explorer", spec.STYLES)
         if "path" in comparison.panels and not isinstance(landscape, Landscape):
             raise ValueError(f"{landscape.title} has no path to draw. Leave out the panel 'path'.")
-        for opt in comparison.optimizers.values():
-            perform(opt, landscape, 1)  # A mistake in a reader's code is raised here, in Python.
+        length = Knob((), STEPS, STEPS.check("steps", steps), "steps", "steps")
+        # A formula's window is left to the page, which fits it again as the formula is edited.
+        is_fitted = type(landscape) is Custom and not landscape.has_given_window
+        # Even if nothing is fitted, one step raises a mistake in a reader's code here, in Python.
+        tried = length.value if is_fitted else 1
+        paths = [perform(opt, landscape, tried).path for opt in comparison.optimizers.values()]
         self._comparison = comparison
         self._grounds = grounds = Grounds(landscape, takes_formulas=comparison.is_open_ended)
+        if is_fitted:
+            grounds.fitted[grounds.name] = window_for(landscape, paths)
 
-        length = Knob((), STEPS, STEPS.check("steps", steps), "steps", "steps")
         self._looks = view_controls(comparison.labels)
         timing = {
             "steps": (length.value, STEPS.check),

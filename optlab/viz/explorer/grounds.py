@@ -8,7 +8,7 @@ from optlab.core.hyper import Hyper
 from optlab.problems.base import Problem
 from optlab.problems.catalog import problem
 from optlab.problems.formula import LETTER, Formula
-from optlab.problems.landscapes import LANDSCAPES, Custom, Landscape
+from optlab.problems.landscapes import LANDSCAPES, Custom, Landscape, Window
 from optlab.viz.explorer.knobs import Knob, knobs, turned_to
 from optlab.viz.explorer.track import Settings
 from optlab.viz.widget import Check
@@ -52,7 +52,10 @@ def _check_letters(name: str, value: Any) -> dict[str, float]:
 
 
 class Grounds:
-    """`problems` and their `knobs`, by name. `noise` is the knob that all of them share."""
+    """`problems`, their `knobs` and any windows `fitted` to their runs, by name.
+
+    `noise` is the knob that all of them share.
+    """
 
     def __init__(self, first: Problem, takes_formulas: bool) -> None:
         self.first, shared = first, {key: first.settings[key] for key in _SHARED}
@@ -69,6 +72,7 @@ class Grounds:
         noise = next(knob for knob in knobs(first) if knob.label == "noise")
         self.noise = dataclasses.replace(noise, trait="noise")
         self.knobs: dict[str, list[Knob]] = {}
+        self.fitted: dict[str, Window] = {}
 
     def controls(self) -> dict[str, tuple[Any, Check]]:
         """The first value and the check of each trait that says which problem it is."""

@@ -14,7 +14,7 @@ from optlab.plots.style import CHARTS, TERRAIN
 from optlab.plots.terrain import heights, widened
 from optlab.problems.base import Problem
 from optlab.problems.formula import LETTER, Formula
-from optlab.problems.landscapes import Custom, Landscape
+from optlab.problems.landscapes import Custom, Landscape, Window
 from optlab.viz import controls
 from optlab.viz.explorer import formulas, programs, schedule_menu, snippets
 from optlab.viz.explorer.grounds import FORMULA, Grounds
@@ -34,7 +34,7 @@ def figure(grounds: Grounds, panels: Sequence[str], steps: Knob, scheduled: bool
     """All of a figure but its runs. If `scheduled`, they have a menu of schedules."""
     return {
         "landscapes": {
-            name: landscape(each, grounds.knobs[name], grounds.noise)
+            name: landscape(each, grounds.knobs[name], grounds.noise, grounds.fitted.get(name))
             for name, each in grounds.problems.items()
         },
         "language": formulas.language() if FORMULA in grounds.problems else None,
@@ -49,7 +49,9 @@ def figure(grounds: Grounds, panels: Sequence[str], steps: Knob, scheduled: bool
     }
 
 
-def landscape(surface: Problem, knobs: Sequence[Knob], noise: Knob) -> dict[str, Any]:
+def landscape(
+    surface: Problem, knobs: Sequence[Knob], noise: Knob, fitted: Window | None
+) -> dict[str, Any]:
     """One landscape: its program, or else its heights, with its view and its controls."""
     how: dict[str, Any]
     if isinstance(surface, Formula):  # The page reads the formula itself, since it may change.
@@ -57,7 +59,7 @@ def landscape(surface: Problem, knobs: Sequence[Knob], noise: Knob) -> dict[str,
     else:
         how = programs.or_reason(surface.title, lambda: programs.landscape_program(surface, knobs))
     if isinstance(surface, Landscape):
-        given, window = surface.has_given_window, surface.window
+        given, window = surface.has_given_window, fitted or surface.window
         window = window if given else widened(window, np.array([surface.start]))
         how |= {"window": window, "given": given, "minima": surface.minima}
         if "kernel" in how:

@@ -2,7 +2,7 @@
 
 import { clamp, element } from "./dom.js";
 import { onGestures } from "./map_gestures.js";
-import { fitWindow, isWithin, ownWindow, reframed, sharesOf, tidyWindow } from "./map_window.js";
+import { fitWindow, isWidened, isWithin, reframed, sharesOf, tidyWindow } from "./map_window.js";
 import { roundedWithin } from "./numbers.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
@@ -31,8 +31,7 @@ export function mapControls(stage, handle, { set, canMove }) {
   /** Move the start to these shares of the window. A coordinate whose share is null stays exactly as it is. */
   function moveStart(shares) {
     // A window that was widened for the start would otherwise shift as the start moves.
-    const isWidened = scene.f && !scene.window && !isWithin(sharesOf(ownWindow(scene.landscape, view.aspect), start));
-    if (isWidened) show(tidyWindow(window));
+    if (scene.f && !scene.window && isWidened(scene.landscape, start, view.aspect)) show(tidyWindow(window));
     start = window.map(([low, high], i) => {
       if (shares[i] === null) return start[i];
       return clamp(roundedWithin(high - low, low + shares[i] * (high - low), 2.6), low, high);

@@ -26,17 +26,17 @@ function evenlyScaled(window, aspect) {
   return resized(window, [Math.max(width, height * aspect), Math.max(height, width / aspect)]);
 }
 
-/** A landscape's own window, in a box whose width is `aspect` times its height. */
-export const ownWindow = ({ window, given }, aspect) => (given ? window : evenlyScaled(window, aspect));
+/** Whether the start is outside a landscape's own window, which then grows. A window that was given never does. */
+export const isWidened = ({ window, given }, start, aspect) =>
+  !given && !isWithin(sharesOf(evenlyScaled(window, aspect), start));
 
-/** The window that a scene shows. The landscape's own is widened until it holds the start. */
+/** The window that a scene shows, in a box whose width is `aspect` times its height. */
 export function shownWindow({ window, landscape, f, start }, aspect) {
   if (!f) return landscape.window;
   if (window) return window;
-  const own = ownWindow(landscape, aspect);
-  const shares = sharesOf(own, start);
-  if (isWithin(shares)) return own;
-  const growth = 2.2 * Math.max(...shares.map((share) => Math.abs(share - 0.5)));
+  const own = landscape.given ? landscape.window : evenlyScaled(landscape.window, aspect);
+  if (!isWidened(landscape, start, aspect)) return own;
+  const growth = 2.2 * Math.max(...sharesOf(own, start).map((share) => Math.abs(share - 0.5)));
   const spans = spansOf(own).map((span) => growth * span);
   return resized(own, spans);
 }
