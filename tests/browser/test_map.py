@@ -191,6 +191,11 @@ def test_a_fitted_window_is_close_to_the_runs_and_follows_the_start(show, explor
     assert "window" not in view.code
 
 
+def test_a_phone_has_room_to_say_that_a_resumed_run_is_exact(show):
+    _, on_charts = words_drawn(show(optlab.explore_resume(), **PHONE))
+    assert "exactly 0" in on_charts
+
+
 def test_a_given_window_is_kept_and_long_labels_are_whole(show):
     view = optlab.explore("sgd", lambda x, y: -np.exp(-x * x - (y / 2e4) ** 2), 30, (1, 0), lr=0.3)
     view.window = ((-3, 3), (-60000, 40000))

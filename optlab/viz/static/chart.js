@@ -150,7 +150,7 @@ export function chartPanel(kind, label, scrub) {
     for (const head of heads) drawMarker(context, ...head, theme, 4.5);
     if (cut <= steps) drawLabel(context, "cut", x(cut) + 4, box.top + 9, theme, "left");
     if (kind === "gap" && runs.length > 1 && series.every((values) => values.every((gap) => gap === 0))) {
-      drawLabel(context, "exactly 0 at every step", (box.left + box.right) / 2, (box.top + box.bottom) / 2, theme);
+      drawLabel(context, "exactly 0", (box.left + box.right) / 2, (box.top + box.bottom) / 2, theme);
     }
   }
 
