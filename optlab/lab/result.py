@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from optlab.arrays.backend import Array
+from optlab.arrays.backend import Array, backend_of
 from optlab.core.optimizer import Optimizer
 from optlab.core.state import State
 from optlab.errors import require
@@ -58,6 +58,15 @@ class Run:
         return f"{head}: loss {self.loss[-1]:.4g}{place} {_length(self)}"
 
 
+class Origin(NamedTuple):
+    """What it takes, besides the model, to make a run again."""
+
+    optimizer: Any
+    start: Any
+    backend: str
+    validate_every: int
+
+
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class ModelRun(Run):
     """The record of training a model. `path` is None, and `optimizer` may be a learner.
@@ -71,6 +80,14 @@ class ModelRun(Run):
     path: Any
     validation: dict[str, np.ndarray]
     summaries: dict[str, np.ndarray]
+    origin: Origin | None = dataclasses.field(default=None, kw_only=True)
+
+    @property
+    def eval_params(self) -> Any:
+        """`params` as they were validated: with averaged weights, if the optimizer keeps any."""
+        backend = backend_of(next(iter(self.problem.weights(self.params).values())))
+        with self.problem.running(backend) as model:
+            return model.eval_params(self.optimizer, self.params, self.state)
 
     def __repr__(self) -> str:
         if self.diverged:

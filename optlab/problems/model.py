@@ -1,8 +1,11 @@
 """What `run` needs of a model: parameters, a batch for each step, a loss and a training step."""
 
+import contextlib
 import importlib.util
+import itertools
 import sys
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,8 +17,11 @@ from optlab.arrays.tree import Tree
 from optlab.core.hyper import Record, hyper
 from optlab.core.optimizer import Optimizer
 from optlab.core.specs import as_dtype
-from optlab.errors import nearest
+from optlab.errors import nearest, require
 from optlab.problems import threads
+
+_SAMPLE = 8
+"""The batches that stand for the training data of a model which can only draw them."""
 
 
 class Model(Record):
@@ -82,10 +88,11 @@ class Model(Record):
         """The exact Hessian of the loss on a batch, times a tree like the parameters."""
         if self._differentiator(params) == "jax":
             jvp = sys.modules["jax"].jvp
-            return jvp(lambda at: self.objective(at, batch)[1], (params,), (vectors,))[1]
+            along = tree.rebuild(params, by_name(vectors, params))
+            return jvp(lambda at: self.objective(at, batch)[1], (params,), (along,))[1]
         with threads.one_if_small(params, batch), sys.modules["torch"].enable_grad():
             at, _, grads = self._backward(params, batch, create_graph=True)
-            slope = sum((grads[name] * v).sum() for name, v in tree.flatten(vectors).items())
+            slope = sum((grads[name] * v).sum() for name, v in by_name(vectors, params).items())
             return tree.rebuild(params, _torch_gradients(slope, at, create_graph=False))
 
     def prepare(self, optimizer: Any) -> Any:
@@ -99,20 +106,50 @@ class Model(Record):
 
         It changes none of its inputs. The number named "learning_rate" is `run.lr`.
         """
-        loss, grads = self.objective(params, batch)
-        offered = {
-            "loss": loss,
-            "objective": lambda at: self.objective(at, batch),
-            "hvp": lambda vectors: self.hvp(params, batch, _padded_with_zeros(vectors, params)),
-        }
-        if not isinstance(optimizer, Optimizer):
-            moved, state, summaries = optimizer.update(
-                params, optimizer.mask(grads), state, **offered
-            )
-            return moved, state, dict(summaries) | {"loss": loss}
-        rate = optimizer.hyperparameters(state).get("lr", 0.0)
-        moved, state = optimizer.step(params, grads, state, **offered)
-        return moved, state, {"loss": loss, "learning_rate": rate}
+        return update(
+            optimizer,
+            params,
+            state,
+            self.objective(params, batch),
+            objective=lambda at: self.objective(at, batch),
+            hvp=lambda vectors: self.hvp(params, batch, vectors),
+        )
+
+    def trainable(self, params: Tree) -> Tree:
+        """The part of the parameters that an optimizer is given."""
+        return params
+
+    def weights(self, params: Tree) -> dict[str, Array]:
+        """The arrays that are trained, by name."""
+        return tree.present(self.trainable(params))
+
+    def with_weights(self, params: Tree, weights: dict[str, Array]) -> Tree:
+        """The parameters, with these arrays in place of those of the same names."""
+        return tree.rebuild(params, weights)
+
+    def first_state(self, optimizer: Any, params: Tree) -> Any:
+        """The state with which an optimizer or a learner starts on these parameters."""
+        return optimizer.init(self.trainable(params))
+
+    def eval_params(self, optimizer: Any, params: Tree, state: Any) -> Tree:
+        """The parameters to evaluate, with averaged weights if the optimizer keeps any."""
+        averaged = optimizer.eval_params(self.trainable(params), state)
+        return self.with_weights(params, tree.present(averaged))
+
+    def steady(self) -> Self:
+        """The same model with no coin flips in its loss, which is how it is measured."""
+        return self
+
+    @contextlib.contextmanager
+    def running(self, backend: str) -> Iterator[Self]:
+        """Gives the model to use for one run or measurement, with its backend set up for it."""
+        is_jax = backend == "jax"
+        with require("jax", "jax").enable_x64(True) if is_jax else contextlib.nullcontext():
+            yield self
+
+    def on_its_threads(self, params: Tree, batch: Tree) -> contextlib.AbstractContextManager[None]:
+        """A block with as many threads as suit work of this size."""
+        return threads.one_if_small(params, batch)
 
     def init(self, backend: str | None = None) -> Tree:
         """The first parameters, on a backend."""
@@ -121,18 +158,60 @@ class Model(Record):
             params = tree.map_named(lambda _, w: np.full_like(w, self.init_value), params)
         return self.put(params, backend)
 
+    def checked(self, params: Tree, backend: str | None = None, called: str = "params") -> Tree:
+        """A copy of a reader's parameters, checked against the model's own. None is the first."""
+        if params is None:
+            return self.init(backend)
+        own = self.initial()
+        given, needed = tree.flatten(params), tree.flatten(own)
+        self._check_shapes(given, needed, called)
+        copies = {name: to_numpy(x).astype(needed[name].dtype) for name, x in given.items()}
+        return self.put(tree.rebuild(own, copies), backend)
+
+    def _check_shapes(self, given: dict[str, Any], needed: dict[str, Any], called: str) -> None:
+        for name in [*needed, *given]:
+            has, needs = (
+                f"shape {tuple(np.shape(x[name]))}" if name in x else "nothing"
+                for x in (given, needed)
+            )
+            if has != needs:
+                raise ValueError(
+                    f"At {name!r}, {called} has {has} but {self.title} needs {needs}. Pass "
+                    "parameters like problem.init(), such as those of an earlier run."
+                )
+
     def batch(self, step: int, backend: str | None = None) -> Tree:
         """The training batch of a step, on a backend."""
         return self.put(self.draw(step), backend)
 
+    def batches(self, backend: str | None = None) -> Iterator[Tree]:
+        """The training batches of a run, from step 0 on."""
+        return (self.batch(step, backend) for step in itertools.count())
+
+    def one_pass(self, backend: str | None = None) -> Iterator[tuple[Tree, int]]:
+        """The training data once, the same each time: each batch, and its count of examples.
+
+        A model that can only `draw` gives its first few batches, each counted as one example.
+        """
+        return ((self.batch(step, backend), 1) for step in range(_SAMPLE))
+
     def validate(self, params: Tree) -> dict[str, float]:
         """`metrics` on the validation data, or nothing if there is none."""
-        batch = self.held_out()
-        if batch is None:
-            return {}
-        with threads.one_if_small(params, batch):
-            metrics = self.metrics(params, self.put(batch, _backend(params)))
-        return {name: x.item() for name, x in metrics.items()}
+        return self.validator(_backend(self.trainable(params)), self.metrics)(params)
+
+    def validator(
+        self, backend: str, metrics: Callable[[Tree, Tree], dict[str, Array]]
+    ) -> Callable[[Tree], dict[str, float]]:
+        """`validate` for a run, which loads the data once and may have compiled `metrics`."""
+        batch = self.put(self.held_out(), backend)
+
+        def validate(params: Tree) -> dict[str, float]:
+            if batch is None:
+                return {}
+            with self.on_its_threads(params, batch):
+                return {name: number(x) for name, x in metrics(params, batch).items()}
+
+        return validate
 
     def put(self, arrays: Tree, backend: str | None = None) -> Tree:
         """A tree of arrays on a backend, with the floating-point ones in `dtype`."""
@@ -182,14 +261,49 @@ class Model(Record):
         return at, loss, _torch_gradients(loss, at, create_graph)
 
 
+def update(
+    optimizer: Any,
+    params: Tree,
+    state: Any,
+    found: tuple[Array, Tree],
+    *,
+    objective: Callable[[Tree], tuple[Array, Tree]],
+    hvp: Callable[[Tree], Tree],
+) -> tuple[Tree, Any, dict[str, Array]]:
+    """What `train_step` returns, given the loss and the gradients that were `found` at `params`."""
+    loss, grads = found
+    offered = {
+        "loss": loss,
+        "objective": objective,
+        "hvp": lambda vectors: hvp(_padded_with_zeros(vectors, params)),
+    }
+    if not isinstance(optimizer, Optimizer):
+        moved, state, summaries = optimizer.update(params, optimizer.mask(grads), state, **offered)
+        return moved, state, dict(summaries) | {"loss": loss}
+    rate = optimizer.hyperparameters(state).get("lr", 0.0)
+    moved, state = optimizer.step(params, grads, state, **offered)
+    return moved, state, {"loss": loss, "learning_rate": rate}
+
+
+def by_name(vectors: Tree, params: Tree) -> dict[str, Array]:
+    """The arrays of a tree like the parameters. They may be by name already, as `weights` are."""
+    is_by_name = type(vectors) is dict and vectors.keys() == tree.present(params).keys()
+    return vectors if is_by_name else tree.present(vectors)
+
+
+def number(x: Any) -> float:
+    return float(x.item() if hasattr(x, "item") else x)
+
+
 def _padded_with_zeros(vectors: Tree, params: Tree) -> Tree:
     """The vectors, with zeros for the parameters that the optimizer does not move."""
     given = tree.present(vectors)
-    return tree.map_named(lambda k, w: given[k] if k in given else ops.zeros_like(w), params)
+    zeros = {k: ops.zeros_like(w) for k, w in tree.present(params).items() if k not in given}
+    return tree.rebuild(params, given | zeros)
 
 
 def _backend(params: Tree) -> str:
-    return backend_of(next(iter(tree.flatten(params).values())))
+    return backend_of(next(iter(tree.present(params).values())))
 
 
 def _torch_gradients(y: Array, at: dict[str, Array], create_graph: bool) -> dict[str, Array]:
