@@ -8,6 +8,7 @@ import numpy as np
 
 from optlab.arrays.backend import Array, is_symbolic
 from optlab.errors import log, nearest
+from optlab.problems import own
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import LANDSCAPES, Custom
 from optlab.problems.matrix import Matrix
@@ -24,6 +25,9 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
 
     All take `seed`. Landscapes take `noise` and `start`, and functions of (x, y) take `window`.
     A formula also takes a value for each of its letters.
+
+    A torch module takes `data`, `loss`, `batch_size` and `validation`. A JAX function of
+    (params, batch) takes `params` in place of `loss`.
     """
     if isinstance(source, Problem | Model):
         return source.replace(**options) if options else source
@@ -31,6 +35,8 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
         if source.lower() in PROBLEMS:
             return (_SMALL.get(source.lower()) or _model_class(source.lower()))(**options)
         return _formula(source, options)
+    if own.is_own(source, options):
+        return own.own_model(source, options)
     if not callable(source):
         raise TypeError(f"Expected a problem's name or a function of (x, y), not {source!r}.")
     custom = Custom(function=source, **options)
@@ -72,7 +78,9 @@ def _model_class(name: str) -> type[Model]:
 
 def is_model(source: ProblemLike) -> bool:
     """Whether a problem, or the one of that name, is a model."""
-    return source.lower() in MODELS if isinstance(source, str) else isinstance(source, Model)
+    if isinstance(source, str):
+        return source.lower() in MODELS
+    return isinstance(source, Model) or own.is_own(source, {})
 
 
 def list_problems(kind: str | None = None) -> list[str]:

@@ -33,7 +33,7 @@ class Examples:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{option} must hold two arrays, with rows alike. {error}") from error
         for part, given, array in (("inputs", pair[0], x), ("targets", pair[1], y)):
-            _refuse_missing(f"the {part} in {option}", given, array)
+            refuse_missing(f"the {part} in {option}", given, array)
         try:
             x = x.astype(float, casting="unsafe" if x.dtype.kind == "O" else "same_kind")
         except (TypeError, ValueError) as error:
@@ -66,7 +66,7 @@ class Examples:
         return f"<{len(self.x)} examples>"
 
 
-def _refuse_missing(where: str, given: Any, array: np.ndarray) -> None:
+def refuse_missing(where: str, given: Any, array: np.ndarray) -> None:
     """Without this, numpy would drop a mask, and turn a NaN among names into the name "nan"."""
     missing = (
         np.ma.getmaskarray(given) if np.ma.isMaskedArray(given) else np.zeros_like(array, bool)
@@ -124,6 +124,17 @@ def _is_prose(paragraph: str) -> bool:
     return len(paragraph) > 60 and sum(map(str.isalpha, paragraph)) > 0.7 * len(paragraph)
 
 
+def split(count: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on and to hold out. No seed changes them, so all runs face one test."""
+    if not 0 <= share < 1:
+        raise ValueError(f"validation must be a share from 0 to below 1, not {share!r}.")
+    kept = count - (max(round(share * count), 1) if share else 0)
+    if kept == 0:
+        raise ValueError("No example is left to train on. Pass more data, or validation=0.")
+    order = random.permutation(0, count, name="split")
+    return np.sort(order[:kept]), order[kept:]
+
+
 def rows_at(seed: int, count: int, size: int, step: int) -> np.ndarray:
     """A step's batch. Each pass through the examples has its own order, and leaves none out."""
     epoch, first = divmod(step * size, count)
@@ -136,6 +147,12 @@ def rows_at(seed: int, count: int, size: int, step: int) -> np.ndarray:
 @functools.lru_cache(maxsize=4)
 def _order(seed: int, count: int, epoch: int) -> np.ndarray:
     return random.permutation(seed, count, name="order", step=epoch)
+
+
+def fixed_batches(count: int, size: int) -> list[np.ndarray]:
+    """Every row once, the same for any seed, and scrambled so that each batch is a fair sample."""
+    order = _order(0, count, 0)
+    return [order[first : first + size] for first in range(0, count, size)]
 
 
 def dropout_mask(

@@ -164,11 +164,12 @@ class Model(Record):
             return self.init(backend)
         own = self.initial()
         given, needed = tree.flatten(params), tree.flatten(own)
-        self._check_shapes(given, needed, called)
+        self.check_shapes(given, needed, called)
         copies = {name: to_numpy(x).astype(needed[name].dtype) for name, x in given.items()}
         return self.put(tree.rebuild(own, copies), backend)
 
-    def _check_shapes(self, given: dict[str, Any], needed: dict[str, Any], called: str) -> None:
+    def check_shapes(self, given: dict[str, Any], needed: dict[str, Any], called: str) -> None:
+        """Refuse the arrays that a reader passed as `called`, unless they are like those needed."""
         for name in [*needed, *given]:
             has, needs = (
                 f"shape {tuple(np.shape(x[name]))}" if name in x else "nothing"

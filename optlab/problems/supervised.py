@@ -7,7 +7,8 @@ import functools
 import itertools
 import math
 import numbers
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from optlab.arrays.conversion import like
 from optlab.arrays.tree import Tree
 from optlab.core.hyper import hyper, opaque
 from optlab.problems import data, targets, threads
-from optlab.problems.model import Model
+from optlab.problems.model import Model, by_name
 
 _SHIFTS = ((0, 1), (2, 1), (1, 0), (1, 2))
 
@@ -83,20 +84,15 @@ class Supervised(Model):
         x, y = examples.x, examples.y
         if isinstance(self.validation, data.Examples):
             x, y = _concatenated(examples, self.validation)
-            order, count = np.arange(len(x)), len(examples.x)
+            parts = np.split(np.arange(len(x)), [len(examples.x)])
         else:
-            held = max(round(self.validation * len(x)), 1) if self.validation else 0
-            # No seed changes the split, so that runs of every seed face the same test.
-            order, count = random.permutation(0, len(x), name="split"), len(x) - held
-            order[:count].sort()
-        if count == 0:
-            raise ValueError("No example is left to train on. Pass more data, or validation=0.")
+            parts = list(data.split(len(x), self.validation or 0))
         if self.augment and x.ndim < 3:
             raise ValueError("augment shifts images. Give the inputs the shape (n, height, width).")
         classes = targets.classes_of(y, self._fits) if self._classifies(y) else None
         y = targets.as_rows(y, classes)
-        train, held_out = ({"x": x[rows], "y": y[rows]} for rows in np.split(order, [count]))
-        return _Split(train, held_out if count < len(x) else None, classes)
+        train, held_out = ({"x": x[rows], "y": y[rows]} for rows in parts)
+        return _Split(train, held_out if len(parts[1]) else None, classes)
 
     def initial(self) -> Tree:
         train = self._split.train
@@ -115,6 +111,15 @@ class Supervised(Model):
         if self.augment:
             x = self._shifted(x, step)
         return {"x": x.reshape(len(x), -1), "y": y}
+
+    def steady(self) -> Self:
+        flips = {key: 0.0 for key in ("augment", "dropout") if self.settings.get(key)}
+        return self.replace(**flips) if flips else self
+
+    def one_pass(self, backend: str | None = None) -> Iterator[tuple[Tree, int]]:
+        x, y = self._split.train["x"], self._split.train["y"]
+        for rows in data.fixed_batches(len(x), 256):
+            yield self.put({"x": x[rows].reshape(len(rows), -1), "y": y[rows]}, backend), len(rows)
 
     def held_out(self) -> Tree:
         held = self._split.held_out
@@ -158,7 +163,7 @@ class Supervised(Model):
         if backend_of(batch["x"]) != "numpy":
             return super().hvp(params, batch, vectors)
         # The complex step: g(w + ihv) = g(w) + ihHv + O(h²), with no subtraction to lose digits.
-        h, along = 1e-60, tree.flatten(vectors)
+        h, along = 1e-60, by_name(vectors, params)
         at = tree.map_named(lambda name, w: w + 1j * h * np.asarray(along[name], float), params)
         grads = self.objective(at, batch)[1]
         return tree.map_named(lambda name, g: (g.imag / h).astype(self.dtype), grads)
