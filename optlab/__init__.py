@@ -13,6 +13,7 @@ from optlab.dialects.catalog import create, get_optimizer_info, list_optimizers
 if TYPE_CHECKING:
     from optlab import draw as draw
     from optlab import groups as groups
+    from optlab import measure as measure
     from optlab import random as random
     from optlab import sparse as sparse
     from optlab import tree as tree
@@ -25,15 +26,17 @@ if TYPE_CHECKING:
     from optlab.lab.describe import describe as describe
     from optlab.lab.diff import diff as diff
     from optlab.lab.exercises.checking import check_answer as check_answer
+    from optlab.lab.race.race import race as race
     from optlab.lab.result import plot as plot
     from optlab.lab.run.run import run as run
     from optlab.lab.sweep.sweep import sweep as sweep
+    from optlab.lab.watch.watch import watch as watch
     from optlab.problems.catalog import list_problems as list_problems
     from optlab.problems.catalog import problem as problem
     from optlab.training import CompositeLearner as CompositeLearner
     from optlab.training import Learner as Learner
     from optlab.training import ParameterSpec as ParameterSpec
-    from optlab.viz.explorer.explore import explore as explore
+    from optlab.viz.explore import explore as explore
     from optlab.viz.explorer.resume import explore_resume as explore_resume
     from optlab.viz.live.figure import live as live
 
@@ -43,7 +46,7 @@ _Optimizer.compiler = _Compiler
 __version__ = "0.1.0"
 
 # Loaded on first use, so that a training script pays only for what it calls.
-_SUBMODULES = ("draw", "groups", "random", "sparse", "tree")
+_SUBMODULES = ("draw", "groups", "measure", "random", "sparse", "tree")
 _HOMES = {
     "CompositeLearner": "training",
     "Learner": "training",
@@ -53,7 +56,7 @@ _HOMES = {
     "check_answer": "lab.exercises.checking",
     "describe": "lab.describe",
     "diff": "lab.diff",
-    "explore": "viz.explorer.explore",
+    "explore": "viz.explore",
     "explore_resume": "viz.explorer.resume",
     "inspect": "checkpoint",
     "list_problems": "problems.catalog",
@@ -61,10 +64,12 @@ _HOMES = {
     "load": "checkpoint",
     "plot": "lab.result",
     "problem": "problems.catalog",
+    "race": "lab.race.race",
     "rearrange": "checkpoint",
     "run": "lab.run.run",
     "save": "checkpoint",
     "sweep": "lab.sweep.sweep",
+    "watch": "lab.watch.watch",
 }
 __all__ = ["Rule", "create", "get_optimizer_info", "hyper", "list_optimizers", "ops", "schedules"]
 __all__ += [*_SUBMODULES, *_HOMES]

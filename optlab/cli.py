@@ -67,8 +67,9 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     about = "a hyperparameter (lr=0.1) or an option of the problem (noise=1); can be repeated"
+    run.add_argument("--steps", type=int, default=500)
+    explore.add_argument("--steps", type=int)
     for each in (run, explore):
-        each.add_argument("--steps", type=int, default=500)
         each.add_argument("--start", type=float, nargs=2, metavar=("X", "Y"))
         each.add_argument(
             "--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help=about
@@ -115,10 +116,10 @@ def _run(args: argparse.Namespace) -> None:
 
 def _explore(args: argparse.Namespace) -> None:
     """Save the explorer as a page that works offline."""
-    from optlab.viz.explorer.explore import for_exploring
+    from optlab.viz.explore import starting
 
     problem, keywords = _problem_and_hyperparameters(args, args.optimizers)
-    optimizers = list(map(for_exploring, args.optimizers, keywords))
+    optimizers = [starting(problem, *each) for each in zip(args.optimizers, keywords, strict=True)]
     optlab.explore(optimizers, problem, args.steps, args.start).save_html(args.output)
     print(f"Saved {args.output}. Open it in a browser.")
 

@@ -9,7 +9,7 @@ from sphinx.application import Sphinx
 
 from optlab.viz import page
 
-_ENTRIES = ("explorer_page", "live_page")
+_ENTRIES = ("explorer_page", "live_page", "network_page")
 _PRINTED = re.compile(
     r'(<div class="output )((?:stream|text_plain) .*?<pre>)(.*?)(?=</pre>)', re.DOTALL
 )

@@ -59,6 +59,9 @@ class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
 
     rank: ClassVar[int]
 
+    stands_for_many: ClassVar[bool] = False
+    """Whether one stands for every leaf of its shape, and is never split into its entries."""
+
     @classmethod
     def apply(cls, name: str, *args: Any, **options: Any) -> Any:
         raise NotImplementedError

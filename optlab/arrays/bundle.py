@@ -26,6 +26,10 @@ class Bundle(Proxy):
         parts = [call(name, *(part(arg, i) for arg in args), **options) for i in range(count)]
         if name not in ("sum", "max", "mean") or "axis" in options:
             return Bundle(parts)
+        if any(map(_stands_for_many, parts)):  # Only they know how many leaves there are.
+            if name == "mean":
+                return call("sum", args[0]) / call("sum", ops.ones_like(args[0]))
+            return call("across", *parts, by=name)
         if name == "mean":
             return call("sum", args[0]) / sum(math.prod(x.shape) for x in args[0].parts)
         total = parts[0]
@@ -38,6 +42,10 @@ class Bundle(Proxy):
 
     def __bool__(self) -> bool:
         raise TypeError("A whole tree has no single truth value. Branch with optlab.ops.where.")
+
+
+def _stands_for_many(x: Any) -> bool:
+    return isinstance(x, Proxy) and x.stands_for_many
 
 
 def part(x: Any, i: int) -> Any:
@@ -67,10 +75,11 @@ def refresh(due: Bundle, compute: Callable[[], Bundle], old: Bundle) -> Bundle:
 
 
 def _pieces(x: Any) -> Iterable[Any] | None:
-    """What x must be split into for `ops.repeat`. The code generator's loops carry only scalars."""
+    """What x must be split into for `ops.repeat`. A trace of entries carries only scalars."""
     if isinstance(x, Bundle):
         return x.parts
-    return x if isinstance(x, tuple) or (backend_of(x) == "proxy" and x.ndim) else None
+    is_split = backend_of(x) == "proxy" and x.ndim and not x.stands_for_many
+    return x if isinstance(x, tuple) or is_split else None
 
 
 def _flattened(x: Any) -> list[Array]:

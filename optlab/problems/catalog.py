@@ -14,7 +14,8 @@ from optlab.problems.landscapes import LANDSCAPES, Custom
 from optlab.problems.matrix import Matrix
 from optlab.problems.model import Model
 
-MODELS = ("linear", "logistic", "mlp", "gru", "transformer", "click")
+PLANES = ("spirals", "moons", "circles", "points")
+MODELS = ("linear", "logistic", "mlp", "gru", "transformer", "click", *PLANES)
 _SMALL: dict[str, type[Problem]] = {**LANDSCAPES, Matrix.name: Matrix}
 PROBLEMS = (*_SMALL, *MODELS)
 ProblemLike: TypeAlias = str | Problem | Model | Callable[[Array, Array], Array]
@@ -70,10 +71,11 @@ def _formula(text: str, options: dict[str, Any]) -> Custom:
 def _model_class(name: str) -> type[Model]:
     # Together these take longer to import than a landscape takes to run.
     from optlab.problems.click import Click
+    from optlab.problems.plane import PATTERNS, Points
     from optlab.problems.supervised import MLP, Linear, Logistic
     from optlab.problems.text import GRU, Transformer
 
-    return (Linear, Logistic, MLP, GRU, Transformer, Click)[MODELS.index(name)]
+    return (Linear, Logistic, MLP, GRU, Transformer, Click, *PATTERNS, Points)[MODELS.index(name)]
 
 
 def is_model(source: ProblemLike) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from browsing import assert_changes, copied_view, downloaded, eventually, picture
 
 import optlab
-from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.knobs import for_exploring
 from optlab.viz.link_values import LINK_VALUES
 from optlab.viz.playground import write_playground
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import assert_close
 
 import optlab
-from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.knobs import for_exploring
 
 
 def test_the_record_has_the_start_first():

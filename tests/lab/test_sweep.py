@@ -12,7 +12,7 @@ import optlab
 from optlab.codegen import lanes
 from optlab.lab.sweep import sweep as sweeping
 from optlab.lab.sweep.cohort import CohortTurn
-from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.knobs import for_exploring
 
 LRS = np.geomspace(1e-4, 1, 12)
 

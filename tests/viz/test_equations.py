@@ -6,7 +6,7 @@ import pytest
 
 import optlab
 from optlab.viz.explorer.equations import equations
-from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.knobs import for_exploring
 
 
 def text_of(node):

@@ -9,8 +9,7 @@ import pathlib
 
 import pytest
 
-from optlab.viz.explorer.explore import for_exploring
-from optlab.viz.explorer.knobs import knobs
+from optlab.viz.explorer.knobs import for_exploring, knobs
 from optlab.viz.link_values import LINK_VALUES
 
 RELEASED = json.loads(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import optlab
-from optlab.viz.explorer.explore import for_exploring
+from optlab.viz.explorer.knobs import for_exploring
 
 ROSENBROCK = optlab.problem("rosenbrock")
 

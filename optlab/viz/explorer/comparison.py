@@ -2,7 +2,7 @@
 
 import fnmatch
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,7 @@ class Comparison:
             trait_of = functools.partial(traits.name, self.prefix(label))
             self.tracks[label] = Track(opt, shape, trait_of, self.is_open_ended)
         traits.add([knob for track in self.tracks.values() for knob in track.all_knobs])
-        labels = {knob.label for track in self.tracks.values() for knob in track.knobs}
-        if unknown := [each for each in self.sliders or () if not fnmatch.filter(labels, each)]:
-            raise ValueError(f"No slider is named {unknown[0]!r}. {nearest(unknown[0], labels)}")
+        check_sliders(self.sliders, self.tracks.values())
         return [self._spec(label, track) for label, track in self.tracks.items()]
 
     def versions(self) -> dict[str, dict[str, Any]]:
@@ -94,8 +92,7 @@ class Comparison:
         """Without `settings`, the page writes the optimizers, from the code of its tracks."""
         lines: Template = [{"runs": True}]
         if settings is not None:
-            made = {k: snippets.optimizer_source(self.optimizer(k, settings)) for k in self.tracks}
-            lines = [part for k, code in made.items() for part in (f"    {k!r}: ", *code, ",\n")]
+            lines = snippets.by_label({k: self.optimizer(k, settings) for k in self.tracks})
         parts = ["optimizers = {\n", *lines, "}\nview = optlab.explore(optimizers, problem"]
         parts += [", steps=", hole("steps"), ", start=", hole("start")]
         if self.panels != default_panels(self.optimizers, landscape):
@@ -103,6 +100,12 @@ class Comparison:
         if self.sliders is not None:
             parts.append(f", sliders={list(self.sliders)!r}")
         return [*parts, ")\n"]
+
+
+def check_sliders(patterns: Sequence[str] | None, tracks: Iterable[Track]) -> None:
+    labels = {knob.label for track in tracks for knob in track.knobs}
+    if unknown := [each for each in patterns or () if not fnmatch.filter(labels, each)]:
+        raise ValueError(f"No slider is named {unknown[0]!r}. {nearest(unknown[0], labels)}")
 
 
 def default_panels(optimizers: Mapping[str, Optimizer], problem: Problem) -> list[str]:

@@ -5,7 +5,7 @@ In the browser a frame is one flat row of numbers. `h` holds the knobs' values, 
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +53,9 @@ class Added(NamedTuple):
 
 _NOTHING = Added()
 
+Tracer = Callable[[Optimizer, Sequence[Knob], Shape, Added], dict[str, Any]]
+"""Gives an optimizer's program for one setting of its switches. It has "advance" and "idle"."""
+
 
 def or_reason(name: str, translate: Callable[[], Any]) -> dict[str, Any]:
     """The program, or else why the kernel must do its work."""
@@ -68,8 +71,12 @@ def _within_size(program: dict[str, Any]) -> dict[str, Any]:
     return program
 
 
-def _symbols(knobs: Sequence[Knob]) -> dict[Any, Traced]:
-    return {knob.path: argument("h", (), i) for i, knob in enumerate(knobs)}
+def _entry_of_h(i: int) -> Traced:
+    return argument("h", (), i)
+
+
+def _symbols(knobs: Sequence[Knob], h: Callable[[int], Array] = _entry_of_h) -> dict[Any, Array]:
+    return {knob.path: h(i) for i, knob in enumerate(knobs)}
 
 
 class _InPage:
@@ -105,37 +112,41 @@ def _with_decay(opt: Optimizer) -> Optimizer:
     return opt.replace(weight_decay=0.01) if is_off and not opt.like else opt
 
 
-def _switched(opt: Optimizer, added: Added, first: int) -> Optimizer:
-    """The optimizer with what is added to it read from `h`, from the place `first` on."""
-    values = {knob.label: argument("h", (), first + i) for i, knob in enumerate(added.modifiers)}
+def reading_from(
+    h: Callable[[int], Array], opt: Optimizer, knobs: Sequence[Knob], added: Added, shape: Shape
+) -> Optimizer:
+    """The optimizer with its knobs, and what is added to it, read from the page's `h`.
+
+    A reader's code in it is first tried on a parameter of this shape.
+    """
+    symbols, first = _symbols(knobs, h), len(knobs)
+    if missing := [knob.label for knob in added.modifiers if knob.label not in opt.hypers]:
+        opt = opt.replace(**{key: KEYWORDS[key].default for key in missing})
+    probe = np.cos(np.arange(math.prod(shape)) ** 2).reshape(shape)
+    check_turn(_with_decay(opt), _Bowl(), probe, symbols)
+    opt = turned(opt, symbols)
+    values = {knob.label: h(first + i) for i, knob in enumerate(added.modifiers)}
     if added.is_scheduled:
-        now = argument("h", (), first + len(values))
+        now = h(first + len(values))
         opt = opt.replace(lr=PageRate(value=opt.settings["lr"], now=now))
     modes = next((knob.hyper.choices for knob in added.modifiers if knob.hyper.choices), ())
     return Switched(opt, values, modes) if values else opt
 
 
 @translating()
-def _trace_optimizer(
+def trace_optimizer(
     opt: Optimizer,
     knobs: Sequence[Knob],
     shape: Shape,
     added: Added = _NOTHING,
     write: Printer = javascript.function,
 ) -> dict[str, Any]:
-    symbols, scheduled = _symbols(knobs), opt.schedules
-    if missing := [knob.label for knob in added.modifiers if knob.label not in opt.hypers]:
-        opt = opt.replace(**{key: KEYWORDS[key].default for key in missing})
-    probe = np.cos(np.arange(math.prod(shape)) ** 2).reshape(shape)
-    check_turn(_with_decay(opt), _Bowl(), probe, symbols)
-    opt = _switched(turned(opt, symbols), added, len(knobs))
+    scheduled, opt = opt.schedules, reading_from(_entry_of_h, opt, knobs, added, shape)
     first = begin(opt, _InPage(), argument("w", shape))
     frame = rows.unpacked(first)
     start = rows.row(first)
     after = rows.row(advance(opt, _InPage(), frame, argument("noise", shape)))
     read = {node.detail for node in reachable(start + after) if node.op == "input"}
-    if added.is_scheduled:  # The page makes each step's rate from this knob.
-        read |= {("h", i) for i, knob in enumerate(knobs) if knob.path == ("lr",)}
     return {
         "begin": write(["w", "h", "f"], start),
         "advance": write(["row", "h", "f", "noise"], after),
@@ -146,16 +157,25 @@ def _trace_optimizer(
             and (ok := entries(opt.hypers[name].within_bounds(value)).item()) is not True
         ],
         "layout": rows.layout(first),
-        "idle": [knob.trait for i, knob in enumerate(knobs) if ("h", i) not in read],
+        "idle": idle(knobs, added, read),
     }
 
 
-def variable(opt: Optimizer, knobs: Sequence[Knob], shape: Shape) -> list[Knob]:
+def idle(knobs: Sequence[Knob], added: Added, read: Container[tuple[str, int]]) -> list[str]:
+    """The traits of the knobs that make no difference to a program which reads these inputs."""
+    unread = (knob for i, knob in enumerate(knobs) if ("h", i) not in read)
+    # With a schedule, the page makes each step's rate from that knob.
+    return [knob.trait for knob in unread if not (added.is_scheduled and knob.path == ("lr",))]
+
+
+def variable(
+    opt: Optimizer, knobs: Sequence[Knob], shape: Shape, trace: Tracer = trace_optimizer
+) -> list[Knob]:
     """The knobs that can vary. A whole number that sets a shape or a loop's length cannot."""
 
     def translates(inputs: Sequence[Knob]) -> bool:
         try:
-            _trace_optimizer(opt, inputs, shape)
+            trace(opt, inputs, shape, _NOTHING)
         except Untranslatable as error:
             log("explore", "With %s unknown, %s", [knob.label for knob in inputs], error)
             return False
@@ -173,7 +193,7 @@ def optimizer_program(
     knobs: Sequence[Knob],
     shape: Shape,
     added: Added = _NOTHING,
-    write: Printer = javascript.function,
+    trace: Tracer = trace_optimizer,
 ) -> dict[str, Any]:
     """`begin` and `advance` for each combination of switches, keyed by a string of 0s and 1s."""
     switches = [knob for knob in knobs if knob.hyper.kind is bool]
@@ -184,7 +204,7 @@ def optimizer_program(
         with translating():
             variant = turned(opt, values) if values else opt
         key = "".join(str(int(on)) for on in flags)
-        variants[key] = _trace_optimizer(variant, inputs, shape, added, write)
+        variants[key] = trace(variant, inputs, shape, added)
     for key, program in variants.items():
         for i, knob in enumerate(switches):
             flipped = variants[key[:i] + "10"[int(key[i])] + key[i + 1 :]]

@@ -17,9 +17,8 @@ from optlab.problems.catalog import ProblemLike
 from optlab.problems.landscapes import Landscape
 from optlab.viz.explorer import snippets
 from optlab.viz.explorer.comparison import Comparison
-from optlab.viz.explorer.explore import for_exploring
 from optlab.viz.explorer.figure import STEPS, Explorer
-from optlab.viz.explorer.knobs import Knob
+from optlab.viz.explorer.knobs import Knob, for_exploring
 from optlab.viz.explorer.snippets import Template, hole
 from optlab.viz.explorer.track import Settings
 from optlab.viz.explorer.traits import Traits

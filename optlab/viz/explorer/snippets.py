@@ -30,8 +30,14 @@ def view_source(starts: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     return "".join(f"view.{name} = {settings[name]!r}\n" for name in moved) + "view\n"
 
 
-def fill(template: Template, value_of: Callable[[str], Any]) -> str:
+def fill(
+    template: Template, value_of: Callable[[str], Any], written: Mapping[str, str] | None = None
+) -> str:
+    """The source. What is `written` goes into its hole as it is."""
+
     def filled(part: dict[str, str]) -> str:
+        if written and part["trait"] in written:
+            return written[part["trait"]]
         value = value_of(part["trait"])
         if part["trait"] == "letters":
             used = Formula(value_of("f")).letters
@@ -108,6 +114,12 @@ def optimizer_source(
     head = repr(opt.name) if opt.base in RULES.values() else opt.base.__name__
     off = [(k, v) for k, v in opt.keywords.items() if k not in opt.settings and v is None]
     return [f"optlab.create({head}", *_keywords([*settings.items(), *off], knobs), *groups, ")"]
+
+
+def by_label(optimizers: Mapping[str, Optimizer]) -> Template:
+    """The lines of a dict of these optimizers."""
+    made = {label: optimizer_source(opt) for label, opt in optimizers.items()}
+    return [part for label, code in made.items() for part in (f"    {label!r}: ", *code, ",\n")]
 
 
 def landscape_source(landscape: Problem, knobs: Sequence[Knob]) -> Template:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ class Track:
     a schedule with `scheduling`, and pick a version with `menu`.
     """
 
+    has_versions = True
+
     def __init__(
         self,
         given: Optimizer,
@@ -39,12 +42,12 @@ class Track:
             kept = (knob for knob in found if knob.label not in fixed)
             return [dataclasses.replace(knob, trait=trait_of(knob.label)) for knob in kept]
 
-        self.knobs = named(programs.variable(self.opt, list(knobs(self.opt)), shape))
+        self.knobs = named(programs.variable(self.opt, list(knobs(self.opt)), shape, self.tracer()))
         # What is added must reach every parameter, and a group would keep its own settings.
         open_ended = open_ended and not given.groups
         self.modifiers = named(addons.modifier_knobs(self.opt) if open_ended else [])
         self.scheduling = named(addons.schedule_knobs(self.opt) if open_ended else [])
-        self.libraries = versions.libraries(given) if open_ended else []
+        self.libraries = versions.libraries(given) if open_ended and self.has_versions else []
         doc, choices = "Whose version of the rule runs.", (versions.OURS, *self.libraries)
         menu = Knob((), Hyper(versions.OURS, str, doc, choices=choices), versions.OURS, "like")
         self.menu = named([menu] if self.libraries else [])
@@ -72,20 +75,24 @@ class Track:
 
     def spec(self, label: str, sliders: Sequence[str] | None = None) -> dict[str, Any]:
         """How the browser computes and draws the run, and its controls."""
+        return self.controls(label, sliders) | {
+            **programs.or_reason(label, self.program),
+            "equations": equations(self.opt),
+            "aside": on_vectors(self.opt) if self.shape == (2,) else "",
+            "roles": self.roles(),
+        }
+
+    def controls(self, label: str, sliders: Sequence[str] | None) -> dict[str, Any]:
+        """The run's card, with only the `sliders` of these names, and the Python that it spells."""
         patterns = ["*"] if sliders is None else sliders
         shown = [k for k in self.knobs if any(fnmatch.fnmatchcase(k.label, p) for p in patterns)]
-        roles = self.roles()
-        how = programs.or_reason(label, self.program)
         # The page writes the mode of decay where there is a menu of those.
         has_modes = any(knob.label == "decay_mode" for knob in self.modifiers)
         left_out = ("decay_mode", "peak_lr") if has_modes else ()
-        return how | {
+        return {
             "label": label,
             "like": self.like,
             "notes": self.notes,
-            "equations": equations(self.opt),
-            "aside": on_vectors(self.opt) if self.shape == (2,) else "",
-            "roles": roles,
             "rate": self.rate.trait if self.rate in shown and self.rate else None,
             "controls": [knob.control() for knob in shown],
             "menu": [knob.control() for knob in self.menu],
@@ -94,9 +101,14 @@ class Track:
             "code": snippets.optimizer_source(self.opt, self.knobs, left_out),
         }
 
+    def tracer(self, write: programs.Printer = javascript.function) -> programs.Tracer:
+        return functools.partial(programs.trace_optimizer, write=write)
+
     def program(self, write: programs.Printer = javascript.function) -> dict[str, Any]:
         added = programs.Added(self.modifiers, is_scheduled=bool(self.scheduling))
-        return programs.optimizer_program(self.opt, self.knobs, self.shape, added, write)
+        return programs.optimizer_program(
+            self.opt, self.knobs, self.shape, added, self.tracer(write)
+        )
 
     def roles(self) -> dict[str, str]:
         """How each slot is drawn on the map."""

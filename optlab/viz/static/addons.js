@@ -62,11 +62,15 @@ function summaryOf(track, get) {
   return [...new Set([...menus, ...added].map(nameOf))].join(", ").replaceAll("_", " ");
 }
 
-/** `unfolded` is a set of labels that outlasts the figure. `chooseVersion` is null if none can be had. */
-export function addons(spec, track, { get, set, unfolded, chooseVersion }) {
+/**
+ * `unfolded` is a set of labels that outlasts the figure. `chooseVersion` is null if none can be had.
+ * `first` makes any other inputs that are folded away too.
+ */
+export function addons(spec, track, { get, set, unfolded, chooseVersion }, first = () => []) {
   const { label } = track;
   const versions = chooseVersion ? track.menu : [];
   const inside = () => [
+    ...first(),
     ...scheduleInputs(spec, track, get, set),
     ...track.modifiers.map((control) => modifierInput(control, label, get, set)),
     ...versions.map((menu) => namedMenu(menu, "version", label, get, (like) => chooseVersion(track, like))),

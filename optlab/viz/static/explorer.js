@@ -7,7 +7,7 @@ import { formulaWindow } from "./formula_window.js";
 import { FORMULA, groundBar, groundKeeper } from "./ground.js";
 import { isStale, runner } from "./runs.js";
 import { savingButtons } from "./saving.js";
-import { snippet } from "./snippet.js";
+import { explorerSource, snippet } from "./snippet.js";
 import { rulePanel, stage } from "./stage.js";
 import { stateAt } from "./state.js";
 import { transport } from "./transport.js";
@@ -72,7 +72,7 @@ function buildExplorer(model, host, memory) {
   const rule = rulePanel(figure.hasMap, memory);
   const tunable = spec.tracks.filter((track) => track.rate && canVary(track));
   const tuning = tuner(spec, tunable, figure);
-  const code = snippet(spec, get, groundNow);
+  const code = snippet(() => explorerSource(spec, get, groundNow().letters));
   const saving = savingButtons(shown.panels, () => scene);
   const buttons = [tunable.length ? tuning.button : "", code.button, ...saving];
   const actions = element("div", { class: "optlab-actions" }, ...buttons, tuning.status, rule.button);

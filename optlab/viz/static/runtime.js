@@ -29,10 +29,10 @@ export function uniform(key, ...counters) {
   return ((key >>> 9) * 2 + 1) / 2 ** 24;
 }
 
-/** The gradient noise of one step, before it is scaled. */
-export function normals(key, step, count) {
+/** Standard normal numbers, from this stream and the next. By default, one step's gradient noise before it is scaled. */
+export function normals(key, step, count, stream = 1) {
   return Array.from({ length: count }, (_, i) => {
-    const [u, v] = [uniform(key, step, 1, i), uniform(key, step, 2, i)];
+    const [u, v] = [uniform(key, step, stream, i), uniform(key, step, stream + 1, i)];
     return Math.sqrt(-2 * Math.log(u)) * Math.cos(2 * Math.PI * v);
   });
 }

@@ -17,10 +17,13 @@ export function chosenSchedule(spec, { scheduling, rate }, get) {
   };
 }
 
-/** For one run, `at(step)` gives the rate, and `observe(loss)` lets the schedule react. */
 export function scheduleOf(spec, track, get) {
   const chosen = chosenSchedule(spec, track, get);
-  if (!chosen) return null;
+  return chosen && scheduleFrom(chosen);
+}
+
+/** For one run, `at(step)` gives the rate, and `observe(loss)` lets the schedule react. */
+export function scheduleFrom(chosen) {
   const [at, observe] = [compile(chosen.at), compile(chosen.observe)];
   const known = Float64Array.of(0, ...compile(chosen.init)());
   return {

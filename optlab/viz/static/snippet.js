@@ -13,37 +13,38 @@ function python(value, trait) {
 
 const keywords = (pairs) => pairs.map(([name, value]) => `, ${name}=${python(value)}`).join("");
 
-/** The Python for the whole figure. */
-function sourceOf(spec, get, letters) {
-  function filled(template, written = {}) {
-    const fill = ({ trait, at_most, runs, constant }) => {
-      if (constant !== undefined) return python(constant);
-      if (runs) return spec.tracks.map(lineOf).join("");
-      return written[trait] ?? python(at_most ? Math.min(get(trait), get(at_most)) : get(trait), trait);
-    };
-    return template.map((part) => (typeof part === "string" ? part : fill(part))).join("");
-  }
+/** A template with the traits' values. What is `written` goes into its hole as it is. */
+export function filledIn(template, spec, get, written = {}) {
+  const fill = ({ trait, at_most, runs, constant }) => {
+    if (constant !== undefined) return python(constant);
+    if (runs) return spec.tracks.map((track) => lineOf(spec, track, get)).join("");
+    return written[trait] ?? python(at_most ? Math.min(get(trait), get(at_most)) : get(trait), trait);
+  };
+  return template.map((part) => (typeof part === "string" ? part : fill(part))).join("");
+}
 
-  function lineOf(track) {
-    const schedule = chosenSchedule(spec, track, get);
-    const call = filled(track.code.slice(0, -1), schedule ? { [track.rate]: scheduleSource(schedule) } : {});
-    const added = track.modifiers.filter((control) => isAdded(control, get));
-    return `    ${python(track.label)}: ${call}${keywords(added.map(({ label, trait }) => [label, get(trait)]))}),\n`;
-  }
+function lineOf(spec, track, get) {
+  const schedule = chosenSchedule(spec, track, get);
+  const call = filledIn(track.code.slice(0, -1), spec, get, schedule ? { [track.rate]: scheduleSource(schedule) } : {});
+  const added = track.modifiers.filter((control) => isAdded(control, get));
+  return `    ${python(track.label)}: ${call}${keywords(added.map(({ label, trait }) => [label, get(trait)]))}),\n`;
+}
 
+/** The Python for a whole explorer. */
+export function explorerSource(spec, get, letters) {
   const starts = { ...spec.view, chosen: spec.tracks.at(-1).label, playhead: get("steps") };
   const moved = Object.keys(starts).filter((trait) => python(get(trait)) !== python(starts[trait]));
   return [
     ...spec.tracks.flatMap(({ definition }) => (definition ? [`${definition.trimEnd()}\n\n\n`] : [])),
-    filled(spec.landscapes[get("problem")].code, { letters: keywords(Object.entries(letters)) }),
-    filled(spec.code),
+    filledIn(spec.landscapes[get("problem")].code, spec, get, { letters: keywords(Object.entries(letters)) }),
+    filledIn(spec.code, spec, get),
     ...moved.map((trait) => `view.${trait} = ${python(get(trait))}\n`),
     "view\n",
   ].join("");
 }
 
-export function snippet(spec, get, groundNow) {
-  const source = () => sourceOf(spec, get, groundNow().letters);
+/** The button, and the panel that shows what `source()` gives. */
+export function snippet(source) {
   const code = element("pre", { tabindex: 0 });
   const status = element("span", { role: "status" });
   const close = element("button", { type: "button", onclick: () => (panel.hidden = true) }, "Close");

@@ -3,15 +3,14 @@
 import { rangeInput } from "./controls.js";
 import { element, setText } from "./dom.js";
 
-const SECONDS = 10;
-
-export function transport(get, set) {
+/** The button that says `verb` goes through all the steps in so many seconds. */
+export function transport(get, set, verb = "Play", seconds = 10) {
   let frame = null;
 
   function stop() {
     cancelAnimationFrame(frame);
     frame = null;
-    button.textContent = "Play";
+    button.textContent = verb;
   }
 
   function play() {
@@ -19,7 +18,7 @@ export function transport(get, set) {
     const began = performance.now();
     const tick = () => {
       const steps = get("steps");
-      const rate = Math.max(steps / SECONDS, 5);
+      const rate = Math.max(steps / seconds, 5);
       const playhead = Math.min(steps, from + Math.floor(((performance.now() - began) / 1000) * rate));
       set({ playhead });
       if (playhead < steps) frame = requestAnimationFrame(tick);
@@ -29,7 +28,7 @@ export function transport(get, set) {
     tick();
   }
 
-  const button = element("button", { type: "button", onclick: () => (frame ? stop() : play()) }, "Play");
+  const button = element("button", { type: "button", onclick: () => (frame ? stop() : play()) }, verb);
   const scrub = (playhead) => {
     stop();
     set({ playhead });
