@@ -1,4 +1,4 @@
-"""What Ctrl-C, or a notebook's stop button, does to runs and sweeps.
+"""What Ctrl-C, or a notebook's stop button, does to runs, sweeps and races.
 
 They catch the interrupt to return their work so far, so it cannot end a loop around them. In a
 notebook the rest of the cell is therefore stopped too: its runs and sweeps take no steps,

@@ -1,4 +1,4 @@
-"""What an interrupt keeps of runs and sweeps, and what their bars count."""
+"""What an interrupt keeps of runs, sweeps and races, and what their bars count."""
 
 import io
 import itertools
@@ -158,3 +158,40 @@ def test_a_second_stop_ends_the_cell(stop_when, end_cell, monkeypatch):
     monkeypatch.setattr(type(MODEL), "loss", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         optlab.run("adam", MODEL, 9)
+
+
+def small_race(**options):
+    return optlab.race(["sgd", "adam"], MODEL, 5, trials=2, seeds=3, **options)
+
+
+@pytest.mark.parametrize("is_midway", [False, True])
+@pytest.mark.parametrize("kept", [0, 1, 4, 5, 7, 9])
+def test_a_stopped_race_keeps_its_runs_and_judges_equal_shares(kept, is_midway, stop_when):
+    whole = small_race()
+    stop_when(lambda done, note: done == kept and bool(note) == is_midway)
+    with pytest.warns(UserWarning, match=f"Interrupted after {kept} of 10 runs"):
+        race = small_race()
+    runs = [*(x.scores for x in race.tuning.values()), *race.scores.values()]
+    assert race.interrupted and sum(map(len, runs)) == kept
+    shared = max(kept - 4, 0) // 2
+    np.testing.assert_equal(race.standings, whole.again(seeds=shared).standings)
+    assert race.winner is None or shared > 1
+    assert "was interrupted" in repr(race) and "was interrupted" in race._repr_html_()
+    for kind in (None, "loss", "tuning") if is_midway else ():
+        race.plot(Figure().subplots(), kind).figure.savefig(io.BytesIO(), dpi=20)
+    assert repr(race.again()) == repr(whole)
+
+
+def test_a_race_has_one_bar(capsys):
+    small_race(progress=True)
+    lines = capsys.readouterr().err.replace("\r", "\n").split("\n")
+    assert {line.split(":")[0] for line in lines if line.strip()} == {"Race on MLP"}
+    assert any("0/10" in line for line in lines)
+
+
+def test_a_stop_ends_every_race_of_its_cell(stop_when, end_cell):
+    stop_when(lambda done, _: done == 2)
+    races = [small_race(), small_race()]
+    assert [len(race.tuning["sgd"].rates) for race in races] == [1, 0]
+    end_cell()
+    assert not races[1].again().interrupted

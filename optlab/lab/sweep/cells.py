@@ -147,8 +147,7 @@ class Cells:
                 seed = given.pop("seed")  # If that was the fault, the seed is the problem's.
                 opt = optimizer_for(problem, optimizer, given)
         if seed is not None:
-            problem = problem.replace(seed=seed)
-            opt = create(opt, seed=seed) if "seed" in getattr(opt, "hypers", ()) else opt
+            opt, problem = seeded(opt, problem, seed)
         return opt, problem, start if self.of_models else None
 
     def values_at(self, cell: int) -> dict[str, Any]:
@@ -187,6 +186,12 @@ class Cells:
         varying |= {(name,): along(name, self.axes[name]) for name in self.numeric}
         starts = along("start", self.starts) if "start" in self.axes else None
         return Cohort(opts[0], problems[0], all_cells, varying, starts)
+
+
+def seeded(opt: Any, problem: Any, seed: int) -> tuple[Any, Any]:
+    """Both with this seed, the optimizer only if it draws random numbers."""
+    problem = problem.replace(seed=seed)
+    return create(opt, seed=seed) if "seed" in getattr(opt, "hypers", ()) else opt, problem
 
 
 def _copied(values: Any) -> Any:

@@ -1,0 +1,1 @@
+"""`optlab.race`: equal tuning, fresh seeds, and a judge that allows for the noise."""
