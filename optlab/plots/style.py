@@ -20,6 +20,15 @@ CHARTS = {"lr": "learning rate", "loss": "loss", "gap": "distance apart"}
 
 KINDS = ("path", *CHARTS)
 
+WATCHED = {
+    "loss": "loss",
+    "grad_norm": "gradient norm",
+    "update_ratio": "update / weight",
+    "weight_norm": "weight norm",
+    "angle": "angle between steps (°)",
+}
+"""The quantities that a watch records, with their labels."""
+
 
 class Style(NamedTuple):
     colour: str

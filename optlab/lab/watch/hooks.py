@@ -1,0 +1,208 @@
+"""The watch for any torch optimizer, through the hooks that torch calls around each step."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from optlab.lab.watch.base import Watch
+from optlab.lab.watch.nonfinite import nonfinite_loss
+from optlab.lab.watch.readings import Sample, Steps, is_sampled
+from optlab.lab.watch.record import Record
+from optlab.lab.watch.tensors import Tensors, steps_taken
+
+
+@dataclasses.dataclass
+class _Step:
+    """What has been measured of one step. It stays on the device until a sampled step."""
+
+    number: int
+    is_first: bool
+    is_sampled: bool
+    is_skipped: Any
+    """A tensor from a GradScaler, which leaves it to a fused optimizer to skip its own step."""
+    weight_norm: torch.Tensor
+    grad_norm: torch.Tensor | None = None
+    loss: Any = None
+    start: list[torch.Tensor] | None = None
+    sample: torch.Tensor | None = None
+
+
+class TorchWatch(Watch):
+    """What `optlab.watch` returns for a torch optimizer or a trainer. `with` detaches it."""
+
+    def __init__(self, label: str, every: int, eps: float | None, dashboard: bool) -> None:
+        super().__init__(label, every, dashboard)
+        self.undo: list[Callable[[], Any]] = []
+        self.awaits_loss = False
+        """Whether `log` follows each step, so that a step is not complete before it."""
+        self._eps = eps
+        self._taken: int | None = None
+        self._tensors: Any = None
+        self._handles: list[Any] = []
+        self._now: _Step | None = None
+        self._unlogged: _Step | None = None
+        self._waiting: list[_Step] = []
+        self._previous: list[torch.Tensor] | None = None
+
+    def attach(self, optimizer: Any, module: torch.nn.Module | None) -> None:
+        """Follow this optimizer, in place of any other watch that does."""
+        # accelerate's and Lightning's wrappers leave the step to the optimizer that they hold.
+        while "_optimizer_step_pre_hooks" not in vars(optimizer):
+            optimizer = optimizer.optimizer
+        tensors = Tensors(optimizer, module, self._eps)
+        self._unhook()
+        for hook in list(optimizer._optimizer_step_pre_hooks.values()):
+            if isinstance(earlier := getattr(hook, "__self__", None), TorchWatch):
+                earlier.detach()
+        self.seen, self._tensors, self.label = Record(), tensors, tensors.label
+        self._handles = [
+            optimizer.register_step_pre_hook(self._before_step),
+            optimizer.register_step_post_hook(self._after_step),
+        ]
+
+    def count_from(self, taken: int) -> None:
+        """Number the next step as a trainer does, which also counts those that it skips."""
+        self._taken = taken
+
+    def log(self, loss: Any) -> None:
+        """Give the loss of the step just taken, so call it after `optimizer.step()`."""
+        if not self._handles:
+            return
+        loss = _one_number(loss)
+        if loss is None:
+            raise ValueError("The loss must be one number. For a batch's losses, pass their mean.")
+        step, self._unlogged, self.awaits_loss = self._unlogged, None, True
+        if step is None:  # A GradScaler has skipped it, and has waited for the device to decide.
+            self._check_loss((self._taken or 0) + 1, loss)
+            return
+        step.loss = loss
+        if step.is_sampled:
+            self.catch_up()
+            self.show_progress()
+
+    def detach(self) -> None:
+        """Stop watching, and let go of the model and the optimizer. The record stays."""
+        self._unhook()
+        while self.undo:
+            self.undo.pop()()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.detach()
+
+    def _unhook(self) -> None:
+        self.catch_up()
+        while self._handles:
+            self._handles.pop().remove()
+        self._tensors = self._now = self._unlogged = self._previous = self._taken = None
+
+    @torch.compiler.disable
+    def _before_step(self, optimizer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if self._taken is None:  # By now a checkpoint has been loaded, if there is one.
+            self._taken = steps_taken(optimizer)
+        number, tensors = self._taken + 1, self._tensors
+        is_first = not (self.seen.last_step or self._waiting)
+        sampled = is_first or is_sampled(number, self.every)
+        if tensors.has_changed():
+            self.catch_up()
+            tensors.gather()
+            self._previous = None
+        if not tensors.params:
+            return None
+        is_skipped = getattr(optimizer, "found_inf", None)
+        now = _Step(number, is_first, sampled, is_skipped, tensors.weight_norms())
+        now.loss = _one_number(keywords.get("loss"))
+        # The angle takes two steps, so the one before a sampled step is measured too.
+        if sampled or (number + 1) % self.every == 0:
+            now.start = tensors.negated()
+        self._now = now
+
+        closure = args[1] if len(args) > 1 else keywords.get("closure")
+        if not callable(closure):
+            now.grad_norm = tensors.grad_norms()
+            return None
+
+        @functools.wraps(closure)
+        def watched(*args: Any, **keywords: Any) -> Any:
+            loss = closure(*args, **keywords)
+            if now.grad_norm is None:  # Later calls are a line search's, or SAM's, at other points.
+                now.grad_norm, now.loss = tensors.grad_norms(), _one_number(loss)
+            return loss
+
+        if len(args) > 1:
+            return (args[0], watched, *args[2:]), keywords
+        return args, keywords | {"closure": watched}
+
+    @torch.compiler.disable
+    def _after_step(self, *_: Any) -> None:
+        now, self._now, tensors = self._now, None, self._tensors
+        if now is None:  # A subclass's step has called its parent's, and both have the hooks.
+            return
+        if now.grad_norm is None:
+            now.grad_norm = tensors.grad_norms()
+        change, now.start = now.start and tensors.change_since(now.start), None
+        if now.is_sampled:
+            now.sample = tensors.sample(change, self._previous)
+        self._previous = change if (now.number + 1) % self.every == 0 else None
+        self._taken, self._unlogged = now.number, now
+        # A loss may yet be logged for this step. If none ever has been, it is not waited for.
+        if not (self.awaits_loss or now.is_first):
+            self._waiting.append(now)
+        if now.is_sampled and any(step.is_sampled for step in self._waiting):
+            self.catch_up()
+            self.show_progress()
+        if self.awaits_loss or now.is_first:
+            self._waiting.append(now)
+
+    def catch_up(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        stretch: list[_Step] = []
+        for step in waiting:
+            if step.is_skipped:
+                self._check_loss(step.number, step.loss)
+                continue
+            stretch.append(step)
+            if step.is_sampled:
+                self._add(stretch)
+                stretch = []
+        if stretch:
+            self._add(stretch)
+
+    def _add(self, stretch: list[_Step]) -> None:
+        norms = torch.stack([x for step in stretch for x in (step.grad_norm, step.weight_norm)])
+        norms = norms.cpu().double().numpy()
+        steps = Steps(
+            np.array([step.number for step in stretch]),
+            np.array([math.nan if step.loss is None else float(step.loss) for step in stretch]),
+            np.array([step.loss is not None for step in stretch]),
+            norms[0::2],
+            norms[1::2],
+        )
+        sample = stretch[-1].sample
+        self.seen.set_layers(self._tensors.layers())
+        self.seen.add(
+            steps,
+            None if sample is None else Sample(*sample.cpu().double().numpy()),
+            *self._tensors.rates_and_frozen(),
+        )
+        self.seen.notes += self._tensors.left_out(self.seen.last_step)
+
+    def _check_loss(self, step: int, loss: Any) -> None:
+        """A skipped step's gradient is meant to overflow now and then, but its loss is not."""
+        if loss is not None and not math.isfinite(loss := float(loss)):
+            self.catch_up()
+            self.seen.nonfinite = self.seen.nonfinite or nonfinite_loss(step, loss)
+
+
+def _one_number(loss: Any) -> Any:
+    """The loss, safe to keep, or None if it is anything but one number."""
+    if torch.is_tensor(loss):
+        return loss.detach().clone() if loss.numel() == 1 else None
+    return float(loss) if isinstance(loss, int | float | np.number) else None

@@ -1,0 +1,118 @@
+"""Sudden rises in the loss or the gradient's norm."""
+
+import collections
+import dataclasses
+import math
+
+import numpy as np
+
+from optlab.lab.watch.findings import Finding
+from optlab.lab.watch.readings import Layer, Steps, total
+
+SETTLING = 20
+"""The steps that it takes to learn how noisy a run is, and to be sure that a spike is over."""
+
+_LONGEST = 100
+"""A rise that goes on for more steps than this is the run's new level of noise."""
+
+_FADING = 0.5 ** (1 / 2000)
+_MOST_LISTED = 100
+
+
+class Series:
+    """Tells when a number rises, within `span` steps, by far more than it has done before.
+
+    Small batches make large rises all the time, so the run's own earlier rises set the bar. As the
+    loss nears zero any ripple is large beside those, so a rise must also matter beside the start.
+    """
+
+    def __init__(self, span: int, times_noise: float, times_start: float) -> None:
+        self._times_noise, self._times_start = times_noise, times_start
+        self._recent: collections.deque[float] = collections.deque(maxlen=span)
+        # The foot of a spike must not raise the bar for its top, so rises wait here to be counted.
+        self._waiting = collections.deque([0.0] * span, maxlen=span)
+        self._count, self._start, self._noise = 0, 0.0, 0.0
+
+    def risen_from(self, x: float, is_learning: bool) -> float | None:
+        """The value that x has spiked from, if it has."""
+        if not math.isfinite(x):
+            return None
+        low = min(self._recent, default=x)
+        self._recent.append(x)
+        self._count += 1
+        if self._count <= 3:
+            self._start = max(self._start, abs(x))
+        bar = max(self._times_noise * self._noise, self._times_start * self._start)
+        if self._count <= SETTLING:  # The noise is not known yet, so only an explosion counts.
+            bar = max(bar, 100 * self._times_start * self._start)
+        self._noise = max(self._noise * _FADING, self._waiting[0] if is_learning else 0.0)
+        self._waiting.append(x - low)
+        return low if x - low > bar > 0 else None
+
+
+@dataclasses.dataclass
+class _Spike:
+    step: int
+    layer: str
+    last_step: int
+    rises: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    """For each series that took part, where it began and its peak."""
+
+    @property
+    def height(self) -> float:
+        return max(high - low for low, high in self.rises.values())
+
+    def finding(self) -> Finding:
+        rises = [f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in self.rises.items()]
+        message = (
+            f"A spike took {', and '.join(rises)}. If the batch was sound, lower the rate or clip "
+            "the gradient."
+        )
+        return Finding("spike", self.step, (self.layer,), message)
+
+
+class Spikes:
+    """A run's spikes. Each is put down to the layer whose gradient grew most as it began."""
+
+    def __init__(self) -> None:
+        self._loss = Series(span=10, times_noise=4, times_start=0.25)
+        self._gradient = Series(span=3, times_noise=10, times_start=3)
+        self._spikes: list[_Spike] = []
+        self._last_norms = np.zeros(0)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [spike.finding() for spike in self._spikes]
+
+    def look(self, steps: Steps, layers: list[Layer]) -> list[int]:
+        """Take in some steps, and return the rows at which a spike reached a new height."""
+        peaks = []
+        columns = (steps.step, steps.loss, total(steps.grad_norm))
+        for row, (step, loss, norm) in enumerate(zip(*(x.tolist() for x in columns), strict=True)):
+            spike = self._spikes[-1] if self._spikes else None
+            if spike and step > spike.last_step + SETTLING:
+                spike = None
+            is_learning = spike is None or step > spike.step + _LONGEST
+            for name, series, x in (
+                ("the loss", self._loss, loss),
+                ("the gradient's norm", self._gradient, norm),
+            ):
+                if (low := series.risen_from(x, is_learning)) is None:
+                    continue
+                spike = spike or self._begin(steps, row, layers)
+                spike.last_step = step
+                low, high = spike.rises.get(name, (low, -math.inf))
+                if x > high:
+                    spike.rises[name] = low, x
+                    peaks.append(row)
+        self._last_norms = steps.grad_norm[-1]
+        return peaks
+
+    def _begin(self, steps: Steps, row: int, layers: list[Layer]) -> _Spike:
+        before = steps.grad_norm[row - 1] if row else self._last_norms
+        growth = steps.grad_norm[row] - np.pad(before, (0, len(layers) - len(before)))
+        if len(self._spikes) == _MOST_LISTED:
+            self._spikes.remove(min(self._spikes[1:], key=lambda spike: spike.height))
+        step = int(steps.step[row])
+        self._spikes.append(_Spike(step, layers[np.argmax(growth)].name, last_step=step))
+        return self._spikes[-1]
