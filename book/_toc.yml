@@ -23,7 +23,9 @@ parts:
       - file: manual/problems
       - file: manual/formulas
       - file: manual/models
+      - file: manual/own-model
       - file: manual/sweeps
+      - file: manual/race
       - file: manual/explorer
       - file: manual/edit-a-rule
       - file: manual/live-figures

@@ -47,10 +47,14 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
         raise TypeError(f"{custom.title} must take two numbers: def f(x, y): ...") from None
     except ValueError as error:  # A function written in C has no signature to read.
         log("problem", "The arguments of %s are not checked: %s", custom.title, error)
-    if "start" not in options:
-        custom = custom.replace(start=custom.suitable_start())
-    with np.errstate(all="ignore"):
-        value = custom.loss(custom.start)
+    try:
+        if "start" not in options:
+            custom = custom.replace(start=custom.suitable_start())
+        with np.errstate(all="ignore"):
+            value = custom.loss(custom.start)
+    except (AttributeError, LookupError, TypeError) as error:
+        error.add_note(f"It was called with two numbers. For a model's loss, pass {own.JAX_CALL}.")
+        raise
     if is_symbolic(value) and np.shape(value) == ():  # It depends on a live figure's slider.
         return custom
     if np.shape(value) != () or np.asarray(value).dtype.kind not in "fiu":

@@ -148,6 +148,7 @@ CALL = r"optlab.problem\(loss_fn, params=params, data=\(x, y\)\)"
     ("call", "message"),
     [
         (lambda: optlab.run("adam", Net()), CALL),
+        (lambda: optlab.run("adam", linear), CALL),
         (lambda: optlab.problem(Net(), data=(X, Y), loss=entropy), CALL),
         (lambda: optlab.problem(linear, params=line(float)), CALL),
         (lambda: optlab.problem(linear, data=(X, Y)), CALL),

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 import transformers
 from helpers import assert_close, assert_identical
 from torch import nn
+from torch.nn.utils import prune
 from torch.utils import checkpoint
 from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 
@@ -172,10 +173,12 @@ def test_an_odd_module_trains_as_in_the_readers_loop():
         assert_trained_alike(run, module, losses)
 
 
-def test_a_pruned_module_can_be_copied():
-    from torch.nn.utils import prune
-
-    module = prune.l1_unstructured(seeded(lambda: nn.Linear(36, 3)), "weight", 0.5)
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize(
+    "change", [lambda layer: prune.l1_unstructured(layer, "weight", 0.5), torch.jit.script]
+)
+def test_a_pruned_or_scripted_module_can_be_copied(change):
+    module = change(seeded(lambda: nn.Linear(36, 3)))
     run = optlab.run("sgd", classifier(module, (ROWS, Y)), 3, lr=0.1)
     optimizer = torch.optim.SGD(module.parameters(), lr=0.1)
     assert_trained_alike(run, module, own_loop(module, optimizer, [(ROWS, Y)], 3))

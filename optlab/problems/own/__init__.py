@@ -8,7 +8,7 @@ from optlab.core.naming import is_module
 from optlab.problems.model import Model
 
 _TORCH_CALL = "optlab.problem(module, data=(x, y), loss=torch.nn.functional.cross_entropy)"
-_JAX_CALL = "optlab.problem(loss_fn, params=params, data=(x, y)), with loss_fn(params, batch)"
+JAX_CALL = "optlab.problem(loss_fn, params=params, data=(x, y)), with loss_fn(params, batch)"
 
 
 def is_own(source: Any, options: dict[str, Any]) -> bool:
@@ -20,12 +20,12 @@ def is_own(source: Any, options: dict[str, Any]) -> bool:
 def own_model(source: Any, options: dict[str, Any]) -> Model:
     """The model, once it has given a loss on one batch."""
     if _is_jax_module(source):
-        raise TypeError(f"A JAX model needs its loss, parameters and data. Pass {_JAX_CALL}.")
+        raise TypeError(f"A JAX model needs its loss, parameters and data. Pass {JAX_CALL}.")
     is_jax = "params" in options and not is_module(source)
     if options.get("data") is None:
         raise TypeError(
             f"{getattr(source, '__name__', type(source).__name__)} needs data to train on. Pass "
-            f"{_JAX_CALL if is_jax else _TORCH_CALL} as the problem. The data may also be a "
+            f"{JAX_CALL if is_jax else _TORCH_CALL} as the problem. The data may also be a "
             "Dataset or a DataLoader."
         )
     if is_jax:
@@ -34,7 +34,7 @@ def own_model(source: Any, options: dict[str, Any]) -> Model:
         return function_model(source, **options)
     if not is_module(source) and _needs_arguments(source):
         raise TypeError(
-            f"A loss function needs its parameters: {_JAX_CALL}. For torch, pass a module, or a "
+            f"A loss function needs its parameters: {JAX_CALL}. For torch, pass a module, or a "
             f"function of no arguments that makes one: {_TORCH_CALL}."
         )
     from optlab.problems.own.module import module_model

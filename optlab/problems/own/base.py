@@ -116,7 +116,8 @@ class OwnModel(Model):
                     for batch in held_out.once(size)
                 ]
             total = sum(count for _, count in found)
-            return {k: sum(number(x[k]) * n for x, n in found) / total for k in found[0][0]}
+            names = dict.fromkeys(["loss", *found[0][0]])
+            return {k: sum(number(x[k]) * n for x, n in found) / total for k in names}
 
         return validate
 

@@ -47,8 +47,9 @@ def _copied(module: torch.nn.Module) -> torch.nn.Module:
             f"Each run needs its own {type(module).__name__}, and this one cannot be copied "
             f"({error}). In its place, pass a function of no arguments that makes one."
         ) from error
-    # deepcopy drops the hooks on a gradient, such as one that masks it.
     for old, new in zip(module.parameters(), twin.parameters(), strict=True):
-        for hook in (old._backward_hooks or {}).values():
+        if not new.is_leaf:  # TorchScript's copies would pass their gradients to the originals.
+            new.detach_().requires_grad_()
+        for hook in (old._backward_hooks or {}).values():  # One of these may mask a gradient.
             new.register_hook(hook)
     return twin

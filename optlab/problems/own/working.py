@@ -17,9 +17,8 @@ class Working:
         first_key: dict[int, str] = {}
         homes = {key: first_key.setdefault(id(x), key) for key, x in tensors.items()}
         self._ties = {key: home for key, home in homes.items() if key != home}
-        weights = {
-            k: x for k, x in self.untied(tensors).items() if isinstance(x, torch.nn.Parameter)
-        }
+        parameters = set(map(id, module.parameters()))
+        weights = {key: x for key, x in self.untied(tensors).items() if id(x) in parameters}
         self.trained = {key: p for key, p in weights.items() if p.requires_grad}
         if not self.trained:
             raise ValueError(
