@@ -18,8 +18,13 @@ from optlab.core.schedules import Schedule
 from optlab.dialects.catalog import OptimizerInfo
 from optlab.lab.check import Report
 from optlab.lab.diff import Diff
+from optlab.lab.race.result import Race
 from optlab.lab.result import ModelRun, Run
 from optlab.lab.sweep_grid import Grid
+from optlab.lab.watch.base import Watch
+from optlab.lab.watch.findings import Finding
+from optlab.lab.watch.hooks import TorchWatch
+from optlab.lab.watch.pure import PureWatch
 from optlab.problems.base import Problem
 from optlab.viz.explorer.figure import Explorer
 from optlab.viz.live.figure import LiveFigure
@@ -29,11 +34,13 @@ from .markup import Files, blocks, prose, settings, table
 # Public, but imported by name: `import optlab` does not load them.
 _APART = ("jax", "problems", "torch", "training")
 _RESULTS = (
-    Optimizer, OptimizerInfo, Schedule, Problem, Run, ModelRun, Grid, Diff, Report, Explorer,
-    LiveFigure,
+    Optimizer, OptimizerInfo, Schedule, Problem, Run, ModelRun, Grid, Race, Diff, Report,
+    Explorer, LiveFigure,
+    Watch, TorchWatch, PureWatch, Finding,
 )  # fmt: skip
 # These are for the faces and the learners to call.
 _INTERNAL = {
+    *("attach", "count_from"),
     *("all_schedules", "changes", "fresh_state", "frozen", "is_frozen", "member", "moving_plans"),
     *("as_arguments", "parts", "state_template", "update_type"),
     *("catch_up", "check_names", "check_setting", "plan", "plans", "put_beside", "trainable"),
