@@ -10,18 +10,17 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgb, to_rgba
 from matplotlib.patches import Patch
 
 from optlab.plots.style import TERRAIN
-from optlab.plots.terrain import HeightScale, heights
-from optlab.problems.landscapes import Landscape, Window
+from optlab.plots.terrain import HeightScale
+from optlab.problems.landscapes import Window
 
 _HATCH = "///"
 
 
 class Ground:
-    """A landscape's heights in a window, on a grid of size × size points."""
+    """A square grid of heights over a window, bottom row first, with NaN where there is none."""
 
-    def __init__(self, landscape: Landscape, window: Window, size: int) -> None:
-        self.x, self.y = np.meshgrid(*(np.linspace(*edges, size) for edges in window))
-        grid = heights(landscape, window, size)
+    def __init__(self, grid: np.ndarray, window: Window) -> None:
+        self.x, self.y = np.meshgrid(*(np.linspace(*edges, len(grid)) for edges in window))
         self.undefined = np.isnan(grid)
         self.scale = HeightScale.of(grid)
         self.levels = self.scale.level(grid)

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from optlab.errors import nearest
 from optlab.plots.ground import Ground
 from optlab.plots.style import CHARTS, KINDS, distinct, style, verbatim
-from optlab.plots.terrain import window_for
+from optlab.plots.terrain import heights, window_for
 from optlab.problems.base import Problem
 from optlab.problems.landscapes import Landscape
 
@@ -81,7 +81,7 @@ def plot_gaps(gaps: np.ndarray, title: str, first_step: int | None, ax: Axes | N
     """The figure of `optlab.diff`."""
     if ax is None:
         _, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
-    _line(ax, 0, np.arange(len(gaps)), gaps, list(range(0, len(gaps), 1 + len(gaps) // 50)))
+    styled_line(ax, 0, np.arange(len(gaps)), gaps, list(range(0, len(gaps), 1 + len(gaps) // 50)))
     # Linear near zero, so that a gap of exactly 0 has a place.
     ax.set_yscale("symlog", linthresh=1e-16)
     ax.set_ylim(-5e-17, max(10 * np.nanmax(gaps[np.isfinite(gaps)]), 1e-12))
@@ -104,7 +104,7 @@ def _surface(landscape: Any) -> Landscape:
     return landscape.replace(**{k: Landscape.hypers[k].default for k in Landscape.hypers})
 
 
-def _line(
+def styled_line(
     ax: Axes, index: int, x: np.ndarray, y: np.ndarray, marked: list[int], **options: Any
 ) -> Line2D:
     colour, marker, dash = style(index)
@@ -123,9 +123,11 @@ def _draw_map(ax: Axes, runs: Sequence[Curves], with_bar: bool) -> tuple[list[Li
     window = window_for(landscape, [run.path for run in runs])
     ax.set(xlim=window[0], ylim=window[1], xlabel="x", ylabel="y", title=verbatim(landscape.title))
     ax.set_box_aspect(1)
-    ground = Ground(landscape, window, 200)
+    ground = Ground(heights(landscape, window, 200), window)
     ground.draw_map(ax, with_bar)
-    lines = [_line(ax, i, run.path[:, 0], run.path[:, 1], _last(run)) for i, run in enumerate(runs)]
+    lines = [
+        styled_line(ax, i, run.path[:, 0], run.path[:, 1], _last(run)) for i, run in enumerate(runs)
+    ]
     _mark(ax, np.array([run.path[0] for run in runs]), np.reshape(landscape.minima, (-1, 2)))
     return lines, ground.keys()
 
@@ -133,7 +135,7 @@ def _draw_map(ax: Axes, runs: Sequence[Curves], with_bar: bool) -> tuple[list[Li
 def _draw_surface(ax: Any, runs: Sequence[Curves]) -> tuple[list[Line2D], list[Patch]]:
     landscape: Any = runs[0].problem
     window = window_for(landscape, [run.path for run in runs])
-    ground, (low, high) = Ground(landscape, window, 90), np.transpose(window)
+    ground, (low, high) = Ground(heights(landscape, window, 90), window), np.transpose(window)
 
     def lifted(points: np.ndarray, losses: np.ndarray) -> np.ndarray:
         """The points on the surface. 3-D axes do not clip, so those outside become NaN."""
@@ -144,7 +146,9 @@ def _draw_surface(ax: Any, runs: Sequence[Curves]) -> tuple[list[Line2D], list[P
     ground.draw_surface(ax)
     paths, lines = [lifted(run.path, run.loss) for run in runs], []
     for i, (run, path) in enumerate(zip(runs, paths, strict=True)):
-        lines.append(_line(ax, i, path[:, 0], path[:, 1], _last(run), zs=path[:, 2], zorder=3))
+        lines.append(
+            styled_line(ax, i, path[:, 0], path[:, 1], _last(run), zs=path[:, 2], zorder=3)
+        )
     minima = np.reshape(landscape.minima, (-1, 2))
     lows = np.array([landscape.loss(point) for point in minima])
     _mark(ax, np.array([path[0] for path in paths]), lifted(minima, lows))
@@ -172,7 +176,9 @@ def _draw_training(ax: Axes, runs: Sequence[Curves], kind: str) -> list[Line2D]:
     for i, run in enumerate(runs):
         steps = run.validation["step"]
         values = run.validation["loss" if kind == "validation" else kind]
-        lines.append(_line(ax, i, steps, values, list(range(0, len(steps), 1 + len(steps) // 25))))
+        lines.append(
+            styled_line(ax, i, steps, values, list(range(0, len(steps), 1 + len(steps) // 25)))
+        )
         lines[-1].set_markersize(4)
         drawn.append(values)
         if kind == "loss":
@@ -180,7 +186,7 @@ def _draw_training(ax: Axes, runs: Sequence[Curves], kind: str) -> list[Line2D]:
             drawn.append(run.loss)
     labels = {"loss": "loss: validation, and training (faint)", "validation": "validation loss"}
     if kind in labels:
-        _scale_losses(ax, drawn)
+        scale_losses(ax, drawn)
     ax.locator_params(axis="x", integer=True, nbins=6)
     ax.set(xlabel="step", ylabel=labels.get(kind, f"validation {verbatim(kind)}"))
     if len(titles := {run.problem.title for run in runs}) == 1:
@@ -188,7 +194,7 @@ def _draw_training(ax: Axes, runs: Sequence[Curves], kind: str) -> list[Line2D]:
     return lines
 
 
-def _scale_losses(ax: Axes, series: list[np.ndarray]) -> None:
+def scale_losses(ax: Axes, series: list[np.ndarray]) -> None:
     values = np.concatenate(series)
     values = values[np.isfinite(values)]
     if (values > 0).any() and (values >= 0).all():
@@ -222,11 +228,11 @@ def _draw_chart(ax: Axes, series: list[np.ndarray], kind: str) -> list[Line2D]:
         # Markers are staggered, so that curves that coincide can still be told apart.
         stride = max(len(values) // 5, 1)
         marked = list(range(stride * (i + 1) // (len(series) + 1), len(values), stride))
-        lines.append(_line(ax, i, np.arange(len(values)), values, marked))
+        lines.append(styled_line(ax, i, np.arange(len(values)), values, marked))
     if kind == "gap" and len(lines) > 1:
         lines[0].remove()
     if kind == "loss":
-        _scale_losses(ax, series)
+        scale_losses(ax, series)
     ax.locator_params(axis="x", integer=True, nbins=6)
     ax.set(xlabel="step", ylabel=CHARTS[kind])
     return lines

@@ -1,7 +1,8 @@
 """A click model: embedding tables, their dot products, and a small dense head."""
 
 import functools
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from optlab.core.registry import OptimizerLike
 from optlab.dialects.catalog import create
 from optlab.problems import click_data
 from optlab.problems.layers import sigmoid
-from optlab.problems.model import Model
+from optlab.problems.model import Model, by_name
 from optlab.sparse.eligibility import objection
 from optlab.sparse.indexing import host, library, sum_at
 from optlab.sparse.interaction import pair_indices
@@ -84,6 +85,15 @@ class Click(Model):
     def draw(self, step: int) -> Tree:
         return self.data.examples(self.batch_size, "training", step)
 
+    def steady(self) -> Self:
+        """Nothing is rounded in transport either."""
+        return self.replace(transport=None) if self.transport else self
+
+    def one_pass(self, backend: str | None = None) -> Iterator[tuple[Tree, int]]:
+        """The clicks never end, so 16,384 of them stand for the training data."""
+        for step in range(64):
+            yield self.put(self.data.examples(256, "training", step), backend), 256
+
     def held_out(self) -> Tree:
         return self.data.examples(8192, "validation", 0)
 
@@ -101,7 +111,7 @@ class Click(Model):
 
     def hvp(self, params: Tree, batch: Tree, vectors: Tree) -> Tree:
         """The Hessian times a tree like the parameters, by differences of the gradient."""
-        w, v = tree.flatten(params), tree.flatten(vectors)
+        w, v = tree.flatten(params), by_name(vectors, params)
 
         def gradient(at: Bundle) -> Bundle:
             moved = tree.rebuild(params, dict(zip(w, at.parts, strict=True)))
@@ -111,7 +121,7 @@ class Click(Model):
             return Bundle(tree.flatten(grads).values())
 
         resolution = max(map(machine_epsilon, w.values()))
-        product = hessian.product(gradient, Bundle(w.values()), Bundle(v.values()), resolution)
+        product = hessian.product(gradient, Bundle(w.values()), Bundle(map(v.get, w)), resolution)
         return tree.rebuild(params, dict(zip(w, product.parts, strict=True)))
 
     def learner(self, tables: OptimizerLike = "adagrad", /, **hyperparameters: Any) -> Any:

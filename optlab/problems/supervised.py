@@ -168,7 +168,7 @@ class Supervised(Model):
         grads = self.objective(at, batch)[1]
         return tree.map_named(lambda name, g: (g.imag / h).astype(self.dtype), grads)
 
-    @property
+    @functools.cached_property
     def _layers(self) -> list[str]:
         return [*(f"hidden{i}" for i in range(len(self._hidden))), "output"]
 

@@ -3,7 +3,8 @@
 import functools
 import math
 import numbers
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -93,7 +94,17 @@ class TextModel(Model):
                 site: data.dropout_mask(self.seed, (*batch["x"].shape, n), self.dropout, site, step)
                 for site, n in self._dropout_sites.items()
             }
-        return batch
+        return self._laid_out(batch)
+
+    def steady(self) -> Self:
+        return self.replace(dropout=0.0)
+
+    def one_pass(self, backend: str | None = None) -> Iterator[tuple[Tree, int]]:
+        """An example is one of the windows that lie end to end in the training text."""
+        ids = self._corpus.train
+        for i, rows in enumerate(data.fixed_batches((len(ids) - 1) // self.context, 32)):
+            batch = self._laid_out(self._windows(ids, rows * self.context, 0, i))
+            yield self.put(batch, backend), len(rows)
 
     def held_out(self) -> Tree:
         ids = self._corpus.held_out
@@ -102,7 +113,7 @@ class TextModel(Model):
         # An even sample, so that validating costs little more than a few steps.
         count = max(min(len(ids) - 1, _HELD_OUT_CHARACTERS) // self.context, 1)
         starts = np.linspace(0, len(ids) - self.context - 1, count).astype(int)
-        return self._windows(ids, starts, 0, 0)
+        return self._laid_out(self._windows(ids, starts, 0, 0))
 
     def loss(self, params: Tree, batch: Tree) -> Array:
         log_p = layers.log_softmax(self._scores(params, batch))
@@ -112,6 +123,9 @@ class TextModel(Model):
     def _windows(self, ids: np.ndarray, starts: np.ndarray, seed: int, step: int) -> Tree:
         places = starts[:, None] + np.arange(self.context)
         return {"x": ids[places], "y": ids[places + 1]}
+
+    def _laid_out(self, batch: Tree) -> Tree:
+        return batch
 
     @property
     def _dropout_sites(self) -> dict[str, int]:
@@ -176,12 +190,9 @@ class GRU(TextModel):
             batch = {"x": np.where(hidden, blank, y), "y": y, "weight": weight}
         return batch
 
-    def draw(self, step: int) -> Tree:
-        return self._laid_out(super().draw(step))
-
-    def held_out(self) -> Tree:
-        batch = super().held_out()
-        return batch and self._laid_out(batch)
+    def steady(self) -> Self:
+        """Its batches also have the windows first, so that they can be taken one by one."""
+        return super().steady().replace(batch_first=True)
 
     def _laid_out(self, batch: Tree) -> Tree:
         return batch if self.batch_first else tree.map_named(lambda _, x: x.swapaxes(0, 1), batch)

@@ -22,15 +22,24 @@ LARGE = 1_000_000
 @contextlib.contextmanager
 def one_if_small(params: Tree, batch: Tree) -> Iterator[None]:
     """Within this block torch and BLAS use one thread, unless the work is large."""
-    arrays = (x for part in (params, batch) for x in tree.flatten(part).values())
-    is_small = sum(math.prod(getattr(x, "shape", ())) for x in arrays) < LARGE
-    pools = [*_blas(), *filter(None, [sys.modules.get("torch")])] if is_small else []
-    with contextlib.ExitStack() as restore:
-        for pool in pools:
-            if (count := pool.get_num_threads()) > 1:
-                restore.callback(pool.set_num_threads, count)
-                pool.set_num_threads(1)
+    pools = [*_blas(), *filter(None, [sys.modules.get("torch")])]
+    several = [(pool, count) for pool in pools if (count := pool.get_num_threads()) > 1]
+    if several and _entries(params) + _entries(batch) >= LARGE:
+        several = []
+    try:
+        for pool, _ in several:
+            pool.set_num_threads(1)
         yield
+    finally:
+        for pool, count in several:
+            pool.set_num_threads(count)
+
+
+def _entries(x: Tree) -> int:
+    if type(x) is dict:  # This runs on every step, and naming the leaves would take longer.
+        return sum(map(_entries, x.values()))
+    leaves = [x] if hasattr(x, "shape") else tree.flatten(x).values()
+    return sum(math.prod(getattr(leaf, "shape", ())) for leaf in leaves)
 
 
 @functools.cache

@@ -35,6 +35,9 @@ class AdaGrad(Rule):
     def denominator(self, v: Array) -> Array:
         return sqrt(v) + self.eps
 
+    def preconditioner(self, t: Array, v: Array) -> Array:
+        return self.denominator(v)
+
 
 @register("rmsprop")
 class RMSprop(Rule):
@@ -87,6 +90,9 @@ class RMSprop(Rule):
     def roll(self, u: Array, m: Array) -> tuple[Array, Array]:
         m = self.momentum * m + u
         return self.lr * m, m
+
+    def preconditioner(self, t: Array, **slots: Array) -> Array:
+        return self.denominator(self.spread(t, slots))
 
 
 @register("adadelta")

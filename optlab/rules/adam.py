@@ -45,6 +45,10 @@ class Adam(Rule):
         """√v̂. Neither v̂ nor g² is ever formed, since they can overflow where v does not."""
         return sqrt(v) / sqrt(1 - self.beta2**t)
 
+    def preconditioner(self, t: Array, v: Array, **_: Array) -> Array:
+        """What the gradient is divided by, which `optlab.measure.sharpness` asks for."""
+        return 1 / self.direction(0.0, t, 1.0, v)
+
 
 @register("adamw")
 class AdamW(Adam):

@@ -53,6 +53,9 @@ class NAdam(Adam):
             return self.beta1
         return self.beta1 * (1 - 0.96 ** (self.momentum_decay * t) / 2)
 
+    def preconditioner(self, t: Array, v: Array, **_: Array) -> Array:
+        return super().preconditioner(t, v)
+
 
 @register("nadamw")
 class NAdamW(NAdam):

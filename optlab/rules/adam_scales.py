@@ -32,6 +32,9 @@ class AMSGrad(Adam):
         m_hat = m / (1 - self.beta1**t)
         return self.lr * self.direction(g, t, m_hat, v_max), {"m": m, "v": v, "v_max": v_max}
 
+    def preconditioner(self, t: Array, v: Array, **slots: Array) -> Array:
+        return super().preconditioner(t, slots["v_max"])
+
 
 @register("adamax")
 class Adamax(Rule):
@@ -63,6 +66,9 @@ class Adamax(Rule):
 
     def largest(self, g: Array, u: Array) -> Array:
         return maximum(self.beta2 * u, abs(g) + self.eps)
+
+    def preconditioner(self, t: Array, m: Array, u: Array) -> Array:
+        return u
 
 
 @register("radam")

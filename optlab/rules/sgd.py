@@ -22,6 +22,10 @@ class SGD(Rule):
     def update(self, w: Array, g: Array, t: Array) -> Update:
         return self.lr * g, {}
 
+    def preconditioner(self, t: Array) -> Array:
+        """What the gradient is divided by, which `optlab.measure.sharpness` asks for."""
+        return 1.0
+
 
 @register("momentum")
 class Momentum(Rule):
@@ -47,6 +51,9 @@ class Momentum(Rule):
     def update(self, w: Array, g: Array, t: Array, m: Array) -> Update:
         m = self.momentum * m + g
         return self.lr * (self.momentum * m + g if self.nesterov else m), {"m": m}
+
+    def preconditioner(self, t: Array, m: Array) -> Array:
+        return 1.0
 
 
 @register("nesterov")

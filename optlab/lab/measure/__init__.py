@@ -1,0 +1,1 @@
+"""The instruments behind `optlab.measure`."""

@@ -1,0 +1,174 @@
+"""The range test: one short run at an ever higher rate, to see which rates train."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from optlab.arrays.tree import Tree
+from optlab.core.hyper import Hyper
+from optlab.core.optimizer import Optimizer
+from optlab.core.registry import OptimizerLike
+from optlab.dialects.catalog import create
+from optlab.errors import warn
+from optlab.lab.measure.loss import Subject, backend_for, problem_and_params
+from optlab.lab.measure.showing import figures
+from optlab.lab.progress import Bar
+from optlab.lab.run.run import keywords_of, perform, with_start
+from optlab.lab.run.train import is_learner
+from optlab.problems.model import Model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_RATE = Hyper(1.0, float, bounds={"above": 0})
+_STEPS = Hyper(160, int, bounds={"at_least": 20, "at_most": 1_000_000})
+
+_WINDOW = 9
+"""The steps whose losses are taken together, so that no single batch decides anything."""
+
+_TRIAL_STEPS, _MOST_TRIALS = 40, 8
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class RangeTest:
+    """The `loss` after a step at each rate in `lr`, up to where it blew up, and that `smoothed`.
+
+    `suggestion` is a rate to start tuning from, or None if none was found to train.
+    """
+
+    lr: np.ndarray
+    loss: np.ndarray
+    smoothed: np.ndarray
+    suggestion: float | None
+    title: str
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the loss against the rate, with the suggestion, and return the axes."""
+        curves = self.lr, self.loss, self.smoothed
+        return figures().range_test(*curves, self.suggestion, self.title, ax)
+
+    def __repr__(self) -> str:
+        if self.suggestion is None:
+            return f"{self.title}: no rate trained"
+        lowest = self.lr[self.smoothed.argmin()]
+        return f"{self.title}: try lr={self.suggestion:g} (the loss was lowest at {lowest:.2g})"
+
+
+def range_test(
+    optimizer: OptimizerLike,
+    model: Subject,
+    params: Tree = None,
+    *,
+    low: float = 1e-6,
+    high: float = 100.0,
+    steps: int = 160,
+    progress: bool | None = None,
+    **hyperparameters: Any,
+) -> RangeTest:
+    """Train while the rate rises from `low` to `high`, stop at a blow-up, and suggest a rate.
+
+    The suggestion starts at a fifth of the rate where the loss was lowest. It is halved until twice
+    its value trains for 40 steps from `params`, with no warm-up. `model` and `params` are as in
+    `sharpness`, and are not changed. Other keywords go to `create`.
+    """
+    low, high = _RATE.check("low", low), _RATE.check("high", high)
+    if low >= high:
+        raise ValueError(f"low ({low:g}) must be below high ({high:g}).")
+    rates = np.geomspace(low, high, _STEPS.check("steps", steps))
+    problem, params = problem_and_params(model, params)
+    with keywords_of(range_test, problem):
+        opt = _optimizer(optimizer, hyperparameters)
+    title = f"{opt.label} on {problem.title}"
+    with Bar(f"Range test of {title}", len(rates), "step", progress) as bar:
+
+        def losses_at(lr: Any, steps: int, show: Callable[[int], Any]) -> np.ndarray:
+            return _losses(opt.replace(lr=lr), problem, params, steps, show)
+
+        def trains(lr: float) -> bool:
+            losses = losses_at(lr, _TRIAL_STEPS, lambda _: bar.show(len(rates), f"trying {lr:.2g}"))
+            return len(losses) > _TRIAL_STEPS and _has_fallen(losses)
+
+        losses = losses_at(rates.tolist(), len(rates), bar.show)[1:]
+        smoothed, suggestion = _smoothed(losses), None
+        lowest = smoothed.argmin() if len(losses) else 0
+        if lowest >= _WINDOW:
+            candidates = (_rounded(rates[lowest] / 5 / 2**k) for k in range(_MOST_TRIALS))
+            suggestion = next((lr for lr in candidates if trains(2 * lr)), None)
+    if suggestion is None:
+        mend = "Lower low." if len(losses) < len(rates) / 2 else "Raise high, or steps."
+        warn(f"No rate from {low:g} to {high:g} was found to train {problem.title}. {mend}")
+    elif lowest == len(rates) - 1:
+        warn(f"The loss still fell at the rate {high:g}, so the suggestion may be low. Raise high.")
+    return RangeTest(rates[: len(losses)], losses, smoothed, suggestion, title)
+
+
+def ceiling(first: float, lowest: float) -> float:
+    """The loss above which a run has blown up, given where it started and how low it has been."""
+    return first + 3 * max(abs(first), first - lowest)
+
+
+def _optimizer(optimizer: OptimizerLike, hyperparameters: dict[str, Any]) -> Optimizer:
+    if is_learner(optimizer):
+        raise TypeError("A range test sets one optimizer's rate. Pass that in place of a learner.")
+    if "lr" in hyperparameters:
+        raise TypeError("A range test chooses lr. Set its ends with low= and high=.")
+    opt = create(optimizer, **hyperparameters)
+    if any("lr" in group.settings for group in opt.groups):
+        raise ValueError("A group with its own lr would ignore the test. Give it lr_scale instead.")
+    return opt
+
+
+class _BlownUp(Exception):
+    """Ends a run from within its report."""
+
+
+def _losses(
+    opt: Optimizer, problem: Any, params: Tree, steps: int, show: Callable[[int], Any]
+) -> np.ndarray:
+    """The loss at the start and after each step, until it blows up."""
+    seen: list[float] = []
+
+    def report(step: int, loss: float) -> None:
+        seen.append(loss)
+        show(step)
+        if not math.isfinite(loss) or _has_blown_up(seen):
+            raise _BlownUp
+
+    try:
+        if isinstance(problem, Model):
+            run = perform(opt, problem, steps, params, backend_for(problem, params), steps, report)
+        else:  # A landscape runs in one go, and reports only now and then.
+            run = perform(opt, with_start(problem, params), steps)
+        for step in range(len(seen), steps + 1):
+            report(step, run.loss[step])
+    except _BlownUp:
+        return np.array([loss for loss in seen if math.isfinite(loss)][:steps])
+    return np.array(seen)
+
+
+def _has_blown_up(losses: Sequence[float]) -> bool:
+    start = float(np.median(losses[:_WINDOW]))
+    return min(losses[-3:]) > ceiling(start, min(losses))
+
+
+def _has_fallen(losses: np.ndarray) -> bool:
+    """Whether a run ends below its start, and has not turned upwards."""
+    smoothed = _smoothed(losses)
+    start, lowest = max(losses[0], smoothed[0]), smoothed.min()
+    return bool(smoothed[-1] < start and smoothed[-1] - lowest <= (start - lowest) / 2)
+
+
+def _smoothed(losses: np.ndarray) -> np.ndarray:
+    """The mean around each step. Unlike a running average, it does not lag."""
+    if not len(losses):
+        return losses
+    padded = np.pad(losses, _WINDOW // 2, constant_values=np.nan)
+    return np.nanmean(sliding_window_view(padded, _WINDOW), axis=1)
+
+
+def _rounded(lr: float) -> float:
+    return float(f"{lr:.2g}")
