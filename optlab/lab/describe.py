@@ -96,9 +96,9 @@ def _source(opt: Optimizer) -> str:
 
 
 def _idle_hooks(record: Any, rule: Rule) -> set[str]:
-    """A modifier runs only the hooks of its own place."""
+    """What a step never runs. A modifier runs only the hooks of its own place."""
     if isinstance(record, Rule):
-        return set()
+        return {"preconditioner"}
     others = {hook for hook, place in _PLACES.items() if place != record.acts_on}
     return others if rule.whole_tree else others | {"times_rate"}
 
