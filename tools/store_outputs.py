@@ -22,6 +22,8 @@ def store_outputs(path: str) -> None:
             if "data" in output:
                 output.data = {kind: output.data[kind] for kind in KEPT if kind in output.data}
                 output.metadata = {}
+        if "outputs" in cell:  # A progress bar leaves an empty one, but only on a slow machine.
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     nbformat.write(notebook, path)
 
 

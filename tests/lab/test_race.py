@@ -1,5 +1,6 @@
 """`optlab.race`, on real runs."""
 
+import copy
 import gc
 import io
 import pickle
@@ -129,6 +130,26 @@ def test_without_validation_the_score_is_the_mean_training_loss(backend):
     assert race.measure == "training loss" and "has no rival" in race.verdict
 
 
+@pytest.mark.parametrize("validates", [False, True])
+def test_a_readers_module_is_scored_without_dropout_and_left_alone(validates):
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    layers = nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.Dropout(0.2), nn.Flatten(), nn.Linear(2, 2)
+    module, loss = nn.Sequential(*layers), nn.functional.cross_entropy
+    x, y = torch.tensor(X).float().reshape(-1, 1, 2, 2), torch.tensor(Y > 0).long()
+    model = optlab.problem(module, data=(x, y), loss=loss, batch_size=None)
+    model = model.replace(validation=(x, y)) if validates else model
+    before = copy.deepcopy(module.state_dict())
+    race = optlab.race(["adam", "adam"], model, 5, rates=[0.05], seeds=2)
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+    assert "have the same scores" in race.verdict
+    module.load_state_dict(optlab.run("adam", model.replace(seed=2), 5, lr=0.05).params)
+    module.eval()[1].train(not validates)  # A training loss uses the batch's own statistics.
+    assert race.scores["adam"][1] == pytest.approx(loss(module(x), y).item(), rel=1e-6)
+
+
 def test_runs_begin_at_the_start_that_is_given():
     earlier = optlab.run("adam", MODEL, 20, lr=0.05)
     race = optlab.race(["sgd"], MODEL, 2, trials=0, start=earlier.params)
@@ -166,6 +187,14 @@ def test_the_rates_of_groups_keep_their_ratios():
         tuned.hyperparameters(state, path)["lr"] for path in ("x", "hidden0/bias", "hidden0/weight")
     ]
     assert rates == pytest.approx([0.005, 0.0025, 0.0005])
+
+
+def test_a_plateau_schedule_sees_as_much_in_a_trial_as_in_any_run():
+    opt = optlab.create("adam", lr=schedules.create("plateau", 0.5, patience=0))
+    run = optlab.run(opt, MODEL, 20)
+    assert run.lr[-1] < run.lr[0]
+    trial = optlab.race([opt], MODEL, 20, rates=[0.5], seeds=0).tuning["adam"]
+    assert trial.scores[0] == run.validation["loss"][-1]
 
 
 def test_a_cycled_momentum_stays_with_its_rate():

@@ -6,7 +6,6 @@ import numpy as np
 
 from optlab.arrays.backend import check_backend
 from optlab.arrays.linalg import machine_epsilon
-from optlab.arrays.tree import Tree
 from optlab.core.hyper import Hyper
 from optlab.core.optimizer import Optimizer
 from optlab.lab.progress import Report
@@ -65,16 +64,18 @@ class Course:
     def lap(self, opt: Optimizer, seed: int, report: Report) -> Lap:
         """Run once. A run that diverges scores infinity."""
         opt, problem = seeded(opt, self.problem, seed)
-        run: Any = perform(
-            opt, problem, self.steps, self.start, self.backend, self.validate_every, report
-        )
+        every = self.validate_every
+        # Nobody sees a trial's curve, so on the way it is validated only for a plateau schedule.
+        is_observed = any(schedule.init() for schedule in opt.all_schedules().values())
+        if seed == self.problem.seed and isinstance(problem, Model) and not is_observed:
+            every = self.steps
+        run: Any = perform(opt, problem, self.steps, self.start, self.backend, every, report)
         if self.measure == "training loss":
             # One batch is too noisy: a point is the mean since the last, and a score a whole pass.
             curve = np.array([part.mean() for part in np.split(run.loss, self.marks[:-1] + 1)])
             if seed not in self._starts:
-                self._starts[seed] = self._training_loss(problem, self.start)
-            final = problem.eval_params(problem.prepare(opt), run.params, run.state)
-            start, score = self._starts[seed], self._training_loss(problem, final)
+                self._starts[seed] = self._training_loss(problem, None)
+            start, score = self._starts[seed], self._training_loss(problem, run)
         else:
             curve = run.loss[self.marks] if self.measure == "loss" else self._validated(run)
             start, score = curve[[0, -1]]
@@ -85,10 +86,14 @@ class Course:
         losses = dict(zip(run.validation["step"], run.validation["loss"], strict=True))
         return np.array([losses.get(step, np.nan) for step in self.marks])
 
-    def _training_loss(self, problem: Model, params: Tree) -> float:
+    def _training_loss(self, problem: Model, run: Any) -> float:
+        """The mean over the training data at the end of a run, or for None at the start."""
         backend = problem.choose_backend(self.backend)
         with np.errstate(all="ignore"), problem.steady().running(backend) as model:
-            params = model.checked(params, backend)
+            if run is None:
+                params = model.checked(self.start, backend)
+            else:
+                params = model.eval_params(model.prepare(run.optimizer), run.params, run.state)
             total = examples = 0.0
             for batch, count in model.one_pass(backend):
                 with model.on_its_threads(params, batch):

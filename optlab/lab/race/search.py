@@ -30,7 +30,7 @@ def _outwards(tried: Mapping[float, float], start: float) -> list[float]:
     best = min(scores)
     if highest > _WIDEST * lowest:
         return []
-    stride = 100 if best == math.inf or highest > 2000 * lowest else 10
+    stride = 100 if best == math.inf or max(highest / first, first / lowest) > 2000 else 10
     above, below = _rounded(highest * stride), _rounded(lowest / stride)
     if best == max(scores):
         # No slope shows the way. A rate that did harm was too high, and otherwise we take turns.

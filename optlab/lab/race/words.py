@@ -41,7 +41,12 @@ def _behind(standing: Standing) -> str:
     gap, margin = standing
     if gap == 0:
         return "level"
-    return f"{gap:.3g}" if math.isnan(margin) else f"{gap:.3g} ± {margin:.3g}"
+    if math.isnan(margin):
+        return f"{gap:.3g}"
+    if not 1e-4 < margin < 1e5:
+        return f"{gap:.2g} ± {margin:.2g}"
+    places = max(1 - math.floor(math.log10(margin)), 0)  # Two digits of the margin.
+    return f"{gap:.{places}f} ± {margin:.{places}f}"
 
 
 def verdict(race: "Race") -> str:
