@@ -2,6 +2,8 @@
 
 import numpy as np
 
+LION_WINS = "lion wins, by more than the noise."
+
 
 def order_and_verdict(figure, budget):
     scene = figure.at(budget=budget)
@@ -23,12 +25,12 @@ def check_the_tuning(figure):
 def the_race_on_digits(figure, chapter):
     check_the_tuning(figure)
     # "Untuned, Lion wins."
-    assert order_and_verdict(figure, 1)[1] == "Verdict: lion wins."
+    assert order_and_verdict(figure, 1)[1] == LION_WINS
     for budget in figure.positions("budget")[1:]:
         # "Lion goes from first to last", and "the three at the top are within the margin".
         order, verdict = order_and_verdict(figure, budget)
         assert order[-1] == "lion"
-        assert verdict == f"Verdict: too close to call: {', '.join(order[:3])}."
+        assert verdict == f"Too close to call: {order[0]}, {order[1]} and {order[2]}."
     # "even the worst bar at a budget of 6 is shorter than the best bar at a budget of 1"
     tuned, untuned = (figure.at(budget=k)["Mean and range of the seeds"][0].x for k in (6, 1))
     assert tuned.max() < untuned.min()
@@ -38,11 +40,11 @@ def the_race_on_text(figure, chapter):
     check_the_tuning(figure)
     # "Untuned, Lion wins again. But with tuning, Muon goes from last to first."
     order, verdict = order_and_verdict(figure, 1)
-    assert verdict == "Verdict: lion wins." and order[-1] == "muon"
+    assert verdict == LION_WINS and order[-1] == "muon"
     assert order_and_verdict(figure, 6)[0][0] == "muon"
     # "The seeds agree more closely here"
     bars = figure.at(budget=6)["Mean and range of the seeds"][0]
-    on_digits = chapter.curves(chapter.digits, "muon", 6)[:, -1]
+    on_digits = chapter.on_digits.scores["muon"]
     assert ((bars.high - bars.low) / bars.x).max() < np.ptp(on_digits) / on_digits.mean()
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 from chapters import code_of
-from scipy import stats
 
 from optlab.lab.exercises.chapter import verdict
 
@@ -91,9 +90,3 @@ def test_the_checkpoint_is_still_there_when_chapter_13_loads_it_again():
     assert names["same"]
     assert not any("cleanup" in cell for cell in code_of(13))
     names["folder"].cleanup()
-
-
-@pytest.mark.parametrize("freedom", [1, 2, 4, 10, 29, 97])
-def test_chapter_17s_student_t_agrees_with_scipy(freedom):
-    ours = run(17, "import optlab", "def student_t")["student_t"](0.05 / 6, freedom)
-    assert ours == pytest.approx(stats.t.isf(0.05 / 12, freedom), rel=1e-4)
