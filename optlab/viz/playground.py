@@ -1,4 +1,7 @@
-"""The playground: a static page with every optimizer and landscape, whose settings are its URL."""
+"""The playground: static pages with every optimizer, on landscapes and on a network.
+
+A page's settings are its URL.
+"""
 
 import dataclasses
 import json
@@ -14,6 +17,7 @@ from optlab.lab.run.frames import LIMIT
 from optlab.plots.style import style
 from optlab.problems.catalog import problem
 from optlab.problems.matrix import Matrix
+from optlab.problems.plane import Spirals
 from optlab.viz import page
 from optlab.viz.editing.source import opening_line, source_of
 from optlab.viz.explorer import addons, programs, spec
@@ -24,8 +28,13 @@ from optlab.viz.explorer.knobs import Knob, for_exploring
 from optlab.viz.explorer.switches import MODES
 from optlab.viz.explorer.track import Track
 from optlab.viz.link_values import LINK_VALUES
+from optlab.viz.network import spec as network
+from optlab.viz.network.starts import for_network
+from optlab.viz.network.steps import NetworkTrack
+from optlab.viz.network.task import Task
 
 _MOST_OPTIMIZERS = 10
+_PAGES = {"Landscapes": "index.html", "Network": "network.html"}
 
 # Lower than the explorer's limit, so that no link can stall the page.
 _STEPS = dataclasses.replace(STEPS, bounds={"at_least": 1, "at_most": 10_000})
@@ -34,7 +43,7 @@ _STEPS = dataclasses.replace(STEPS, bounds={"at_least": 1, "at_most": 10_000})
 def write_playground(
     folder: str | os.PathLike[str], home: str | None = None, python: str | None = None
 ) -> pathlib.Path:
-    """Write the page into `folder`, and return its path. It needs no server and no network.
+    """Write the pages into `folder`, and return the first one's path. They need no server.
 
     `home` is the address of a page to link back to. Each version of each optimizer has its program
     in a script beside the page, which is loaded when it is picked. `python` is the address of a
@@ -55,10 +64,15 @@ def write_playground(
 
     panels = ["path", "loss"]
     catalog = spec.figure(grounds, panels, Knob((), _STEPS, _STEPS.default, "steps", "steps"), True)
-    catalog |= {
+    common = {
         "home": home,
-        "editing": editing_facts(python) if python else None,
+        "pages": _PAGES,
         "optimizers": {name: get_optimizer_info(name).summary for name in names},
+    }
+    _write_network(root, common)
+    catalog |= common | {
+        "page": "Landscapes",
+        "editing": editing_facts(python) if python else None,
         "versions": versions,
         "starts": {
             name: {label: for_exploring(name, {}).settings[label] for label in linked}
@@ -71,9 +85,26 @@ def write_playground(
         "code": Comparison({}, panels).source(grounds.first),
     }
     css = page.styles(*spec.STYLES, "playground", "rule_editor")
-    figure, path = page.fragment(catalog, "playground.js", css), root / "index.html"
+    figure, path = page.fragment(catalog, "playground.js", css), root / _PAGES["Landscapes"]
     page.write(path, page.document("optlab playground", figure))
     return path
+
+
+def _write_network(root: pathlib.Path, common: dict[str, Any]) -> None:
+    """A page of its own, so that neither page loads the other's code."""
+    task, names = Task(Spirals()), list(common["optimizers"])
+    for name in names:
+        track = NetworkTrack(for_network(name, {}), task.architectures, "@_{}".format, True)
+        _write_script(root / "programs" / f"{name}-{track.like}-network.js", track.spec(name))
+    catalog = network.figure(task, list(network.CHARTS), True) | common
+    catalog |= {
+        "page": "Network",
+        "first": ["sgd", "momentum", "adam", "muon"],
+        "styles": [style(i)._asdict() for i in range(network.MOST_RUNS)],
+    }
+    css = page.styles(*network.STYLES, "playground")
+    figure = page.fragment(catalog, "network_playground.js", css)
+    page.write(root / _PAGES["Network"], page.document("optlab playground: a network", figure))
 
 
 def _grounds() -> Grounds:

@@ -28,6 +28,7 @@ from optlab.lab.watch.pure import PureWatch
 from optlab.problems.base import Problem
 from optlab.viz.explorer.figure import Explorer
 from optlab.viz.live.figure import LiveFigure
+from optlab.viz.network.figure import NetworkExplorer
 
 from .markup import Files, blocks, prose, settings, table
 
@@ -35,7 +36,7 @@ from .markup import Files, blocks, prose, settings, table
 _APART = ("jax", "problems", "torch", "training")
 _RESULTS = (
     Optimizer, OptimizerInfo, Schedule, Problem, Run, ModelRun, Grid, Race, Diff, Report,
-    Explorer, LiveFigure,
+    Explorer, NetworkExplorer, LiveFigure,
     Watch, TorchWatch, PureWatch, Finding,
 )  # fmt: skip
 # These are for the faces and the learners to call.

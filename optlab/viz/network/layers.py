@@ -54,7 +54,7 @@ class Architectures:
         activations = Points.hypers["activation"].choices
         return {
             "hidden": self.hidden if self.is_fixed else None,
-            "shapes": [w.shape for w in tree.flatten(self.examples).values()],
+            "leaves": [(name, w.shape) for name, w in tree.flatten(self.examples).items()],
             "networks": {
                 f"{depth} {activation}": _network(depth, activation)
                 for depth, activation in itertools.product(self.depths, activations)

@@ -6,7 +6,7 @@ import { element } from "./dom.js";
 import { FORMULA } from "./ground.js";
 import { group, rebuilt, shownWhile, startBoxes } from "./inputs.js";
 
-function card(heading, colour, inputs) {
+export function card(heading, colour, inputs) {
   const title = { node: element("div", { class: "optlab-heading" }, heading), refresh() {} };
   const made = group([title, ...inputs], { class: "optlab-card", role: "group", "aria-label": heading });
   if (colour) made.node.style.borderTopColor = colour;

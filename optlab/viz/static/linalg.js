@@ -5,13 +5,14 @@ const MOST_SWEEPS = 50;
 
 function rowsOf(entries, count) {
   const width = entries.length / count;
-  return Array.from({ length: count }, (_, i) => entries.slice(i * width, (i + 1) * width));
+  return Array.from({ length: count }, (_, i) => Float64Array.from(entries.slice(i * width, (i + 1) * width)));
 }
 
 /** The eigenvalues of a symmetric matrix, ascending, then its eigenvectors as columns. By Jacobi. */
 export function eigh(n, entries) {
-  const a = rowsOf(entries, n);
-  const vectors = a.map((row, i) => row.map((_, j) => +(i === j)));
+  // As in numpy, only the lower triangle counts. Rounding may have left the upper one a little different.
+  const a = rowsOf(entries, n).map((row, i) => row.map((x, j) => (j > i ? entries[j * n + i] : x)));
+  const vectors = a.map((row, i) => row.map((_, j) => +(i === j))); // One a row, until the end.
   for (let sweep = 0, settled = false; sweep < MOST_SWEEPS && !settled; sweep++) {
     settled = true;
     for (let p = 0; p < n; p++) {
@@ -25,21 +26,35 @@ export function eigh(n, entries) {
     }
   }
   const order = [...a.keys()].sort((i, j) => a[i][i] - a[j][j]);
-  return [...order.map((i) => a[i][i]), ...vectors.flatMap((row) => order.map((i) => row[i]))];
+  return [...order.map((i) => a[i][i]), ...a.flatMap((_, j) => order.map((i) => vectors[i][j]))];
 }
 
 /** Rotate axes p and q by the smaller of the two angles that make a[p][q] zero. */
 function annihilate(a, vectors, p, q) {
-  const [first, last, off] = [a[p][p], a[q][q], a[q][p]];
+  const first = a[p][p];
+  const last = a[q][q];
+  const off = a[q][p];
   const cot = (last - first) / (2 * off);
   const tan = (cot < 0 ? -1 : 1) / (Math.abs(cot) + Math.hypot(1, cot));
   const cos = 1 / Math.hypot(1, tan);
   const sin = tan * cos;
-  for (const row of [...a, ...vectors]) {
-    [row[p], row[q]] = [cos * row[p] - sin * row[q], sin * row[p] + cos * row[q]];
+  rotateRows(vectors[p], vectors[q], cos, sin);
+  rotateRows(a[p], a[q], cos, sin);
+  a[p][p] = first - tan * off;
+  a[q][q] = last + tan * off;
+  a[p][q] = a[q][p] = 0;
+  for (let i = 0; i < a.length; i++) {
+    a[i][p] = a[p][i];
+    a[i][q] = a[q][i];
   }
-  for (let i = 0; i < a.length; i++) [a[p][i], a[q][i]] = [a[i][p], a[i][q]];
-  [a[p][p], a[q][q], a[p][q], a[q][p]] = [first - tan * off, last + tan * off, 0, 0];
+}
+
+function rotateRows(u, v, cos, sin) {
+  for (let i = 0; i < u.length; i++) {
+    const old = u[i];
+    u[i] = cos * old - sin * v[i];
+    v[i] = sin * old + cos * v[i];
+  }
 }
 
 /** The x with a x = b, given a's entries and then b's. By elimination with partial pivoting. */
@@ -48,7 +63,7 @@ export function solve(n, entries) {
   const rows = rowsOf(entries.slice(0, n * n), n).map((row, i) => [...row, ...b[i]]);
   const clear = (i, k) => {
     const factor = rows[i][k] / rows[k][k];
-    rows[i] = rows[i].map((x, j) => (j === k ? 0 : x - factor * rows[k][j]));
+    for (let j = 0; j < rows[i].length; j++) rows[i][j] = j === k ? 0 : rows[i][j] - factor * rows[k][j];
   };
   for (let k = 0; k < n; k++) {
     for (let i = k + 1; i < n; i++) {

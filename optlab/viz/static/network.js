@@ -4,8 +4,8 @@ import { inputFor } from "./controls.js";
 import { element } from "./dom.js";
 import { group, shownWhile } from "./inputs.js";
 import { instrument } from "./network_chart.js";
-import { runColumn } from "./network_column.js";
 import { DRAWN, pen } from "./network_pen.js";
+import { runCard, runView } from "./network_run_parts.js";
 import { hiddenOf, networkRuns, readingGap } from "./network_runs.js";
 import { filledIn, snippet } from "./snippet.js";
 import { transport } from "./transport.js";
@@ -48,13 +48,21 @@ export function buildNetwork(model, { leap = () => {}, unfolded = new Set() } = 
   const figure = { get, set: (values) => setTraits(model, values), leap, unfolded };
   const player = transport(get, figure.set, "Train", TRAINING_SECONDS);
   const [inputs, drawing] = [taskInputs(spec, figure), pen(spec, figure, () => scene.task.window)];
-  const columns = spec.tracks.map((track) => runColumn(spec, track, figure));
-  for (const { plane } of columns) drawing.attach(plane);
+  const views = spec.tracks.map((track) => runView(track, figure.set));
+  const runCards = spec.tracks.flatMap((track, i) => runCard(spec, track, figure, () => scene?.runs[i].idle ?? []));
+  for (const { plane } of views) drawing.attach(plane);
   const charts = Object.entries(spec.charts).map(([kind, title]) => instrument(kind, title, player.scrub));
   const code = snippet(() => trainingSource(spec, get));
   const row = (name, parts) => element("div", { class: `optlab-${name}` }, ...parts.map((part) => part.node));
   const driving = row("driving", [player, drawing, { node: code.button }]);
-  const parts = [inputs.node, driving, code.panel, row("runs", columns), row("instruments", charts)];
+  const parts = [
+    inputs.node,
+    driving,
+    code.panel,
+    row("runs", views),
+    row("instruments", charts),
+    row("cards", runCards),
+  ];
   const root = element("div", { class: "optlab optlab-explorer optlab-network" }, ...parts);
   let [scene, isSeen] = [null, false];
 
@@ -68,9 +76,10 @@ export function buildNetwork(model, { leap = () => {}, unfolded = new Set() } = 
     scene = { task, runs, chosen, theme, playhead: Math.min(get("playhead"), task.steps) };
     train();
     // Canvases read their sizes, so they go before anything that would force a new layout.
-    const refreshers = columns.map((column, i) => column.draw(runs[i], scene));
+    for (const [i, view] of views.entries()) view.draw(runs[i], scene);
     for (const chart of charts) chart.draw(scene);
-    for (const refresh of [...refreshers, inputs.refresh, drawing.refresh, code.refresh]) refresh();
+    for (const [i, view] of views.entries()) view.refresh(runs[i], scene);
+    for (const part of [inputs, drawing, code, ...runCards]) part.refresh();
     player.refresh(scene.playhead, task.steps);
   }
 
@@ -83,7 +92,7 @@ export function buildNetwork(model, { leap = () => {}, unfolded = new Set() } = 
   sight.observe(root);
   document.addEventListener("visibilitychange", redraw);
   // The controls take their room at once, so that a page does not jump when its figure is first drawn.
-  for (const part of [inputs, drawing]) part.refresh();
+  for (const part of [inputs, drawing, ...runCards]) part.refresh();
   return {
     root,
     stop() {

@@ -5,6 +5,7 @@ import { clamp, element, onDrag } from "./dom.js";
 import { clipTo, drawLabel, drawLine, drawMarker, drawRunLine, surface, themed } from "./drawing.js";
 
 const MOST_DECADES = 7;
+const LOSSES = ["loss", "validation"];
 const LAYER_DASHES = [[], [4, 2], [1, 1.5]];
 
 /** One curve for each run. The update ratio instead has one for each layer of the chosen run. */
@@ -64,7 +65,8 @@ export function instrument(kind, title, scrub) {
 
     const { context, width, height } = surface(canvas);
     const [curves, isByLayer] = [curvesOf(kind, scene), kind === "update_ratio"];
-    const range = rangeOf(curves);
+    // The two losses share their axis, so that the gap between them can be seen.
+    const range = rangeOf(LOSSES.includes(kind) ? LOSSES.flatMap((each) => curvesOf(each, scene)) : curves);
     const vertical = axisOf("", range, (height - 40) / 30, true);
     horizontal = axisOf("step", [0, task.steps], Math.max(width / 90, 2));
     horizontal.ticks = horizontal.ticks.filter(([step]) => Number.isInteger(step));

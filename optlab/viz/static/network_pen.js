@@ -70,7 +70,7 @@ export function pen(spec, { get, set, leap }, windowNow) {
     node.hidden = !isOn();
     for (const [i, each] of tools.entries()) each.setAttribute("aria-pressed", i === tool);
     const { length } = get("points");
-    const words = length < 2 ? "Draw on any picture." : `${length} points${length < spec.most_points ? "" : ": full"}`;
+    const words = length < 2 ? "Draw below." : `${length} points${length < spec.most_points ? "" : ": full"}`;
     setText(count, words);
     for (const plane of planes) {
       plane.classList.toggle("optlab-drawable", isOn());

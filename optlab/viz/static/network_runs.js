@@ -1,20 +1,9 @@
 // From the settings to the runs. Each is trained by a worker, as far as the playhead and no further.
 
 import { pointsOf, splitPoints } from "./network_data.js";
+import { windowFor } from "./network_window.js";
 import { inputsOf, variantOf } from "./runs.js";
 import { chosenSchedule } from "./schedules.js";
-
-/** The square that the pictures show, unless some points lie outside it. */
-const USUAL_WINDOW = { left: -3.2, top: 3.2, side: 6.4 };
-
-function windowAround(points) {
-  const reach = Math.max(...points.flatMap(([x, y]) => [Math.abs(x), Math.abs(y)]));
-  if (reach <= USUAL_WINDOW.top) return USUAL_WINDOW;
-  const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));
-  const [left, right, bottom, top] = [xs, ys].flatMap((each) => [Math.min(...each), Math.max(...each)]);
-  const side = 1.06 * Math.max(right - left, top - bottom, 1e-6 * reach);
-  return { left: (left + right - side) / 2, top: (bottom + top + side) / 2, side };
-}
 
 export const hiddenOf = (spec, get) => spec.hidden ?? Array(get("depth")).fill(get("width"));
 
@@ -26,14 +15,14 @@ export function taskOf(spec, get) {
   const [points, hidden, steps] = [pointsOf(spec, get), hiddenOf(spec, get), get("steps")];
   return {
     ...splitPoints(spec, points),
-    window: windowAround(points),
+    window: windowFor(points, spec.patterns[get("problem")] ? null : spec.points),
     hidden,
     steps,
     every: readingGap(spec, steps),
     batchSize: typeof get("batch_size") === "number" ? get("batch_size") : Infinity,
     keys: spec.keys[get("seed")],
     network: spec.networks[`${hidden.length} ${get("activation")}`],
-    leaves: spec.shapes,
+    leaves: spec.leaves,
     isFixed: Boolean(spec.hidden),
     operators: spec.operators,
     limit: spec.limit,

@@ -12,8 +12,9 @@ import { scheduleFrom } from "./schedules.js";
 export function training(job) {
   const { program, operators, h, train, limit } = job;
   const shapes = shapesOfLayers(job.hidden);
-  const leafOf = (shape, i) => (job.isFixed ? i : job.leaves.findIndex((each) => `${each}` === `${shape}`));
-  const parameters = Object.entries(shapes).map(([name, shape], i) => ({ name, leaf: leafOf(shape, i) }));
+  const leafOf = (name) =>
+    job.leaves.findIndex((leaf) => (job.isFixed ? leaf[0] === name : `${leaf[1]}` === `${shapes[name]}`));
+  const parameters = Object.keys(shapes).map((name) => ({ name, leaf: leafOf(name) }));
   const size = Math.min(job.batchSize, train.length);
   const draw = batchDrawer(train, size, job.keys.order);
   // A line search tries other weights, while the Hessian stays at the present ones.

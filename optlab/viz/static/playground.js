@@ -4,23 +4,13 @@ import { element } from "./dom.js";
 import { showExplorer } from "./explorer.js";
 import { FORMULA } from "./ground.js";
 import { addressKeeper } from "./playground_address.js";
-import { playgroundBar } from "./playground_bar.js";
+import { followBook, playgroundBar } from "./playground_bar.js";
 import { fieldsIn, OWN_WINDOW } from "./playground_link.js";
-import { isLoaded, loadProgram, prefixesOf, trackOf } from "./playground_programs.js";
+import { isLoaded, loadFaults, loadProgram, prefixesOf, trackOf } from "./playground_programs.js";
 import { beginReading, carryInto, fieldsFor, finishReading, listedOf, sizeOf } from "./playground_state.js";
 import { readRule, resumedRule, ruleEditing } from "./rule_editing.js";
 import { EDITED } from "./rule_track.js";
 import { plainModel, setTraits } from "./widget.js";
-
-/** Take the theme that the reader chose in the book, which keeps it under this key. */
-function followBook() {
-  try {
-    const mode = localStorage.getItem("mode");
-    if (mode === "dark" || mode === "light") document.documentElement.style.colorScheme = mode;
-  } catch (error) {
-    console.debug(error); // Storage can be switched off.
-  }
-}
 
 export function mount(el, catalog) {
   const [values, memory, figure] = [{ _computed: {} }, {}, element("div")];
@@ -43,13 +33,10 @@ export function mount(el, catalog) {
   /** Whether these programs are there, after any loading. If not, the page says so and is otherwise unchanged. */
   async function load(wanted, ...more) {
     const visit = visits;
-    const failures = (await Promise.allSettled([...wanted.map(loadProgram), ...more])).filter(
-      (result) => result.reason,
-    );
+    const faults = await loadFaults([...wanted.map(loadProgram), ...more]);
     if (visit !== visits) return false; // Another link has been opened meanwhile.
-    const faults = [...new Set(failures.map((result) => result.reason.message))];
     bar.showFaults("An optimizer could not be loaded.", faults, values._spec ? null : open);
-    return !failures.length;
+    return !faults.length;
   }
 
   function show(fields, reading) {

@@ -1,9 +1,25 @@
-// What the playground adds above the explorer: picking optimizers, and copying the link.
+// What the playground adds above its figure: its pages, picking optimizers, and copying the link.
 
 import { copyText, element } from "./dom.js";
 import { listedOf } from "./playground_state.js";
 
 const MOST_FAULTS = 5;
+
+/** Take the theme that the reader chose in the book, which keeps it under this key. */
+export function followBook() {
+  try {
+    const mode = localStorage.getItem("mode");
+    if (mode === "dark" || mode === "light") document.documentElement.style.colorScheme = mode;
+  } catch (error) {
+    console.debug(error); // Storage can be switched off.
+  }
+}
+
+/** The playground's pages, with this one marked. */
+function pageTabs({ pages, page }) {
+  const tab = ([name, href]) => element("a", name === page ? { "aria-current": "page" } : { href }, name);
+  return element("nav", { class: "optlab-tabs", "aria-label": "what to optimize" }, ...Object.entries(pages).map(tab));
+}
 
 export function playgroundBar(catalog, { add, edit, remove, reset, link }) {
   const options = Object.entries(catalog.optimizers).map(([name, title]) => element("option", { title }, name));
@@ -34,7 +50,16 @@ export function playgroundBar(catalog, { add, edit, remove, reset, link }) {
   const node = element(
     "div",
     { class: "optlab optlab-bar" },
-    element("div", { class: "optlab-row optlab-top" }, title, home, button("Reset", reset), copier, shared),
+    element(
+      "div",
+      { class: "optlab-row optlab-top" },
+      title,
+      pageTabs(catalog),
+      home,
+      button("Reset", reset),
+      copier,
+      shared,
+    ),
     element("div", { class: "optlab-row" }, select, adder, editor, chips, summary),
     notice,
   );

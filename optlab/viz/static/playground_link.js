@@ -50,7 +50,7 @@ export function readLink(given) {
   }
 
   const oneOf = (name, usual, values) =>
-    take(name, usual, `one of ${values.join(", ")}`, (text) => (values.includes(text) ? text : null));
+    take(name, usual, `one of ${values.join(", ")}`, (text) => values.find((x) => `${x}` === text) ?? null);
 
   return {
     oneOf,
@@ -100,6 +100,19 @@ export function readLink(given) {
               [bottom, top],
             ]
           : null;
+      }),
+    playhead: (usual, steps) =>
+      take("playhead", usual, `a step from 0 to ${steps}`, (text) =>
+        allowedNumber({ bounds: { at_least: 0, at_most: steps }, whole: true }, text),
+      ),
+    /** A network's points, each as [x, y, class]. */
+    points: (usual, most) =>
+      take("points", usual, `up to ${most} points as x,y,class, with each class 0 or 1`, (text) => {
+        if (!text) return [];
+        const count = text.split(",").length / 3;
+        const numbers = Number.isInteger(count) && count <= most ? numbersIn(text, 3 * count, FARTHEST) : null;
+        const points = numbers && Array.from({ length: count }, (_, i) => numbers.slice(3 * i, 3 * i + 3));
+        return points?.every(([, , label]) => label === 0 || label === 1) ? points : null;
       }),
     camera: (usual) =>
       take("camera", usual, "an azimuth, and an elevation from 0 to 90", (text) => {

@@ -9,8 +9,14 @@ const sourceFor = ({ name, like, size }) => `programs/${name}-${like}-${size}.js
 
 export const isLoaded = (wanted) => loadedPrograms.has(sourceFor(wanted));
 
-/** Load a version of an optimizer, traced for a parameter of `size` entries. */
+/** Load a version of an optimizer, traced for a parameter of `size` entries, or for the "network". */
 export const loadProgram = (wanted) => loadScript(sourceFor(wanted));
+
+/** Wait for things that are loading, and say what went wrong with any. */
+export async function loadFaults(loading) {
+  const failures = (await Promise.allSettled(loading)).filter((result) => result.reason);
+  return [...new Set(failures.map((result) => result.reason.message))];
+}
 
 /** An optimizer's Python for the editor: its `source`, the `opening` line, and the names of its `settings`. */
 export const loadSource = async (name) => JSON.parse(await loadScript(`programs/${name}-source.js`));

@@ -50,10 +50,9 @@ export function finishReading(catalog, { link, f, problem, wanted, rule }, edite
   const letters = Object.fromEntries(names.map((name) => [name, link.value({ ...letter, trait: `f_${name}` })]));
   const window = link.window();
   const usual = usualStart(catalog, { problem, f, letters, window });
-  const within = { bounds: { at_least: 0, at_most: values.steps }, allowed: `a step from 0 to ${values.steps}` };
   const prefixes = tracks.map((track) => track.prefix);
   Object.assign(values, { problem, f, letters, window, start: link.start(usual) });
-  values.playhead = link.value({ trait: "playhead", value: values.steps, whole: true, ...within });
+  values.playhead = link.playhead(values.steps, values.steps);
   values.kind = link.oneOf("kind", catalog.view.kind, ["path", "surface"]);
   values.camera = link.camera(catalog.view.camera);
   values.chosen = tracks[prefixes.indexOf(link.oneOf("chosen", wanted.at(-1).prefix, prefixes))].label;
@@ -65,6 +64,12 @@ export function finishReading(catalog, { link, f, problem, wanted, rule }, edite
 function usualStart(catalog, { problem, f, letters, window }) {
   if (problem !== FORMULA) return catalog.landscapes[problem].start;
   return suitableStart(typedGround(catalog, f, letters), undefined, window ?? undefined);
+}
+
+/** Call `note(field, value, usual)` for each of a track's controls, whose fields will start with `prefix`. */
+export function noteTrack(note, track, prefix, values) {
+  for (const { trait, value } of controlsOf(track))
+    note(prefix + trait.slice(track.prefix.length), values[trait], value);
 }
 
 /** The fields for these traits, with only the `kept` tracks, the optimizers named in `added`, and an edited `rule`. */
@@ -81,11 +86,7 @@ export function fieldsFor(catalog, values, kept, added, rule) {
   for (const { trait, value } of commonControls(catalog)) note(trait, values[trait], value);
   const prefixes = prefixesOf(optimizers);
   const prefixOf = (track) => (track.prefix === EDITED ? EDITED : prefixes[kept.indexOf(track)]);
-  for (const track of kept) {
-    for (const { trait, value } of controlsOf(track)) {
-      note(prefixOf(track) + trait.slice(track.prefix.length), values[trait], value);
-    }
-  }
+  for (const track of kept) noteTrack(note, track, prefixOf(track), values);
   note("playhead", Math.min(values.playhead, values.steps), values.steps);
   if (values.problem === FORMULA && !values.window) fields.set("window", OWN_WINDOW);
   for (const [trait, usual] of Object.entries(catalog.view)) note(trait, values[trait], usual);
