@@ -26,6 +26,7 @@ parts:
       - file: manual/own-model
       - file: manual/sweeps
       - file: manual/race
+      - file: manual/measure
       - file: manual/explorer
       - file: manual/network
       - file: manual/edit-a-rule

@@ -18,6 +18,10 @@ from optlab.core.schedules import Schedule
 from optlab.dialects.catalog import OptimizerInfo
 from optlab.lab.check import Report
 from optlab.lab.diff import Diff
+from optlab.lab.measure.curvature import Sharpness, Spectrum
+from optlab.lab.measure.noise import NoiseScale
+from optlab.lab.measure.rates import RangeTest
+from optlab.lab.measure.surface import Surface
 from optlab.lab.race.result import Race
 from optlab.lab.result import ModelRun, Run
 from optlab.lab.sweep_grid import Grid
@@ -38,6 +42,7 @@ _RESULTS = (
     Optimizer, OptimizerInfo, Schedule, Problem, Run, ModelRun, Grid, Race, Diff, Report,
     Explorer, NetworkExplorer, LiveFigure,
     Watch, TorchWatch, PureWatch, Finding,
+    Sharpness, Spectrum, NoiseScale, RangeTest, Surface,
 )  # fmt: skip
 # These are for the faces and the learners to call.
 _INTERNAL = {
