@@ -52,8 +52,8 @@ def problem(source: ProblemLike, /, **options: Any) -> Any:
             custom = custom.replace(start=custom.suitable_start())
         with np.errstate(all="ignore"):
             value = custom.loss(custom.start)
-    except (AttributeError, LookupError, TypeError) as error:
-        error.add_note(f"It was called with two numbers. For a model's loss, pass {own.JAX_CALL}.")
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        error.add_note(f"It was given two numbers. For a network, pass {own.JAX_CALL}.")
         raise
     if is_symbolic(value) and np.shape(value) == ():  # It depends on a live figure's slider.
         return custom

@@ -158,5 +158,5 @@ CALL = r"optlab.problem\(loss_fn, params=params, data=\(x, y\)\)"
     ],
 )
 def test_mistakes_are_explained(call, message):
-    with pytest.raises(TypeError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         call()
