@@ -108,7 +108,7 @@ class TorchWatch(Watch):
         if self._taken is None:  # By now a checkpoint has been loaded, if there is one.
             self._taken = steps_taken(optimizer)
         number, tensors = self._taken + 1, self._tensors
-        is_first = not (self.seen.last_step or self._waiting)
+        is_first = not tensors.params
         sampled = is_first or is_sampled(number, self.every)
         if tensors.has_changed():
             self.catch_up()
@@ -165,15 +165,14 @@ class TorchWatch(Watch):
         waiting, self._waiting = self._waiting, []
         stretch: list[_Step] = []
         for step in waiting:
-            if step.is_skipped:
-                self._check_loss(step.number, step.loss)
-                continue
-            stretch.append(step)
-            if step.is_sampled:
+            is_skipped = bool(step.is_skipped)
+            if not is_skipped:
+                stretch.append(step)
+            if stretch and (is_skipped or step.is_sampled or step is waiting[-1]):
                 self._add(stretch)
                 stretch = []
-        if stretch:
-            self._add(stretch)
+            if is_skipped:
+                self._check_loss(step.number, step.loss)
 
     def _add(self, stretch: list[_Step]) -> None:
         norms = torch.stack([x for step in stretch for x in (step.grad_norm, step.weight_norm)])

@@ -59,6 +59,8 @@ class PureWatch(Watch):
         if np.shape(loss) != ():
             raise ValueError(f"The loss must be one number, and this has shape {np.shape(loss)}.")
         old, new, given = self._leaves(params), self._leaves(new_params), tree.flatten(grads)
+        if given.keys().isdisjoint(old):
+            raise ValueError("The gradients must be a tree like the parameters, with their names.")
         w = {k: precision.widen(x, x) for k, x in old.items()}
         g = {
             k: ops.zeros_like(w[k]) if given.get(k) is None else precision.widen(given[k], x)
@@ -113,7 +115,7 @@ class PureWatch(Watch):
             )
         new_params, new_state = self._optimizer.step(params, grads, state, **extras)
         taken = state["shared"]["step"]
-        if is_symbolic(new_state["shared"]["step"]):
+        if any(map(is_symbolic, tree.flatten(new_params).values())):
             raise TypeError(
                 "watch.step cannot run under jit. Call the optimizer's step and watch.measure "
                 "there, and watch.record outside."

@@ -74,16 +74,22 @@ class Stalls:
         self._raised: list[_Raised] = []
         self._first_gradient = self._top_pace = 0.0
         self._first_loss = math.nan
-        self._count = 0
-        self.set_layers([])
+        self._early_gradients: list[float] = []
+        self._layers: list[Layer] = []
 
     @property
     def findings(self) -> list[Finding]:
         return [raised.finding for raised in self._raised]
 
     def set_layers(self, layers: list[Layer]) -> None:
-        """Start afresh with these layers, of which those that were reported stay so."""
-        self._layers, n = layers, len(layers)
+        """If there are new ones, what is known of each starts afresh. Findings stay."""
+        n = len(layers)
+        if n != len(self._layers):
+            self._v, self._v_weight = np.zeros(n), np.zeros(n)
+            self._rate, self._top_rate = np.full(n, np.nan), np.zeros(n)
+            self._weight_norm, self._has_gradient = np.full(n, np.nan), np.zeros(n, bool)
+            self._since, self._samples = np.zeros((2, len(_CAUSES), n), int)
+        self._layers = layers
         matrices = np.array([layer.is_matrix for layer in layers], bool)
         self._owner = np.unique([layer.owner for layer in layers], return_inverse=True)[1]
         # The gradient of a bias before BatchNorm, or of attention's key bias, is rounding noise.
@@ -96,10 +102,6 @@ class Stalls:
         self._size = np.array([math.prod(layer.shape) for layer in layers])
         epsilons = [layer.epsilon or (0.0, 0.0) for layer in layers]
         self._eps, self._beta2 = np.array(epsilons, float).reshape(n, 2).T
-        self._v, self._v_weight = np.zeros(n), np.zeros(n)
-        self._rate, self._top_rate = np.full(n, np.nan), np.zeros(n)
-        self._weight_norm, self._has_gradient = np.full(n, np.nan), np.zeros(n, bool)
-        self._since, self._samples = np.zeros((2, len(_CAUSES), n), int)
 
     def _in_module(self, mask: np.ndarray) -> np.ndarray:
         """For each layer, whether the mask holds for any layer of its module."""
@@ -107,12 +109,11 @@ class Stalls:
 
     def follow(self, steps: Steps) -> None:
         """Take in the gradients, of which no step is missed."""
-        if self._count < SETTLING:
-            early = total(steps.grad_norm[: SETTLING - self._count])
-            self._first_gradient = max(self._first_gradient, early.max())
+        if wanted := SETTLING - len(self._early_gradients):
+            self._early_gradients += total(steps.grad_norm[:wanted]).tolist()
+            self._first_gradient = float(np.median(self._early_gradients))
         if math.isnan(self._first_loss) and steps.has_loss.any():
             self._first_loss = steps.loss[steps.has_loss][0]
-        self._count += len(steps.step)
         self._has_gradient |= steps.grad_norm.any(axis=0)
         # The mean of Adam's v over a layer follows from the gradient's norms, whoever holds v.
         kept = self._beta2 ** len(steps.step)

@@ -28,7 +28,7 @@ class Tensors:
         self.label = optimizer.stepper.spelling.label if is_ours else type(optimizer).__name__
         self.params: list[Tensor] = []
         self._names: list[str] = []
-        self._trained: list[int] = []
+        self._trained: list[Any] = []
         self._unheld: dict[str, tuple[Tensor, Tensor]] = {}
         self._unheld_since: int | None = None
         held = naming.labels(optimizer.param_groups).keys()
@@ -40,24 +40,24 @@ class Tensors:
         if any(map(sharded.is_split, held)):
             raise ValueError("Sharded parameters cannot be watched. Try the model on one device.")
 
+    def _named(self) -> list[tuple[str, Tensor]]:
+        return [] if self._module is None else list(self._module.named_parameters())
+
     def _trainable(self) -> list[Tensor]:
         return [
             p for group in self._optimizer.param_groups for p in group["params"] if p.requires_grad
         ]
 
     def has_changed(self) -> bool:
-        """Whether a group has been added, or a parameter frozen or thawed, since `gather`."""
-        return list(map(id, self._trainable())) != self._trained
+        """Whether a parameter has been added, frozen, thawed, cast or moved since `gather`."""
+        return _outline(self._trainable()) != self._trained
 
     def gather(self) -> None:
+        """Add the parameters that have become trainable."""
         trainable = self._trainable()
-        self._trained = list(map(id, trainable))
+        self._trained = _outline(trainable)
         # In the module's order. Of a tied parameter's names, it gives the first.
-        names = (
-            {p: name for name, p in self._module.named_parameters()}
-            if self._module is not None
-            else {}
-        )
+        names = {p: name for name, p in self._named()}
         for p, label in naming.labels(self._optimizer.param_groups).items():
             names.setdefault(p, label)
         wanted = set(trainable) - set(self.params)
@@ -66,13 +66,11 @@ class Tensors:
         self._names += distinct([names[p] for p in new], taken=self._names)
         dtypes = [p.dtype.to_real() for p in self.params]
         self._dtype = functools.reduce(torch.promote_types, dtypes, torch.float32)
-        self._is_plain = (
-            len({(p.device, p.is_complex()) for p in self.params}) == 1
-            and not self.params[0].is_complex()
-        )
+        is_real = not any(p.is_complex() for p in self.params)
+        self._takes_one_call = is_real and len({p.device for p in self.params}) == 1
 
     def _norms(self, tensors: list[Tensor]) -> Tensor:
-        if self._is_plain:
+        if self._takes_one_call:
             return torch.stack(torch._foreach_norm(tensors, 2, dtype=self._dtype))
         return self._stack([self._flat(x).norm() for x in tensors])
 
@@ -154,10 +152,9 @@ class Tensors:
     def left_out(self, step: int) -> list[Finding]:
         """Once, the parameters that the optimizer lacks and that nothing else has moved either."""
         if self._unheld_since is None:
-            named = self._module.named_parameters() if self._module is not None else ()
             held, self._unheld_since = self._group_of(), step
             self._unheld = {
-                k: (p, p.norm()) for k, p in named if p.requires_grad and id(p) not in held
+                k: (p, p.norm()) for k, p in self._named() if p.requires_grad and id(p) not in held
             }
         if not self._unheld or step - self._unheld_since < PATIENCE - 1:
             return []
@@ -172,6 +169,10 @@ class Tensors:
             "to the optimizer, or freeze it with requires_grad_(False)."
         )
         return [Finding("still", self._unheld_since, names, message)] if names else []
+
+
+def _outline(params: list[Tensor]) -> list[Any]:
+    return [(id(p), p.dtype, p.device) for p in params]
 
 
 def _entries(p: Tensor) -> Tensor:
