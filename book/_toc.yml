@@ -27,6 +27,7 @@ parts:
       - file: manual/sweeps
       - file: manual/race
       - file: manual/measure
+      - file: manual/watch
       - file: manual/explorer
       - file: manual/network
       - file: manual/edit-a-rule
