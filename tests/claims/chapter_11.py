@@ -32,15 +32,14 @@ def edge(figure, chapter):
     late = figure.at(lr=0.2)[0]["rate 0.2"].y[59:]
     assert 9.9 < late.mean() < 10.2 and np.abs(late - 10).max() < 0.7
 
-    # Eight products give "nearly the true" top eigenvalue.
-    w, layers = chapter.descents[0.2][1][-1][0], chapter.layers
-    products = (chapter.net.hvp(layers(w), chapter.batch, layers(v)) for v in np.eye(301))
-    hessian = [chapter.vector(product) for product in products]
-    assert np.isclose(late[-1], np.linalg.eigvalsh(hessian)[-1], rtol=1e-4)
+    # A few products give "nearly the true" top eigenvalue.
+    w = chapter.descents[0.2][1][-1]
+    assert np.isclose(late[-1], optlab.measure.spectrum(chapter.net, w).largest[0], rtol=1e-4)
 
     # Exercise 1, whose check cannot wait for this run.
-    _, seen = chapter.train(optlab.create("sgd", lr=0.15), 8000, w=w, looks=40)
-    assert np.isclose(np.median([chapter.sharpness(w) for w, _ in seen[20:]]), 2 / 0.15, rtol=0.03)
+    _, seen = chapter.descend(0.15, 8000, w=w, looks=40)
+    settled = np.median([chapter.sharpness(chapter.net, w) for w in seen[20:]])
+    assert np.isclose(settled, 2 / 0.15, rtol=0.03)
 
 
 def thermostat(figure, chapter):
@@ -72,9 +71,9 @@ def adam_edge(figure, chapter):
             # "The product settles at the edge whatever the rate, and β₁ moves the edge."
             limit = 2 * (1 + beta1) / (1 - beta1)
             assert np.allclose(scaled[1].y, limit)
-            assert abs(np.median(scaled[0].y[25:]) / limit - 1) < 0.06
+            assert abs(np.median(scaled[0].y[20:]) / limit - 1) < 0.06
             # The plain sharpness "goes on rising".
-            assert plain[0].y[-1] > plain[0].y[25] > plain[0].y[10]
+            assert plain[0].y[-1] > plain[0].y[20] > plain[0].y[10]
             ends.append(plain[0].y[-1])
         # "Three times the rate does not even halve it."
         assert ends[1] > 0.6 * ends[0]

@@ -71,9 +71,10 @@ def range_test(
 ) -> RangeTest:
     """Train while the rate rises from `low` to `high`, stop at a blow-up, and suggest a rate.
 
-    The suggestion starts at a fifth of the rate where the loss was lowest. It is halved until twice
-    its value trains for 40 steps from `params`, with no warm-up. `model` and `params` are as in
-    `sharpness`, and are not changed. Other keywords go to `create`.
+    The suggestion starts at a third of the rate by which the loss had done 90% of its falling. It
+    is halved until twice its value trains for 40 steps from `params`, with no warm-up. If the loss
+    was lowest far beyond, a fifth of that rate is tried too, and wins if it trains clearly better.
+    `model` and `params` are as in `sharpness`, and are not changed. Other keywords go to `create`.
     """
     low, high = _RATE.check("low", low), _RATE.check("high", high)
     if low >= high:
@@ -88,20 +89,16 @@ def range_test(
         def losses_at(lr: Any, steps: int, show: Callable[[int], Any]) -> np.ndarray:
             return _losses(opt.replace(lr=lr), problem, params, steps, show)
 
-        def trains(lr: float) -> bool:
-            losses = losses_at(lr, _TRIAL_STEPS, lambda _: bar.show(len(rates), f"trying {lr:.2g}"))
-            return len(losses) > _TRIAL_STEPS and _has_fallen(losses)
+        def trial(lr: float) -> np.ndarray:
+            return losses_at(lr, _TRIAL_STEPS, lambda _: bar.show(len(rates), f"trying {lr:.2g}"))
 
         losses = losses_at(rates.tolist(), len(rates), bar.show)[1:]
-        smoothed, suggestion = _smoothed(losses), None
-        lowest = smoothed.argmin() if len(losses) else 0
-        if lowest >= _WINDOW:
-            candidates = (_rounded(rates[lowest] / 5 / 2**k) for k in range(_MOST_TRIALS))
-            suggestion = next((lr for lr in candidates if trains(2 * lr)), None)
+        smoothed = _smoothed(losses)
+        suggestion = _suggestion(rates, smoothed, trial)
     if suggestion is None:
         mend = "Lower low." if len(losses) < len(rates) / 2 else "Raise high, or steps."
         warn(f"No rate from {low:g} to {high:g} was found to train {problem.title}. {mend}")
-    elif lowest == len(rates) - 1:
+    elif smoothed.argmin() == len(rates) - 1:
         warn(f"The loss still fell at the rate {high:g}, so the suggestion may be low. Raise high.")
     return RangeTest(rates[: len(losses)], losses, smoothed, suggestion, title)
 
@@ -155,11 +152,41 @@ def _has_blown_up(losses: Sequence[float]) -> bool:
     return min(losses[-3:]) > ceiling(start, min(losses))
 
 
-def _has_fallen(losses: np.ndarray) -> bool:
-    """Whether a run ends below its start, and has not turned upwards."""
+def _suggestion(
+    rates: np.ndarray, smoothed: np.ndarray, trial: Callable[[float], np.ndarray]
+) -> float | None:
+    """`trial(lr)` gives the losses of a short run at a constant rate."""
+
+    def halved_until_safe(lr: float) -> tuple[float | None, float]:
+        """The rate, and how far the loss fell at twice that."""
+        for halvings in range(_MOST_TRIALS):
+            rounded = float(f"{lr / 2**halvings:.2g}")
+            if fall := _fall(trial(2 * rounded)):
+                return rounded, fall
+        return None, 0.0
+
+    if not len(smoothed) or (lowest := smoothed.argmin()) < _WINDOW:
+        return None
+    # The lowest point may lie far along a floor, at rates that learn nothing more.
+    heights = np.log(smoothed / smoothed[lowest]) if smoothed[lowest] > 0 else smoothed
+    knee = np.argmax(heights - heights[lowest] <= 0.1 * (heights[0] - heights[lowest]))
+    lr, fall = halved_until_safe(rates[knee] / 3)
+    # But a few easy batches can look like a knee. Trials all see the same batches, so they decide.
+    if rates[lowest] > 5 * rates[knee]:
+        bolder, further = halved_until_safe(rates[lowest] / 5)
+        if further - fall > 0.1 * (smoothed[0] - smoothed[lowest]):
+            return bolder
+    return lr
+
+
+def _fall(losses: np.ndarray) -> float:
+    """How far below its start a trial ended, or 0 if it blew up or had turned upwards."""
+    if len(losses) <= _TRIAL_STEPS:
+        return 0.0
     smoothed = _smoothed(losses)
-    start, lowest = max(losses[0], smoothed[0]), smoothed.min()
-    return bool(smoothed[-1] < start and smoothed[-1] - lowest <= (start - lowest) / 2)
+    start = max(losses[0], smoothed[0])
+    fall = float(start - smoothed[-1])
+    return fall if fall >= (start - smoothed.min()) / 2 else 0.0
 
 
 def _smoothed(losses: np.ndarray) -> np.ndarray:
@@ -168,7 +195,3 @@ def _smoothed(losses: np.ndarray) -> np.ndarray:
         return losses
     padded = np.pad(losses, _WINDOW // 2, constant_values=np.nan)
     return np.nanmean(sliding_window_view(padded, _WINDOW), axis=1)
-
-
-def _rounded(lr: float) -> float:
-    return float(f"{lr:.2g}")

@@ -163,7 +163,10 @@ def _shapes(run: Run) -> dict[str, tuple[int, ...]]:
 def _snapshot_steps(run: Run, count: int) -> np.ndarray:
     """They stop before a blow-up, whose few huge steps would be all that the plane showed."""
     first = np.nanmedian(run.loss[:5]) if isinstance(run, ModelRun) else run.loss[0]
-    last = np.flatnonzero(run.loss <= ceiling(first, np.nanmin(run.loss)))[-1]
+    is_sound = run.loss <= ceiling(first, np.nanmin(run.loss))
+    # One hard batch at the end is no blow-up.
+    has_blown_up = run.diverged or not is_sound[-3:].any()
+    last = np.flatnonzero(is_sound)[-1] if has_blown_up else len(run.lr)
     return np.unique(np.rint(last * np.linspace(0, 1, count) ** 2).astype(int))
 
 

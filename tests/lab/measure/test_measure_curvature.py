@@ -6,7 +6,6 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from hessians import whole_hessian
 
 import optlab
 from optlab.arrays import tree
@@ -40,6 +39,20 @@ class Bowl(Model):
 
     def hvp(self, params, batch, vectors):
         return batch * vectors[""]
+
+
+def whole_hessian(model, params, batch):
+    """For numpy parameters. Its rows are in the order of the sorted names."""
+    weights = tree.flatten(params)
+    ends = np.cumsum([w.size for w in weights.values()])
+
+    def column(v):
+        parts = zip(weights.items(), np.split(v, ends[:-1]), strict=True)
+        vectors = {name: part.reshape(w.shape) for (name, w), part in parts}
+        product = tree.flatten(model.hvp(params, batch, vectors))
+        return np.concatenate([x.ravel() for x in product.values()])
+
+    return np.array([column(v) for v in np.eye(ends[-1])])
 
 
 def start_on(model, backend):

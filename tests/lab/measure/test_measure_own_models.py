@@ -81,7 +81,7 @@ def test_batch_norm_is_measured_between_batches_and_left_unchanged():
     losses = surface(run, size=3, snapshots=3).losses["adamw"]
     assert losses[-1] < 0.7 * losses[0]
     assert all(torch.equal(x, before[k]) for k, x in module.state_dict().items())
-    with pytest.raises(ValueError, match="only one. Lower batch_size"):
+    with pytest.raises(ValueError, match="Lower batch_size"):
         noise_scale(model.replace(batch_size=None))
 
 

@@ -49,6 +49,17 @@ def test_the_suggestion_trains_the_transformer():
     assert optlab.run("adamw", model, 60, lr=lr, validate_every=60).validation["loss"][-1] < 3
 
 
+def test_a_few_easy_batches_do_not_pass_for_the_fall_of_the_loss():
+    noisy = MODELS["curve"].replace(data=(X, 50 * np.sin(4 * X)))
+    assert 0.005 < range_test("sgd", noisy).suggestion < 0.05
+
+
+def test_a_long_floor_does_not_draw_the_suggestion_up():
+    test = range_test("adam", "1 + exp(-x) + (x / 5000)^2", (0, 0), beta2=0.9)
+    lowest, floor = test.smoothed.argmin(), test.lr[test.smoothed < 1.01]
+    assert test.suggestion < floor[0] / 2 < test.lr[lowest] / 5
+
+
 def test_it_says_which_end_of_the_range_to_move():
     with pytest.warns(UserWarning, match="No rate .* Lower low"):
         test = range_test("sgd", optlab.problem("quadratic", condition=1e9))
