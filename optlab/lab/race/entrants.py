@@ -1,8 +1,9 @@
 """The optimizers of a race, and each one at another rate."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 from optlab import schedules
 from optlab.core.optimizer import Optimizer
@@ -11,6 +12,9 @@ from optlab.dialects.catalog import example
 from optlab.errors import nearest
 from optlab.lab.settings import turned
 from optlab.plots.style import distinct
+
+Shape: TypeAlias = Callable[[float], Schedule]
+"""Gives the schedule that peaks at a rate."""
 
 SHAPES = ("cosine", "linear", "one_cycle", "tanh")
 """The schedules that need only a peak and a length."""
@@ -24,7 +28,7 @@ class Entrant:
     """An optimizer, with the `shape` that its rate follows unless it has a schedule of its own."""
 
     optimizer: Optimizer
-    shape: Schedule | None
+    shape: Shape | None
 
     @property
     def own_rate(self) -> float | None:
@@ -64,7 +68,7 @@ class Entrant:
             if schedule := as_schedule(settings[key]):
                 return _times(schedule, rate / own)
             value = settings[key] / own * rate
-            return _times(self.shape, value) if self.shape and key == "lr" else value
+            return self.shape(value) if self.shape and key == "lr" else value
 
         return {key: scaled(key) for key in _RATES if settings.get(key) is not None}
 
@@ -73,7 +77,7 @@ def _times(schedule: Schedule, factor: float) -> Schedule:
     return schedule if factor == 1 else schedules.create("product", [factor, schedule])
 
 
-def entrants(given: Any, keywords: Mapping[str, Any], shape: Schedule | None) -> dict[str, Entrant]:
+def entrants(given: Any, keywords: Mapping[str, Any], shape: Shape | None) -> dict[str, Entrant]:
     """What a reader entered, built, under labels that all differ."""
     if isinstance(given, Mapping):
         listed = list(given.values())
@@ -90,8 +94,8 @@ def entrants(given: Any, keywords: Mapping[str, Any], shape: Schedule | None) ->
     return field
 
 
-def shape_of(schedule: Any, steps: int) -> Schedule | None:
-    """A race's `schedule`, with a peak of 1."""
+def shape_of(schedule: Any, steps: int) -> Shape | None:
+    """What a race's `schedule` stands for."""
     if schedule is None:
         return None
     if isinstance(schedule, str):
@@ -100,7 +104,7 @@ def shape_of(schedule: Any, steps: int) -> Schedule | None:
                 f"A race has no schedule named {schedule!r}. {nearest(schedule, SHAPES)} For any "
                 "other shape, pass what optlab.schedules.create returns."
             )
-        return schedules.create(schedule, 1.0, steps=steps)
+        return functools.partial(schedules.create, schedule, steps=steps)
     shape = as_schedule(schedule)
     if shape is None:
         raise TypeError(
@@ -109,4 +113,4 @@ def shape_of(schedule: Any, steps: int) -> Schedule | None:
         )
     if not (top := float(shape.peak())) > 0:
         raise ValueError(f"The schedule peaks at {top:g}. Give it a positive peak, such as 1.")
-    return _times(shape, 1 / top)
+    return functools.partial(_times, _times(shape, 1 / top))
