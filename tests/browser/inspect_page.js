@@ -2,7 +2,7 @@
 async () => {
   await window.MathJax?.startup.promise;
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-  const figures = all(".optlab:not(.optlab-bar)");
+  const [figures, networks] = [all(".optlab:not(.optlab-bar, .optlab-network)"), all(".optlab-network")];
   while (!figures.every((figure) => figure.querySelector(".optlab-panels :is(canvas, table), .optlab-notes p"))) {
     await new Promise(requestAnimationFrame);
   }
@@ -41,6 +41,18 @@ async () => {
     }
   }
   if (document.documentElement.scrollWidth > width) faults.push("the page scrolls sideways");
+
+  // A network is trained by workers, and only on the screen. Its other controls have tests of their own.
+  let moved = 0;
+  for (const network of networks) {
+    network.scrollIntoView({ behavior: "instant" });
+    const [playhead, runs] = [network.querySelector("[aria-label='step shown']"), all(".optlab-run", network)];
+    put(playhead, Math.ceil(playhead.max / 100));
+    const isSettled = (run) => +run.dataset.step > 0 || run.querySelector(".optlab-fault");
+    while (!runs.every(isSettled)) await new Promise(requestAnimationFrame);
+    faults.push(...all(".optlab-run .optlab-fault", network).map((node) => `a network ${node.textContent}`));
+    moved++;
+  }
 
   // The controls. Frames are drawn on demand from here, with no wait for the screen.
   const [frames, onScreen] = [[], requestAnimationFrame.bind(window)];
@@ -84,7 +96,6 @@ async () => {
     return found;
   }
 
-  let moved = 0;
   for (const figure of figures) {
     // The explorer's menu of landscapes is the same in every figure, and has a test of its own.
     const isMenu = (input) => input.closest(".optlab-ground");
@@ -109,5 +120,5 @@ async () => {
   if (all(".optlab-tall", article).length) faults.push("a figure is taller than the screen");
   const frozen = all(".optlab-fixed, .optlab-note[role=note]:not(:empty)", article);
   faults.push(...frozen.map((node) => `needs a kernel: ${node.textContent}`));
-  return { faults, figures: figures.length, moved };
+  return { faults, figures: figures.length + networks.length, moved };
 };

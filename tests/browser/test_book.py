@@ -26,7 +26,8 @@ HEAVY = ("fontawesome.js", "searchindex.js")
 
 CHAPTERS = [f"chapters/{path.stem}" for path in sorted(ROOT.glob("notebooks/*.ipynb"))]
 RULES = [f"reference/optimizers/{name}" for name in optlab.list_optimizers()]
-WITH_FIGURES = ["index", "playground/index", "reference/schedules", *CHAPTERS, *RULES]
+WITH_FIGURES = ["index", "playground/index", "manual/network", "reference/schedules"]
+WITH_FIGURES += [*CHAPTERS, *RULES]
 WRITTEN = [f"{path.parent.name}/{path.stem}" for path in sorted(BOOK.glob("[a-z]*/*.md"))]
 SEARCHES = {
     "Muon equations": "optimizers/muon",

@@ -1,4 +1,6 @@
-"""The explorer in real JupyterLab, started by `optlab lab`."""
+"""The explorer, live figures and a watch in real JupyterLab, started by `optlab lab`."""
+
+import json
 
 import pytest
 from browsing import assert_changes, eventually, jupyterlab, open_new_notebook, run_all_cells
@@ -222,3 +224,67 @@ def test_formulas_versions_and_tuning_go_through_the_kernel(server, folder, new_
     eventually(lambda: figure.get_by_label("Branching lr, typed").input_value() == "1")
     figure.get_by_text("Best rates: Branching 1; adam").wait_for()
     assert figure.get_by_label("adam lr, typed").input_value() != "0.3"
+
+
+NETWORK = """
+import ipywidgets, optlab
+
+view = optlab.explore(["adam", "muon"], optlab.problem("points", hidden=(4,)), steps=20)
+view.playhead, echo = 20, ipywidgets.Label()
+ipywidgets.dlink((view, "points"), (echo, "value"), lambda rows: f"Python sees {len(rows)} points")
+view.observe(lambda _: setattr(view, "playhead", 7), "points")
+ipywidgets.VBox([echo, view])
+"""
+
+
+def test_a_network_trains_and_talks_to_the_kernel(server, new_page, folder):
+    page = new_page()
+    open_new_notebook(page, server, folder / "network.ipynb", NETWORK)
+    first_figure(page).locator(".optlab-run[data-step='20']").nth(1).wait_for(timeout=60_000)
+    page.locator(".optlab-plane").first.press("Space")
+    page.get_by_text("Python sees 41 points", exact=True).wait_for()
+    page.locator(".optlab-run[data-step='7']").nth(1).wait_for()
+
+
+# The loop goes on until the test, having seen it update, makes the file.
+TRAINING = """
+import os, time, numpy as np, optlab
+
+opt = optlab.create("sgd", lr=1e-4)
+params = {"<img src=x> $a$": np.ones((2, 2)), "b": np.ones((2, 2))}
+watch, state = optlab.watch(opt, params), opt.init(params)
+while not os.path.exists("enough"):
+    params, state = watch.step(params, params | {"<img src=x> $a$": None}, state, loss=1.0)
+    time.sleep(0.01)
+print("took", state["shared"]["step"])
+"""
+AGAIN = """
+for _ in range(20):
+    params, state = watch.step(params, params, state, loss=1.0)
+watch
+"""
+
+
+def test_a_watch_follows_the_loop_ends_on_its_last_step_and_is_saved(server, folder, new_page):
+    page, path = new_page(viewport={"width": 1280, "height": 1800}), folder / "watch.ipynb"
+    (folder / "enough").touch()
+    open_new_notebook(page, server, path, TRAINING, AGAIN)
+    (folder / "enough").unlink()
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+    boards = page.locator(".optlab-table")
+    boards.get_by_text("<img src=x> $a$: It gets no gradient").wait_for(timeout=60_000)
+    headline = boards.first.locator("b")
+    earlier = headline.inner_text()
+    eventually(lambda: headline.inner_text() != earlier)
+    (folder / "enough").touch()
+    steps = int(page.locator(".jp-OutputArea").get_by_text("took").inner_text().split()[1])
+    ends = [f"sgd at step {n:,}: 2 layers, 1 finding." for n in (steps, steps + 20)]
+    eventually(lambda: boards.locator("b").all_inner_texts() == ends)
+
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+    page.evaluate("void jupyterapp.commands.execute('docmanager:open', { path: 'watch.ipynb' })")
+    eventually(lambda: boards.locator("b").all_inner_texts() == ends)
+    assert boards.first.locator("svg").count() == 5 and boards.locator("img").count() == 0
+    assert len(json.loads(path.read_text("utf-8"))["cells"][0]["outputs"]) == 2

@@ -39,14 +39,14 @@ class Architectures:
     @property
     def names(self) -> list[str]:
         """Those of all the parameters that any of these networks has."""
-        return list(tree.flatten(_parameters((1,) * max(self.depths))))
+        return list(tree.flatten(_first_weights((1,) * max(self.depths))))
 
     @functools.cached_property
     def examples(self) -> Tree:
         """Parameters to trace a step on: the network's own, or else one of each possible shape."""
         if self.is_fixed:
-            return _parameters(self.hidden)
-        found = (tree.flatten(_parameters((width, width))).values() for width in self.widths)
+            return _first_weights(self.hidden)
+        found = (tree.flatten(_first_weights((width, width))).values() for width in self.widths)
         by_shape = {w.shape: w for w in itertools.chain(*found)}
         return [{"weight" if w.ndim == 2 else "bias": w} for w in by_shape.values()]
 
@@ -62,7 +62,7 @@ class Architectures:
         }
 
 
-def _parameters(hidden: Sequence[int]) -> Tree:
+def _first_weights(hidden: Sequence[int]) -> Tree:
     return Points(hidden=hidden).initial()
 
 
