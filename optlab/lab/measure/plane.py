@@ -41,7 +41,10 @@ class Snapshots:
             products += centred @ centred.T
         variances, mixtures = np.linalg.eigh(products)
         if not variances[-1] > 0:
-            raise ValueError("These runs did not move, so they span no plane. Take some steps.")
+            raise ValueError(
+                "These runs did not move, or blew up at once, so they span no plane. Pass runs "
+                "that train."
+            )
         variances, mixtures = variances[:-3:-1], mixtures[:, :-3:-1].T
         # So that the first run goes left to right, on any computer.
         mixtures = mixtures * np.where(mixtures[:, :1] > 0, -1, 1)

@@ -27,8 +27,8 @@ def optimizer_and_state(optimizer: Any, state: Any, subject: Subject, params: Tr
         return _from_torch(optimizer, params)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(
-            "optimizer must be what optlab.create returns, such as run.optimizer, or one of "
-            f"torch's, not {optimizer!r:.60}."
+            "optimizer must be what optlab.create returns, or one of torch's, not a "
+            f"{type(optimizer).__name__}. Leave it out for the plain sharpness."
         )
     if state is None and isinstance(subject, Run):
         state = subject.state
@@ -62,12 +62,12 @@ def _from_torch(optimizer: Any, params: Tree) -> Any:
 def scales(optimizer: Optimizer, state: Any, loss: Loss) -> np.ndarray:
     """P^(-1/2) for each weight. A group's rate is counted in, as a multiple of the optimizer's."""
     leaves = state["leaves"]
-    if unknown := leaves.keys() - loss.weights.keys():
+    stepped = [name for name, slots in leaves.items() if slots["t"] > 0]
+    if unknown := set(stepped) - loss.weights.keys():
         raise ValueError(
             f"The state has slots for {tree.where_is(min(unknown))}, where {loss.title} has no "
             "weight. Pass the state of a run on this model."
         )
-    stepped = [name for name, slots in leaves.items() if slots["t"] > 0]
     if not stepped:
         raise ValueError(f"{optimizer.label} has no preconditioner yet. Take a step first.")
     rate = float(optimizer.hyperparameters(state).get("lr", 0.0))

@@ -96,7 +96,9 @@ def range_test(
         smoothed = _smoothed(losses)
         suggestion = _suggestion(rates, smoothed, trial)
     if suggestion is None:
-        mend = "Lower low." if len(losses) < len(rates) / 2 else "Raise high, or steps."
+        mend = "Its loss may be at its floor already, or need a bigger batch to show a fall."
+        if not len(rates) / 4 < len(losses) < len(rates):
+            mend = "Raise high." if len(losses) == len(rates) else "Lower low."
         warn(f"No rate from {low:g} to {high:g} was found to train {problem.title}. {mend}")
     elif smoothed.argmin() == len(rates) - 1:
         warn(f"The loss still fell at the rate {high:g}, so the suggestion may be low. Raise high.")

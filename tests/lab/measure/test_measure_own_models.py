@@ -59,6 +59,17 @@ def test_a_stock_torch_adam_gives_its_preconditioner():
         sharpness(model, optimizer=adam)
 
 
+def test_a_frozen_layer_that_the_optimizer_holds_is_left_out():
+    module = nn.Sequential(nn.Linear(4, 4, bias=False).requires_grad_(False), line()[0])
+    nn.init.eye_(module[0].weight)
+    sgd = torch.optim.SGD(module.parameters(), lr=0.01, momentum=0.9)
+    mse_loss(module(torch.tensor(X)), torch.tensor(Y)).backward()
+    sgd.step()
+    model = optlab.problem(module, data=(X, Y), loss=mse_loss)
+    exact = np.linalg.eigvalsh(HESSIAN)[-1]
+    assert sharpness(model, module, optimizer=sgd) == pytest.approx(exact, rel=1e-5)
+
+
 def test_batch_norm_is_measured_between_batches_and_left_unchanged():
     torch.manual_seed(0)
     layers = nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Tanh(), nn.Dropout(0.5), nn.Flatten()
