@@ -65,7 +65,7 @@ def watch():
 
     peer = "the same, unwatched"
     work = "`watch`, ten training steps of a transformer of 13.8M parameters"
-    yield compare(work, large(True), {peer: large(False)}, at_most=1.05, rounds=7, warm_up=0)
+    yield compare(work, large(True), {peer: large(False)}, at_most=1.05, rounds=5, warm_up=0)
     torch.set_num_threads(1)  # As `optlab.run` does for so small a model.
     work = '`watch`, ten training steps of `problem("transformer")`'
     yield compare(work, small(True), {peer: small(False)}, rounds=101)

@@ -50,7 +50,7 @@ def test_a_few_layers_are_lines_of_the_history_with_a_mark_at_each_finding():
     np.testing.assert_equal(first.get_ydata(), watch.history["grad_norm"]["_a.weight"])
     assert [mark.get_xdata()[0] for mark in marks] == [1, 33]
     assert [x.get_text() for x in ax.get_legend().get_texts()] == ["_a.weight", "b.weight"]
-    watch.plot(ax, "angle", layers=HOSTILE).figure.draw_without_rendering()
+    watch.plot(plt.subplots()[1], "angle", layers=HOSTILE).figure.draw_without_rendering()
 
 
 @pytest.mark.filterwarnings("error")

@@ -35,7 +35,7 @@ def on_numpy(opt, batches, params=None):
 
 
 def on_jax(tx, batches, dtype=None, is_scanned=True, **options):
-    params = jax.tree.map(lambda w: w.astype(dtype or w.dtype), MODEL.init("jax"))
+    params = jax.tree.map(lambda w: jnp.asarray(w, dtype), MODEL.init("numpy"))
     watch = optlab.watch(tx, params, **options)
 
     def step(carry, batch):

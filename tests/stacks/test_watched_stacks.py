@@ -119,6 +119,31 @@ def test_lightning_counts_the_steps_that_its_scaler_skips():
     assert not watch.findings
 
 
+def test_lightning_with_two_optimizers_takes_a_watch_for_each():
+    class Two(Module):
+        automatic_optimization = False
+
+        def configure_optimizers(self):
+            optimizers = [self.make(self.net[i].parameters()) for i in (0, 2)]
+            self.watches = [optlab.watch(optimizer, self) for optimizer in optimizers]
+            return optimizers
+
+        def training_step(self, batch):
+            for optimizer in self.optimizers():
+                with optimizer.toggle_model():
+                    optimizer.zero_grad()
+                    self.manual_backward(super().training_step(batch))
+                    optimizer.step()
+
+    module, fitter = Two(torch.optim.Adam), lightning_trainer()
+    with optlab.watch(fitter), pytest.raises(ValueError, match="In configure_optimizers"):
+        fitter.fit(module, module.batches)
+    lightning_trainer().fit(module, module.batches)
+    for watch, name in zip(module.watches, ("net.0", "net.2"), strict=True):
+        assert list(watch.history["angle"]) == [f"{name}.weight", f"{name}.bias"]
+        assert watch.history["step"].tolist() == [1, 10]
+
+
 def test_flax_nnx():
     model, tx = nnx.Linear(3, 2, rngs=nnx.Rngs(0)), optax.sgd(0.1)
     optimizer = nnx.Optimizer(model, tx, wrt=nnx.Param)

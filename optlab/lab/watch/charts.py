@@ -61,7 +61,8 @@ def chart(
             f"<title>{html.escape(name)}</title></polyline>"
         )
     return (
-        f'<svg width="{_WIDTH}" height="{_HEIGHT}" role="img" aria-label="{WATCHED[quantity]}" '
+        f'<svg width="{_WIDTH}" viewBox="0 0 {_WIDTH} {_HEIGHT}" style="max-width:100%" '
+        f'role="img" aria-label="{WATCHED[quantity]}" '
         f'font-size="11" fill="currentColor">{"".join(parts)}</svg>'
     )
 

@@ -12,6 +12,9 @@ from optlab.lab.watch.readings import Layer, Steps, total
 SETTLING = 20
 """The steps that it takes to learn how noisy a run is, and to be sure that a spike is over."""
 
+_ROUGH = 50
+"""Up to this step, few rises have been seen, and the largest of them understates the noise."""
+
 _LONGEST = 100
 """A rise that goes on for more steps than this is the run's new level of noise."""
 
@@ -45,6 +48,8 @@ class Series:
         bar = max(self._times_noise * self._noise, self._times_start * self._start)
         if self._count <= SETTLING:  # The noise is not known yet, so only an explosion counts.
             bar = max(bar, 100 * self._times_start * self._start)
+        elif self._count <= _ROUGH:
+            bar *= 2
         self._noise = max(self._noise * _FADING, self._waiting[0] if is_learning else 0.0)
         self._waiting.append(x - low)
         return low if x - low > bar > 0 else None

@@ -127,7 +127,6 @@ def _tables(record: Record, history: dict[str, Any]) -> str:
     names = _telling(record, history)
     text = f"<p>{_caption(record, history, names)}</p>{table(names)}"
     if len(names) < len(colours):
-        text += (
-            f"<details><summary>All {len(colours)} layers</summary>{table(list(colours))}</details>"
-        )
+        title = f"All {len(colours)} layers, from the first, in blue, to the last, in orange"
+        text += f"<details><summary>{title}</summary>{table(list(colours))}</details>"
     return text
