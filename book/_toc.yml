@@ -7,6 +7,7 @@ parts:
   - caption: How-to
     chapters:
       - file: howto/training-stacks
+      - file: howto/diagnose-a-run
       - file: howto/port-from-timm
       - file: howto/move-a-checkpoint
       - file: howto/add-a-rule
