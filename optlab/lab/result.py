@@ -115,13 +115,7 @@ def plot(
     require("matplotlib")
     from optlab.plots.runs import Curves, plot_runs
 
-    given = list(runs.values()) if isinstance(runs, Mapping) else runs
-    listed = given if isinstance(given, Sequence) else [given]
-    if not listed or not all(isinstance(run, Run) for run in listed):
-        raise TypeError(
-            f"Expected what optlab.run returns, or a list or dict of those, not {runs!r}."
-        )
-    names = list(map(str, runs)) if isinstance(runs, Mapping) else [run.label for run in listed]
+    names, listed = labelled(runs)
     curves = [
         Curves(
             x.problem, x.path, x.loss, x.lr, x.diverged_at, getattr(x, "validation", {}), failure(x)
@@ -129,3 +123,15 @@ def plot(
         for x in listed
     ]
     return plot_runs(curves, names, ax, kind)
+
+
+def labelled(runs: Any) -> tuple[list[str], Sequence[Run]]:
+    """The labels and the runs in what a reader passed: one run, a list, or a dict by label."""
+    given = list(runs.values()) if isinstance(runs, Mapping) else runs
+    listed = given if isinstance(given, Sequence) else [given]
+    if not listed or not all(isinstance(run, Run) for run in listed):
+        raise TypeError(
+            f"Expected what optlab.run returns, or a list or dict of those, not {runs!r:.200}."
+        )
+    names = list(map(str, runs)) if isinstance(runs, Mapping) else [run.label for run in listed]
+    return names, listed

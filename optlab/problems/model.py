@@ -196,6 +196,11 @@ class Model(Record):
         """
         return ((self.batch(step, backend), 1) for step in range(_SAMPLE))
 
+    @property
+    def shuffled_count(self) -> int | None:
+        """The examples in `one_pass`, if they are shuffled, so that the first are a fair sample."""
+        return None
+
     def validate(self, params: Tree) -> dict[str, float]:
         """`metrics` on the validation data, or nothing if there is none."""
         return self.validator(_backend(self.trainable(params)), self.metrics)(params)

@@ -230,6 +230,24 @@ def test_every_form_of_the_data_gives_the_same_run(data):
     assert_close(run(data), run((ROWS, Y)))
 
 
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_measurement_reads_only_its_sample_of_a_large_dataset(loaded):
+    class Large(Pairs):
+        def __len__(self):
+            return 50_000
+
+        def __getitem__(self, i):
+            read.append(i)
+            return super().__getitem__(i % 40)
+
+    read = []
+    data = DataLoader(Large(), 64, shuffle=True) if loaded else Large()
+    model = classifier(seeded(lambda: nn.Linear(36, 3)), data)
+    read.clear()
+    assert optlab.measure.sharpness(model).over == "512 of 50,000 examples"
+    assert len(read) == 512 and abs(np.mean(read) - 25_000) < 2500
+
+
 def test_the_seed_fixes_an_endless_stream():
     model = classifier(seeded(lambda: nn.Linear(36, 3)), Endless(), batch_size=1)
     first, again, other = (optlab.run("sgd", model.replace(seed=s), 4).loss for s in (0, 0, 1))

@@ -182,7 +182,20 @@ def loss_of(subject: Subject, params: Tree, examples: int | str | None) -> Itera
 
 
 def _sample(model: Model, backend: str, wanted: float | None) -> Sample:
-    """Whole batches at even spaces through the training data, with about `wanted` examples."""
+    """Whole batches of the training data, with about `wanted` examples."""
+    total = model.shuffled_count
+    if total is None or total <= (wanted or _SMALL):
+        return _spaced_evenly(model, backend, wanted)
+    # The rest is left unread, which for a folder of images could take an hour.
+    kept, held = [], 0
+    for batch, count in model.one_pass(backend):
+        kept.append((batch, count))
+        if (held := held + count) + count / 2 > (wanted or _SAMPLE):
+            break
+    return Sample(kept, total)
+
+
+def _spaced_evenly(model: Model, backend: str, wanted: float | None) -> Sample:
     # The length of the data is not known ahead. So the spaces double whenever too much is held.
     kept: list[tuple[Tree, int]] = []
     space, held, total = 1, 0, 0

@@ -5,7 +5,7 @@ import itertools
 import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from optlab.lab.measure.plane import Snapshots
 from optlab.lab.measure.rates import ceiling
 from optlab.lab.measure.showing import figures, heading
 from optlab.lab.progress import Bar
-from optlab.lab.result import ModelRun, Run
+from optlab.lab.result import ModelRun, Run, labelled
 from optlab.lab.run.train import replay
 from optlab.plots.style import distinct
 
@@ -83,7 +83,8 @@ def surface(
     when a run is fastest. `examples` is as in `sharpness`.
     """
     size, snapshots = _AT_LEAST_3.check("size", size), _AT_LEAST_3.check("snapshots", snapshots)
-    named = _by_label(runs)
+    labels, listed = labelled(runs)
+    named = dict(zip(distinct(labels), listed, strict=True))
     first = next(iter(named.values()))
     _check_one_problem(named, examples)
     steps = {name: _snapshot_steps(run, snapshots) for name, run in named.items()}
@@ -123,17 +124,6 @@ def surface(
         title=loss.title,
         over=loss.over,
     )
-
-
-def _by_label(runs: Any) -> dict[str, Run]:
-    given = list(runs.values()) if isinstance(runs, Mapping) else runs
-    listed = given if isinstance(given, Sequence) else [given]
-    if not listed or not all(isinstance(run, Run) for run in listed):
-        raise TypeError(
-            f"Expected what optlab.run returns, or a list or dict of those, not {runs!r:.60}."
-        )
-    labels = map(str, runs) if isinstance(runs, Mapping) else (run.label for run in listed)
-    return dict(zip(distinct(labels), listed, strict=True))
 
 
 def _check_one_problem(runs: dict[str, Run], examples: int | str | None) -> None:

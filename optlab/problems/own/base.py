@@ -100,6 +100,10 @@ class OwnModel(Model):
             batches = itertools.islice(batches, _LONGEST_STREAM)
         return ((self.place(batch), examples_in(batch)) for batch in batches)
 
+    @property
+    def shuffled_count(self) -> int | None:
+        return self._feeds[0].shuffled_count
+
     def validator(
         self, backend: str, metrics: Callable[[Tree, Tree], dict[str, Array]]
     ) -> Callable[[Tree], dict[str, float]]:

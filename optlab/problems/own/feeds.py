@@ -22,7 +22,7 @@ class Rows:
     """Examples that can be taken in any order. `take` makes a batch of some of the `rows`."""
 
     def __init__(self, take: Callable[[np.ndarray], Tree], rows: np.ndarray) -> None:
-        self.take, self.rows = take, rows
+        self.take, self.rows, self.shuffled_count = take, rows, len(rows)
         self.generators: dict[Any, Any] = {}
 
     def at(self, step: int, size: int | None, seed: int) -> Tree:
@@ -52,10 +52,13 @@ class Loader:
 
     def __init__(self, loader: Iterable[Tree], called: str) -> None:
         self.loader, self.called = loader, called
-        sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+        sampler: Any = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
         owners = loader, getattr(loader, "sampler", None), sampler
         found: Any = (getattr(owner, "generator", None) for owner in owners)
         self.generators = {g: g.get_state() for g in found if hasattr(g, "get_state")}
+        torch = sys.modules.get("torch")
+        is_shuffled = torch and isinstance(sampler, torch.utils.data.RandomSampler)
+        self.shuffled_count = len(sampler) if is_shuffled else None
 
     def at(self, step: int, size: int | None, seed: int) -> Tree:
         return next(itertools.islice(self.endless(size, seed), step, None))
