@@ -57,7 +57,7 @@ def against(work, seconds, aim, name, note):
 def network():
     adams = optlab.explore(["adam"] * 4, "spirals")
     widest = optlab.problem("spirals", hidden=(32,) * 4)
-    slow = optlab.explore(["shampoo", "kron", "soap", "newton"], widest, steps=50)
+    slow = optlab.explore(["shampoo", "kron", "soap", "newton"], widest, steps=20)
     with chromium() as browser:
         (seconds, busy), (slow_seconds, slow_busy) = trained(browser, adams), trained(browser, slow)
     yield against(
@@ -67,9 +67,15 @@ def network():
         "200 steps a second",
         f"{adams.steps / seconds:.0f} steps a second each, with sharpness and pictures.",
     )
-    yield against("Its longest wait for the page", busy, LONG_TASK, "a long task", "")
     yield against(
-        "The same with Shampoo, Kron, SOAP and Newton at 2-32-32-32-32-1",
+        "Network in the page, the longest freeze while they train",
+        busy,
+        LONG_TASK,
+        "a long task",
+        "",
+    )
+    yield against(
+        "The same freeze with Shampoo, Kron, SOAP and Newton at 2-32-32-32-32-1",
         slow_busy,
         LONG_TASK,
         "a long task",

@@ -16,7 +16,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from optlab.arrays.backend import Proxy, call
 from optlab.codegen.operators import JAVASCRIPT
-from optlab.codegen.trace import Loop, NoAttribute, Node, Untranslatable, clip
+from optlab.codegen.trace import (
+    ARRAY_LOGIC,
+    Loop,
+    NoAttribute,
+    Node,
+    Untranslatable,
+    clip,
+    is_truth,
+)
 
 Shape = tuple[int, ...]
 
@@ -68,7 +76,10 @@ class Tensor(Proxy):
         if name == "power" and type(args[1]) in (int, float) and args[1] == 2:
             name, args = "square", args[:1]
         arrays = [cls.of(arg) for arg in args]
-        return _result(name, arrays, _broadcast(*(x.shape for x in arrays)))
+        shape = _broadcast(*(x.shape for x in arrays))
+        if shape and name in ARRAY_LOGIC and all(is_truth(x.node) for x in arrays):
+            name = ARRAY_LOGIC[name]
+        return _result(name, arrays, shape)
 
     def __getitem__(self, index: Any) -> "Tensor":
         if any(isinstance(x, Proxy) for x in (index if isinstance(index, tuple) else [index])):

@@ -14,6 +14,7 @@ from optlab.arrays.backend import Proxy, call
 _order = itertools.count()
 _TRUTHS = ("less", "greater", "equal", "not_equal", "bitwise", "logical", "invert", "is")
 AS_LOGIC = {"multiply": "bitwise_and", "minimum": "bitwise_and", "maximum": "bitwise_or"}
+ARRAY_LOGIC = AS_LOGIC | {"add": "bitwise_or"}  # As numpy adds arrays of booleans.
 
 # The keywords that a trace follows, and how many arguments where numpy takes more.
 _OPTIONS = {

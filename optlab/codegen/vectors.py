@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from optlab.arrays.backend import call
 from optlab.codegen.trace import (
-    AS_LOGIC,
+    ARRAY_LOGIC,
     Node,
     Traced,
     Untranslatable,
@@ -29,7 +29,6 @@ SHORT = 12
 """Arrays of up to this many entries are quicker as separate numbers."""
 
 _MOST_ON_GRID = 1000
-_AS_LOGIC = AS_LOGIC | {"add": "bitwise_or"}  # As numpy adds arrays of booleans.
 
 Shape = tuple[int, ...]
 
@@ -250,8 +249,8 @@ def _map(name: str, args: list[Vector]) -> Vector:
     constant = name != "uniform" and not any(map(depends_on_input, args))
     if math.prod(shape) <= SHORT or constant:
         return Vector.of(Traced.apply(name, *args))
-    if name in _AS_LOGIC and all(map(_holds_truths, args)):
-        name = _AS_LOGIC[name]
+    if name in ARRAY_LOGIC and all(map(_holds_truths, args)):
+        name = ARRAY_LOGIC[name]
     operands = [
         x.entries.item() if x.size == 1 else call("broadcast_to", x, shape).node for x in args
     ]

@@ -170,7 +170,7 @@ class Normalized(optlab.Rule):
         return {"m": ops.zeros_like(w)}
 
     def update(self, w, g, t, m):
-        m = 0.5 * m + g
+        m = 0.5 * m + g * ((g > 0) + (m > 0))  # For numpy, this sum is an `or`.
         return self.lr * m / (ops.rms(m) + ops.max(ops.abs(g))), {"m": m}
 
 
