@@ -23,34 +23,44 @@ const channelsOf = (colour) => [1, 3, 5].map((at) => Number.parseInt(colour.slic
 const mixed = (from, to, share) => from.map((x, i) => Math.round(x + share * (to[i] - x)));
 const packed = ([r, g, b]) => (255 << 24) | (b << 16) | (g << 8) | r;
 
-/** The ground's colours for logits from -SURE to SURE. Where the network is unsure, it is near the paper's. */
-const [SHADES, SURE] = [129, 5];
-function shadesIn(theme) {
-  return Uint32Array.from({ length: SHADES }, (_, i) => {
-    const logit = SURE * ((2 * i) / (SHADES - 1) - 1);
-    const share = 0.18 + 0.82 * Math.tanh(Math.abs(logit) / 2);
-    return packed(mixed(channelsOf(theme.paper), classesIn(theme)[+(logit > 0)].ground, share));
-  });
+/** The ground has so many shades on each side of a logit of 0, where it is near the paper's, up to a logit of SURE. */
+const [SHADES, SURE] = [64, 5];
+const palettes = new Map();
+
+function paletteIn(theme) {
+  if (!palettes.has(theme.dark)) {
+    const paper = channelsOf(theme.paper);
+    const shades = Uint32Array.from({ length: 2 * SHADES + 1 }, (_, i) => {
+      const logit = SURE * (i / SHADES - 1);
+      return packed(mixed(paper, classesIn(theme)[+(logit > 0)].ground, 0.18 + 0.82 * Math.tanh(Math.abs(logit) / 2)));
+    });
+    palettes.set(theme.dark, { shades, edge: packed(mixed(paper, channelsOf(theme.ink), 0.55)) });
+  }
+  return palettes.get(theme.dark);
+}
+
+/** One row of pixels, from the logits along it. `above` holds those of the row before, and then this row's. */
+function paintRow(row, line, above, { shades, edge }) {
+  const stride = (GRID - 1) / row.length;
+  for (let x = 0, left = 0; x < row.length; x++) {
+    const across = (x + 0.5) * stride;
+    const i = across | 0;
+    const logit = line[i] + (across - i) * (line[i + 1] - line[i]);
+    const share = logit > SURE ? 1 : logit < -SURE ? -1 : logit / SURE;
+    row[x] = logit * above[x] < 0 || logit * left < 0 ? edge : shades[((share + 1) * SHADES + 0.5) | 0];
+    left = above[x] = logit;
+  }
 }
 
 /** Between the grid's points the logit is interpolated, and the boundary is where it changes sign. */
 function paintGround(pixels, width, height, logits, theme) {
-  const [shades, edge] = [shadesIn(theme), packed(mixed(channelsOf(theme.paper), channelsOf(theme.ink), 0.55))];
-  const [line, above] = [new Float32Array(GRID), new Float32Array(width)];
+  const [palette, line, above] = [paletteIn(theme), new Float32Array(GRID), new Float32Array(width)];
   for (let y = 0; y < height; y++) {
     const down = ((y + 0.5) / height) * (GRID - 1);
     const first = GRID * Math.floor(down);
-    for (let i = 0; i < GRID; i++)
-      line[i] = logits[first + i] + (down % 1) * (logits[first + GRID + i] - logits[first + i]);
-    for (let x = 0; x < width; x++) {
-      const across = ((x + 0.5) / width) * (GRID - 1);
-      const i = Math.floor(across);
-      const logit = line[i] + (across - i) * (line[i + 1] - line[i]);
-      const isEdge = logit * above[x] < 0 || (x > 0 && logit * above[x - 1] < 0);
-      const shade = Math.round(((Math.min(Math.max(logit / SURE, -1), 1) + 1) / 2) * (SHADES - 1));
-      pixels[y * width + x] = isEdge ? edge : shades[shade];
-      above[x] = logit;
-    }
+    const share = down - Math.floor(down);
+    for (let i = 0; i < GRID; i++) line[i] = (1 - share) * logits[first + i] + share * logits[first + GRID + i];
+    paintRow(pixels.subarray(y * width, (y + 1) * width), line, above, palette);
   }
 }
 
