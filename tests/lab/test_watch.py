@@ -126,6 +126,21 @@ def test_a_logged_loss_belongs_to_the_step_before_the_call():
     )
 
 
+@pytest.mark.parametrize("as_given", [lambda loss: loss, torch.Tensor.item])
+def test_a_loop_may_log_before_each_step(as_given):
+    module, x, y, loss_of = mlp()
+    optimizer = optim.Adam(module.parameters())
+    watch, losses = optlab.watch(optimizer, module), []
+    for _ in range(25):
+        optimizer.zero_grad()
+        loss = loss_of(module, x, y)
+        loss.backward()
+        watch.log(as_given(loss))
+        optimizer.step()
+        losses.append(loss.item())
+    assert watch.history["loss"].tolist() == [losses[0], losses[9], losses[19]]
+
+
 def test_tied_frozen_thawed_and_added_parameters():
     task = gpt2(layers=1)
     late, extra = (

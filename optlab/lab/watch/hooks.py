@@ -25,11 +25,20 @@ class _Step:
     is_sampled: bool
     is_skipped: Any
     """A tensor from a GradScaler, which leaves it to a fused optimizer to skip its own step."""
-    weight_norm: torch.Tensor
-    grad_norm: torch.Tensor | None = None
+    norms: torch.Tensor | None = None
     loss: Any = None
     start: list[torch.Tensor] | None = None
     sample: torch.Tensor | None = None
+
+
+@dataclasses.dataclass
+class _Early:
+    """For a loop whose first loss came before its first step."""
+
+    loss: Any = None
+    """That of the coming step."""
+    operations: int | None = None
+    """How many operations autograd had recorded by the last step."""
 
 
 class TorchWatch(Watch):
@@ -46,6 +55,7 @@ class TorchWatch(Watch):
         self._handles: list[Any] = []
         self._now: _Step | None = None
         self._unlogged: _Step | None = None
+        self._early: _Early | None = None
         self._waiting: list[_Step] = []
         self._previous: list[torch.Tensor] | None = None
 
@@ -70,12 +80,16 @@ class TorchWatch(Watch):
         self._taken = taken
 
     def log(self, loss: Any) -> None:
-        """Give the loss of the step just taken, so call it after `optimizer.step()`."""
+        """Give a step's loss, either just before each `optimizer.step()` or just after it."""
         if not self._handles:
             return
         loss = _one_number(loss)
         if loss is None:
             raise ValueError("The loss must be one number. For a batch's losses, pass their mean.")
+        if early := self._if_logging_early():
+            self._check_loss((self._taken or 0) + 1, early.loss)  # No step has taken that one.
+            early.loss = loss
+            return
         step, self._unlogged, self.awaits_loss = self._unlogged, None, True
         if step is None:  # A GradScaler has skipped it, and has waited for the device to decide.
             self._check_loss((self._taken or 0) + 1, loss)
@@ -84,6 +98,15 @@ class TorchWatch(Watch):
         if step.is_sampled:
             self.catch_up()
             self.show_progress()
+
+    def _if_logging_early(self) -> _Early | None:
+        if not (self._tensors.params or self.awaits_loss):
+            self._early = self._early or _Early()
+        # With no forward pass since the step, this loss is that step's. So the first one came
+        # early only because a GradScaler skipped the first step.
+        elif self._early and self._early.operations == torch.autograd._get_sequence_nr():
+            self._early = None
+        return self._early
 
     def detach(self) -> None:
         """Stop watching, and let go of the model and the optimizer. The record stays."""
@@ -102,6 +125,7 @@ class TorchWatch(Watch):
         while self._handles:
             self._handles.pop().remove()
         self._tensors = self._now = self._unlogged = self._previous = self._taken = None
+        self._early = None
 
     @torch.compiler.disable
     def _before_step(self, optimizer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -117,8 +141,10 @@ class TorchWatch(Watch):
         if not tensors.params:
             return None
         is_skipped = getattr(optimizer, "found_inf", None)
-        now = _Step(number, is_first, sampled, is_skipped, tensors.weight_norms())
+        now = _Step(number, is_first, sampled, is_skipped)
         now.loss = _one_number(keywords.get("loss"))
+        if self._early and self._early.loss is not None:
+            now.loss, self._early.loss = self._early.loss, None
         # The angle takes two steps, so the one before a sampled step is measured too.
         if sampled or (number + 1) % self.every == 0:
             now.start = tensors.negated()
@@ -126,14 +152,14 @@ class TorchWatch(Watch):
 
         closure = args[1] if len(args) > 1 else keywords.get("closure")
         if not callable(closure):
-            now.grad_norm = tensors.grad_norms()
+            now.norms = tensors.norms()
             return None
 
         @functools.wraps(closure)
         def watched(*args: Any, **keywords: Any) -> Any:
             loss = closure(*args, **keywords)
-            if now.grad_norm is None:  # Later calls are a line search's, or SAM's, at other points.
-                now.grad_norm, now.loss = tensors.grad_norms(), _one_number(loss)
+            if now.norms is None:  # Later calls are a line search's, or SAM's, at other points.
+                now.norms, now.loss = tensors.norms(), _one_number(loss)
             return loss
 
         if len(args) > 1:
@@ -145,13 +171,15 @@ class TorchWatch(Watch):
         now, self._now, tensors = self._now, None, self._tensors
         if now is None:  # A subclass's step has called its parent's, and both have the hooks.
             return
-        if now.grad_norm is None:
-            now.grad_norm = tensors.grad_norms()
+        if now.norms is None:
+            now.norms = tensors.norms()
         change, now.start = now.start and tensors.change_since(now.start), None
         if now.is_sampled:
             now.sample = tensors.sample(change, self._previous)
         self._previous = change if (now.number + 1) % self.every == 0 else None
         self._taken, self._unlogged = now.number, now
+        if self._early:
+            self._early.operations = torch.autograd._get_sequence_nr()
         # A loss may yet be logged for this step. If none ever has been, it is not waited for.
         if not (self.awaits_loss or now.is_first):
             self._waiting.append(now)
@@ -175,14 +203,13 @@ class TorchWatch(Watch):
                 self._check_loss(step.number, step.loss)
 
     def _add(self, stretch: list[_Step]) -> None:
-        norms = torch.stack([x for step in stretch for x in (step.grad_norm, step.weight_norm)])
-        norms = norms.cpu().double().numpy()
+        norms = torch.stack([step.norms for step in stretch]).cpu().double().numpy()
         steps = Steps(
             np.array([step.number for step in stretch]),
             np.array([math.nan if step.loss is None else float(step.loss) for step in stretch]),
             np.array([step.loss is not None for step in stretch]),
-            norms[0::2],
-            norms[1::2],
+            norms[:, 0],
+            norms[:, 1],
         )
         sample = stretch[-1].sample
         self.seen.set_layers(self._tensors.layers())

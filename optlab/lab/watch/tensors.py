@@ -82,18 +82,13 @@ class Tensors:
         return real.reshape(-1).to(self._dtype)
 
     @torch.no_grad()
-    def weight_norms(self) -> Tensor:
-        return self._norms(self.params)
-
-    @torch.no_grad()
-    def grad_norms(self) -> Tensor:
-        """A parameter with no gradient has a norm of 0."""
-        return self._unscaled(self._norms([_entries(p) for p in self.params]))
-
-    def _unscaled(self, norms: Tensor) -> Tensor:
-        """A GradScaler leaves it to a fused optimizer to unscale the gradients, during the step."""
-        scale = getattr(self._optimizer, "grad_scale", None)
-        return norms if scale is None else norms / scale.to(norms.device)
+    def norms(self) -> Tensor:
+        """A row for the gradients, with 0 where there is none, and a row for the weights."""
+        norms = self._norms([*map(_entries, self.params), *self.params]).view(2, -1)
+        # A GradScaler leaves it to a fused optimizer to unscale the gradients, during the step.
+        if (scale := getattr(self._optimizer, "grad_scale", None)) is not None:
+            norms[0] /= scale.to(norms.device)
+        return norms
 
     @torch.no_grad()
     def negated(self) -> list[Tensor]:
@@ -177,9 +172,9 @@ def _outline(params: list[Tensor]) -> list[Any]:
 
 def _entries(p: Tensor) -> Tensor:
     """Those of p's gradient that may be other than zero."""
-    if p.grad is None:
+    if (g := p.grad) is None:
         return p.new_zeros(1)
-    return p.grad.coalesce().values() if p.grad.is_sparse else p.grad
+    return g.coalesce().values() if g.is_sparse else g
 
 
 def _epsilon_in(group: dict[str, Any], slots: dict[str, Any]) -> Epsilon | None:
