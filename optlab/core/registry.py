@@ -1,6 +1,7 @@
 """Optimizers by name."""
 
 import dataclasses
+import reprlib
 from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -56,8 +57,9 @@ def create(optimizer: OptimizerLike, /, **hyperparameters: Any) -> Optimizer:
         name = next((k for k, known in RULES.items() if known is rule), rule.__name__)
     else:
         raise TypeError(
-            f"Expected an optimizer's name, a subclass of optlab.Rule or the result of "
-            f"optlab.create, not {optimizer!r}."
+            "Expected an optimizer's name, a subclass of optlab.Rule or the result of "
+            f"optlab.create, not {reprlib.repr(optimizer)}. For another library's optimizer, pass "
+            'its name, as in "adam" with like="torch".'
         )
     for key in sorted(hyperparameters.keys() - rule.hypers.keys() - {*KEYWORDS, "groups", "fused"}):
         if owners := sorted(

@@ -302,3 +302,16 @@ def test_bad_arguments_fail_before_any_training(options, words, runs):
     with pytest.raises((TypeError, ValueError), match=words):
         optlab.race(**{"optimizers": ["sgd", "adam"], "problem": MODEL} | options)
     assert not runs
+
+
+def test_a_race_says_when_its_seeds_share_one_start():
+    def text(model):
+        return repr(optlab.race(["sgd", "adam"], model, steps=3, trials=0))
+
+    assert "same weights" in text(MODEL.replace(init_value=0.1))
+    assert "same weights" not in text(MODEL)
+
+
+def test_runs_that_all_blow_up_are_not_called_level():
+    text = repr(optlab.race(["sgd", "momentum"], MODEL, steps=9, trials=0, lr=1e3))
+    assert text.count("learned nothing") == 2 and "level" not in text

@@ -67,6 +67,23 @@ def test_a_flax_run_with_batch_norm_and_dropout_is_the_readers_loop():
     assert_close(run.validation["accuracy"][-1], (scores.argmax(1) == Y).mean(), 1e-6)
 
 
+def test_a_measurement_has_the_batchs_statistics_and_no_dropout():
+    def loss(params, batch, key, training, deterministic):
+        seen.append((training, deterministic))
+        return linear(params, batch), {"count": params["count"]}
+
+    def with_flips(params, batch, key, training):
+        return loss(params, batch, key, training, True)[0] * jax.random.uniform(key)
+
+    seen, params = [], line(float) | {"count": np.zeros(())}
+    model = optlab.problem(loss, params=params, data=(X, Y))
+    for call in (model.loss, model.steady().loss, model.metrics):
+        call(params, model.batch(0))
+    assert seen[-3:] == [(True, False), (True, True), (False, True)]
+    with pytest.warns(UserWarning, match="take deterministic"):
+        optlab.problem(with_flips, params=params, data=(X, Y)).steady()
+
+
 def test_an_nnx_model_is_unchanged_until_it_takes_the_result():
     rngs = nnx.Rngs(0)
     layers = nnx.Linear(4, 3, rngs=rngs), nnx.BatchNorm(3, rngs=rngs), nnx.Dropout(0.1, rngs=rngs)
@@ -141,6 +158,8 @@ def test_a_loss_that_cannot_be_compiled_runs_all_the_same():
     assert_close(*(optlab.run("sgd", model, 2, lr=0.5).params for model in models))
 
 
+WITH_STATISTICS = line(float) | {"batch_stats": {"mean": np.zeros(3)}}
+WITH_NNX_STATISTICS = line(float) | {"rest": {"mean": nnx.BatchStat(np.zeros(3))}}
 CALL = r"optlab.problem\(loss_fn, params=params, data=\(x, y\)\)"
 
 
@@ -152,6 +171,8 @@ CALL = r"optlab.problem\(loss_fn, params=params, data=\(x, y\)\)"
         (lambda: optlab.problem(Net(), data=(X, Y), loss=entropy), CALL),
         (lambda: optlab.problem(linear, params=line(float)), CALL),
         (lambda: optlab.problem(linear, data=(X, Y)), CALL),
+        (lambda: optlab.problem(linear, params=WITH_STATISTICS, data=(X, Y)), "return loss, {"),
+        (lambda: optlab.problem(linear, params=WITH_NNX_STATISTICS, data=(X, Y)), "'rest': new"),
         (lambda: optlab.problem(lambda p, x, y: 0, params=X, data=(X, Y)), r"\(params, batch\)"),
         (lambda: optlab.problem(lambda p, b: p, params=X, data=(X, Y)), r"\.mean\(\)"),
         (lambda: optlab.problem(linear, params=X, data=X, loss=entropy), "Leave loss= out"),

@@ -70,18 +70,19 @@ def assert_trained_alike(run, module, losses, tolerance=1e-12):
     assert_close(run.params, dict(module.state_dict()), tolerance)
 
 
-@pytest.mark.parametrize("own_generator", [False, True])
-def test_a_run_on_a_shuffling_loader_is_the_readers_loop(own_generator):
+@pytest.mark.parametrize(("own_generator", "seed"), [(False, 3), (True, 0)])
+def test_a_run_on_a_shuffling_loader_is_the_readers_loop(own_generator, seed):
     module = seeded(convnet)
     generator = torch.Generator().manual_seed(5) if own_generator else None
     loader = DataLoader(TensorDataset(X, Y), 16, shuffle=True, generator=generator)
     held_out = DataLoader(TensorDataset(X[:9], Y[:9]), 4, shuffle=True)
-    model = classifier(module, loader, validation=held_out, seed=3)
+    model = classifier(module, loader, validation=held_out, seed=seed)
     run = optlab.run("adamw", model, 8, lr=0.01, weight_decay=0.1, validate_every=1)
     optimizer = torch.optim.AdamW(module.parameters(), lr=0.01, weight_decay=0.1)
-    assert_trained_alike(run, module, own_loop(module, optimizer, loader, 8, seed=3))
+    assert_trained_alike(run, module, own_loop(module, optimizer, loader, 8, seed=seed))
     # The module and the generator have moved on, and the problem has not.
     assert_identical(optlab.run("adamw", model, 8, lr=0.01, weight_decay=0.1).params, run.params)
+    assert not torch.equal(model.replace(seed=1).batch(0)[0], model.batch(0)[0])
 
 
 @pytest.mark.parametrize("name", ["muon", "sam_adam", "lbfgs", "kron", "adahessian"])
@@ -119,6 +120,27 @@ def test_nothing_of_the_readers_is_changed():
     assert_identical(states(), before)
     assert module.training and all(p.grad is None for p in module.parameters())
     assert grid.final_loss[0, 0] == grid.final_loss[1, 0] != grid.final_loss[0, 1]
+
+
+def test_a_module_that_changes_its_input_is_measured_like_one_that_does_not():
+    def sharpness(inplace):
+        module = seeded(lambda: nn.Sequential(nn.LeakyReLU(0.5, inplace), nn.Linear(36, 3)))
+        return optlab.measure.sharpness(classifier(module, (ROWS, Y)))
+
+    assert sharpness(True) == sharpness(False)
+
+
+def test_frozen_layers_in_evaluation_mode_keep_their_statistics():
+    module = seeded(convnet).eval()
+    module[:5].requires_grad_(False)
+    params = optlab.run("sgd", classifier(module), 2).params
+    assert params["1.num_batches_tracked"] == 0 and not params["1.running_mean"].any()
+
+
+def test_targets_keep_their_digits_beside_half_precision():
+    data = ROWS.numpy(), np.linspace(1000, 1001, 40)[:, None]
+    x, y = optlab.problem(nn.Linear(36, 1).bfloat16(), data=data, loss=F.mse_loss).batch(0)
+    assert x.dtype == torch.bfloat16 and len(y.unique()) == 40
 
 
 def test_validation_is_in_evaluation_mode_and_weighs_each_example_once():
@@ -346,11 +368,12 @@ CALL = r"optlab.problem\(module, data=\(x, y\), loss="
         (lambda: optlab.problem(NET, data=(X, Y), loss=nn.MSELoss), r"CrossEntropyLoss\(\)"),
         (lambda: optlab.problem(NET, data=(X, Y), loss=lambda a, b: a), r"\.mean\(\)"),
         (lambda: optlab.problem(NET, data=(X, Y), loss=lambda a, b: a.data.sum()), "no gradient"),
-        (lambda: classifier(NET, (X.float(), Y)), r"float32\[40, 1, 6, 6\].*weights are float64"),
+        (lambda: classifier(NET, (X.float(), Y)), r"float32\[40, 1, 6, 6\].*x.to\(torch.float64"),
         (lambda: classifier(NET, (X, Y[1:])), "one row for each example"),
         (lambda: classifier(NET, (X, ["cat"] * 40)), "whole number"),
         (lambda: classifier(NET, iter(LOADER)), "only once"),
         (lambda: classifier(NET, "digits.csv"), "must be arrays"),
+        (lambda: classifier(NET, list(LOADER)), "examples or batches"),
         (lambda: classifier(NET, []), "no examples"),
         (lambda: classifier(NET, DataLoader(Pairs(), 99, drop_last=True)), "drop_last"),
         (lambda: classifier(NET, LOADER, batch_size=4), "Set batch_size there"),

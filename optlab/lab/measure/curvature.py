@@ -112,11 +112,6 @@ class Spectrum:
     title: str
     over: str
 
-    @property
-    def trace(self) -> float:
-        """An estimate of the sum of the eigenvalues."""
-        return float(self.size * self.weights @ self.values)
-
     def density(self, at: Any, width: float | None = None) -> np.ndarray:
         """The share of eigenvalues per unit, blurred by `width`: by default 1% of their range."""
         width = width or 0.01 * (np.ptp(self.values) or abs(self.values[0]) or 1.0)

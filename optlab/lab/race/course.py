@@ -29,7 +29,8 @@ class Course:
     """A problem and a number of steps.
 
     `measure` names the score, `marks` are the steps at which a curve has its points, and `rounding`
-    is the share of a score that means nothing.
+    is the share of a score that means nothing. A model `has_one_start` if no seed changes its
+    first weights.
     """
 
     def __init__(
@@ -44,10 +45,12 @@ class Course:
                 params = model.checked(start, self.backend, "start")
                 self.measure = "validation loss" if model.validate(params) else "training loss"
                 epsilon = max(map(machine_epsilon, model.weights(params).values()))
+                self.has_one_start = start is None and _starts_alike(model, params, self.backend)
         else:
             check_backend(backend or "numpy")
             self.problem, points = with_start(problem, start), 100
             self.measure, epsilon = "loss", float(np.finfo(float).eps)
+            self.has_one_start = False
         # Rounding adds up over a run, so the last third of the digits is not trusted.
         self.rounding = epsilon ** (2 / 3)
         every = max(self.steps // points, 1) if validate_every is None else validate_every
@@ -100,3 +103,8 @@ class Course:
                     total += count * number(model.loss(params, batch))
                 examples += count
         return total / examples
+
+
+def _starts_alike(model: Model, params: Any, backend: str) -> bool:
+    other = model.weights(model.replace(seed=model.seed + 1).init(backend))
+    return all((w == other[name]).all() for name, w in model.weights(params).items())

@@ -159,6 +159,7 @@ class _Work:
             seeds=self.seeds,
             interrupted=self.done < self.bar.total,
             _entries=entries,
+            has_one_start=course.has_one_start,
             _rounding=course.rounding,
             _hold=self.contest.hold,
         )

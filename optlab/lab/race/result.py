@@ -44,7 +44,7 @@ class Race:
     """The outcome of a race. Its dicts are by label, and a run that diverged scores infinity.
 
     `measure` names the score, `step` has the steps at which the curves have their points, and
-    `seeds` are those that score.
+    `seeds` are those that score. The model `has_one_start` if they all begin at the same weights.
     """
 
     title: str
@@ -53,6 +53,7 @@ class Race:
     trials: int
     seeds: list[int]
     interrupted: bool
+    has_one_start: bool
     _entries: dict[str, Entry]
     _rounding: float
     _hold: Callable[[int, Any], "Race"]

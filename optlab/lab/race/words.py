@@ -26,6 +26,8 @@ def table(race: "Race") -> list[list[str]]:
         rate, behind = race.rates[label], ""
         if race.standings:
             behind = _behind(race.standings[label]) if place else "leads"
+            if (scores[label][:judged] >= race.start_scores).all() and behind in ("leads", "level"):
+                behind = "learned nothing"
         score = _score(scores[label][: judged or None])
         rows.append([label, "none" if rate is None else f"{rate:.3g}", score, behind])
     return [row[: 4 if race.standings else 3 if race.seeds else 2] for row in rows]
@@ -82,6 +84,11 @@ def notes(race: "Race", field: Mapping[str, Entrant]) -> Iterator[str]:
         yield f"The race was interrupted{basis}. Its again() finishes it."
     elif 1 < judged < 5 and any(x.gap and x.margin >= x.gap for x in race.standings.values()):
         yield f"With {judged} seeds the margins are wide. again(seeds=10) narrows them."
+    if race.has_one_start and judged > 1:
+        yield (
+            "Every seed starts from the same weights, so the verdict holds for that start. To vary "
+            "them, give optlab.problem a function that makes the module, or the parameters."
+        )
     for side, beyond in ("lowest", "below"), ("highest", "above"):
         if labels := [label for label, edge in race.at_edge.items() if edge == side]:
             yield (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from optlab.arrays import tree
 from optlab.arrays.tree import Tree
 
 
@@ -48,7 +49,8 @@ class Criterion:
             if len(parts) > 1 or not _is_number(value):
                 raise TypeError(
                     f"{type(module).__name__} does not return its loss. Pass loss=, a function of "
-                    "(output, target) such as torch.nn.functional.cross_entropy."
+                    "(output, target) such as torch.nn.functional.cross_entropy, or give it the "
+                    '"labels" that it needs in a dict.'
                 )
         else:
             value = self._loss(output, target, **{"module": module} if self._takes_module else {})
@@ -62,6 +64,8 @@ class Criterion:
 
 def run_on(module: torch.nn.Module, *inputs: Any) -> Any:
     """The module's output. A dict alone holds its keywords."""
+    # A module may change its input in place, and one batch may be run many times.
+    inputs = tree.map_named(lambda _, x: x.clone() if torch.is_tensor(x) else x, inputs)
     is_named = len(inputs) == 1 and isinstance(inputs[0], Mapping)
     return module(**inputs[0]) if is_named else module(*inputs)
 

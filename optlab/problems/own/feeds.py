@@ -159,6 +159,8 @@ def feed_of(given: Any, called: str) -> Rows | Loader:
         if hasattr(given, "__getitem__") and hasattr(given, "__len__"):
             if not len(given):
                 raise ValueError(f"{called} has no examples. Give it at least one.")
+            if isinstance(given, list):
+                _refuse_if_ambiguous(given[0], called)
             return Rows(Collated(given), np.arange(len(given)))
         if isinstance(given, Iterable):
             return Loader(given, called)
@@ -172,6 +174,17 @@ def examples_in(batch: Tree) -> int:
     """The length of a batch's first axis."""
     shapes: Any = (getattr(x, "shape", ()) for x in tree.flatten(batch).values())
     return next((shape[0] for shape in shapes if len(shape)), 1)
+
+
+def _refuse_if_ambiguous(item: Tree, called: str) -> None:
+    """A model often runs on a stack of batches too, with no error and another meaning."""
+    shapes = [np.shape(x) for x in tree.flatten(item).values()]
+    if all(shapes) and len({shape[0] for shape in shapes}) == 1 and max(map(len, shapes)) > 1:
+        raise ValueError(
+            f"{called} is a list whose items could be examples or batches. Join them into arrays, "
+            f"or pass DataLoader({called}, batch_size=64) if they are examples, and "
+            f"DataLoader({called}, batch_size=None) if they are batches."
+        )
 
 
 def _is_array(x: Any) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +16,7 @@ from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.conversion import to_numpy
 from optlab.arrays.tree import Tree
 from optlab.core.hyper import opaque
+from optlab.errors import warn
 from optlab.problems.model import by_name, update
 from optlab.problems.own.base import OwnModel, described
 
@@ -33,7 +35,25 @@ def function_model(function: Callable[..., Any], params: Any, **options: Any) ->
         returned = model.first_call(model.batch(0))[1]
     first = model.initial()
     buffers = tuple(key for key in returned if isinstance(first, Mapping) and key in first)
+    _refuse_trained_statistics(first, buffers)
     return model.replace(buffers=buffers).tried()
+
+
+def _refuse_trained_statistics(params: Tree, buffers: tuple[str, ...]) -> None:
+    """BatchNorm's statistics would stay as they began, but for the weight decay on them."""
+    nnx = sys.modules.get("flax.nnx")
+
+    def is_statistic(node: Any) -> bool:
+        return nnx is not None and isinstance(node, nnx.BatchStat)
+
+    for key, part in params.items() if isinstance(params, Mapping) else ():
+        holds_some = any(map(is_statistic, jax.tree.leaves(part, is_leaf=is_statistic)))
+        if (key == "batch_stats" or holds_some) and key not in buffers:
+            raise ValueError(
+                f"params[{key!r}] has BatchNorm's statistics, which are not trained. Keep them "
+                f"under a key of their own, and return their new values beside the loss: return "
+                f"loss, {{{key!r}: new}}. To hold them still, return the old ones."
+            )
 
 
 class _Always:
@@ -84,6 +104,19 @@ class FunctionModel(OwnModel):
     def running(self, backend: str) -> Iterator[Self]:
         with _precision_for(self._first), super().running(backend):
             yield self
+
+    def steady(self) -> Self:
+        model = super().steady()
+        if model is not self and not set(self._arguments).isdisjoint(_KEY_NAMES):
+            with model.running("jax"):
+                keyed = (_Keyed(model.batch(0), jax.random.key(i)) for i in range(2))
+                first, second = (model.loss(model.initial(), batch) for batch in keyed)
+            if abs(first - second) > 1e-5 * abs(first):
+                warn(
+                    f"{self.title} is measured with its random numbers on, for one key. If they "
+                    "are dropout's, have it take deterministic, and turn dropout off for that."
+                )
+        return model
 
     def initial(self) -> Tree:
         """New containers, since Flax's can be changed in place. The arrays cannot."""
@@ -161,7 +194,7 @@ class FunctionModel(OwnModel):
         except Exception as error:
             error.add_note(
                 f"It was called as {self.title}(params, batch), with the batch {described(batch)}. "
-                "It may also take key and training, by those names."
+                "It may also take key, training and deterministic, by those names."
             )
             raise
 
@@ -177,9 +210,11 @@ class FunctionModel(OwnModel):
 
     def _call(self, params: Tree, batch: Tree, training: bool = True) -> tuple[Array, Any]:
         batch, key = batch if isinstance(batch, _Keyed) else (batch, self._key)
-        # Only training mode has a batch's own statistics. The key then keeps any dropout steady.
-        training = training and (bool(self.buffers) or not self.is_steady)
-        offered = dict.fromkeys(_MODE_NAMES, training) | dict.fromkeys(_KEY_NAMES, key)
+        has_flips = training and not self.is_steady
+        # Only training mode has a batch's own statistics, which a steady model needs too.
+        is_training = has_flips or (training and bool(self.buffers))
+        offered: dict[str, Any] = dict.fromkeys(_MODE_NAMES, is_training)
+        offered |= dict.fromkeys(_KEY_NAMES, key) | {"deterministic": not has_flips}
         result = self.function(
             params, batch, **{name: offered[name] for name in self._arguments if name in offered}
         )

@@ -94,16 +94,23 @@ class ModuleModel(OwnModel):
         return optimizer.init(self.trainable(params), specs)
 
     def place(self, batch: Tree) -> Tree:
-        """Tensors keep their dtype. Other arrays get the weights', or int64 if they are whole."""
+        """Tensors keep their dtype. Other arrays get the weights', or int64 if they are signed."""
         beside = next(iter(self._module.trained.values()))
 
-        def move(_: str, x: Any) -> Any:
+        def move(real: torch.dtype, _: str, x: Any) -> Any:
             if isinstance(x, np.ndarray):
-                kinds = {"f": beside.real.dtype, "i": torch.int64, "u": torch.int64}
-                x = torch.tensor(x, dtype=kinds.get(x.dtype.kind))
+                x = torch.tensor(x, dtype={"f": real, "i": torch.int64}.get(x.dtype.kind))
             return x.to(beside.device) if hasattr(x, "to") else x
 
-        return tree.map_named(move, batch)
+        def moved(part: Tree, real: torch.dtype) -> Tree:
+            return tree.map_named(functools.partial(move, real), part)
+
+        real = beside.real.dtype
+        if not isinstance(batch, tuple | list) or len(batch) < 2:
+            return moved(batch, real)
+        # In half precision, targets from 1000 to 1001 would all be one number.
+        exact = torch.promote_types(real, torch.float32)
+        return *moved(tuple(batch[:-1]), real), moved(batch[-1], exact)
 
     def loss(self, params: Tree, batch: Tree) -> Array:
         with torch.no_grad():
@@ -166,10 +173,12 @@ class ModuleModel(OwnModel):
         try:
             return self.loss(params, batch) if training else self.metrics(params, batch)["loss"]
         except Exception as error:
-            dtypes = {str(p.dtype).removeprefix("torch.") for p in self._module.trained.values()}
+            dtypes = {str(p.dtype) for p in self._module.trained.values()}
             error.add_note(
-                f"The batch was {described(batch)}, and the weights are {' and '.join(dtypes)}. A "
-                "batch (x, y) is run as loss(module(x), y), and a dict as module(**batch)."
+                f"The batch was {described(batch)}, and the weights are {' and '.join(dtypes)}. If "
+                f"the inputs should match them, pass x.to({min(dtypes)}). A batch (x, y) is run as "
+                "loss(module(x), y), and a dict as module(**batch). For a model from transformers, "
+                'pass data={"input_ids": ids, "labels": ids} and no loss.'
             )
             raise
 

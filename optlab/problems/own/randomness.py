@@ -13,7 +13,7 @@ import numpy as np
 class Randomness:
     """The states of Python's, numpy's and torch's generators, as they are just after seeding.
 
-    `devices` are torch's, and `others` maps more of torch's generators to their states.
+    `devices` are torch's, and `others` maps a loader's own generators to their states for seed 0.
     """
 
     def __init__(self, seed: int, devices: Iterable[Any], others: Mapping[Any, Any]) -> None:
@@ -25,7 +25,7 @@ class Randomness:
         self._states = [
             random.Random(seed).getstate(),
             np.random.RandomState(seed % 2**32).get_state(),
-            *others.values(),
+            *(_reseeded(generator, state, seed) for generator, state in others.items()),
         ]
         if torch := sys.modules.get("torch"):
             for device in {torch.device("cpu"), *devices}:
@@ -55,6 +55,11 @@ class Randomness:
         for (_, write), state in zip(self._access, states, strict=True):
             write(state)
         return old
+
+
+def _reseeded(generator: Any, state: Any, seed: int) -> Any:
+    twin = type(generator)(generator.device).set_state(state)
+    return twin.manual_seed((twin.initial_seed() + seed) % 2**64).get_state() if seed else state
 
 
 def _access_to(torch: Any, device: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:

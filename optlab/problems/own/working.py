@@ -26,9 +26,8 @@ class Working:
                 "requires_grad=True."
             )
         self._frozen = weights.keys() - self.trained.keys()
-        # A layer that is held in evaluation mode while the rest trains is meant to stay so.
-        layers = list(module.modules())
-        training = [layer.training or not module.training for layer in layers]
+        layers, resting = list(module.modules()), _resting(module)
+        training = [layer not in resting for layer in layers]
         keeps_statistics = [getattr(layer, "track_running_stats", False) for layer in layers]
         steady = [a and b for a, b in zip(training, keeps_statistics, strict=True)]
         self._modes = {"training": training, "steady": steady, "evaluation": [False] * len(layers)}
@@ -59,6 +58,16 @@ class Working:
         """Copies of all that a forward pass may write to: buffers, and weights that it limits."""
         entries = self.untied(self.module.state_dict())
         return {key: _copy(x) for key, x in entries.items() if key not in self._frozen}
+
+
+def _resting(module: torch.nn.Module) -> set[torch.nn.Module]:
+    """The layers that stay in evaluation mode while the rest trains."""
+    evaluating = {layer for layer in module.modules() if not layer.training}
+    if module.training:
+        return evaluating
+    # A pretrained model arrives in evaluation mode, so that says something only of frozen parts.
+    frozen = (x for x in evaluating if {p.requires_grad for p in x.parameters()} == {False})
+    return {layer for part in frozen for layer in part.modules()} & evaluating
 
 
 def _copy(x: Any) -> Any:

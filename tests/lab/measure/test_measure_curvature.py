@@ -115,7 +115,7 @@ def test_the_density_is_that_of_the_eigenvalues():
     curvatures = np.r_[np.linspace(0, 1, 15_000), np.linspace(3, 5, 5_000), 9]
     found = spectrum(Bowl(curvatures=curvatures))
     np.testing.assert_allclose(found.density([0.5, 2, 4], 0.1), [0.75, 0, 0.125], atol=0.02)
-    assert found.trace == pytest.approx(curvatures.sum(), rel=0.02)
+    assert found.size * found.weights @ found.values == pytest.approx(curvatures.sum(), rel=0.02)
 
 
 def test_it_says_when_it_has_not_converged():
