@@ -141,6 +141,59 @@ def test_a_loop_may_log_before_each_step(as_given):
     assert watch.history["loss"].tolist() == [losses[0], losses[9], losses[19]]
 
 
+ORDERS = ["log back step zero", "back log step zero", "back step log zero", "zero back step log"]
+
+
+@pytest.mark.parametrize(
+    ("order", "parts", "skipped"),
+    [
+        *((order, parts, (0, 1, 4)) for order in ORDERS for parts in (1, 3)),
+        *((order, 3, ()) for order in ORDERS),
+        ("back step zero log", 1, (0, 1, 4)),
+        ("back step zero log", 3, (1, 4)),
+        ("log zero back step", 1, (0, 1, 4)),
+        ("log zero back step", 3, ()),
+    ],
+)
+def test_a_step_has_the_mean_of_its_micro_batches_and_none_of_a_skipped_steps(
+    order, parts, skipped
+):
+    module, x, y, loss_of = regression()
+    optimizer, scaler = optim.SGD(module.parameters(), 0.1), torch.amp.GradScaler("cpu", 8.0)
+    watch, losses = optlab.watch(optimizer, module, every=1), []
+    zeroes_first = order.index("zero") < order.index("back")
+    for i in range(7 * parts):
+        loss = loss_of(module, x[i], y[i])
+        losses.append(loss.item())
+        for action in order.split():
+            if action == "log":
+                watch.log(loss)
+            elif action == "back":
+                scaler.scale(loss * (torch.inf if i // parts in skipped else 1)).backward()
+            elif action == "zero" and (i + (not zeroes_first)) % parts == 0:
+                optimizer.zero_grad()
+            elif action == "step" and (i + 1) % parts == 0:
+                scaler.step(optimizer)
+                scaler.update()
+    means = np.delete(np.reshape(losses, (7, parts)).mean(1), skipped)
+    np.testing.assert_allclose(watch.history["loss"], means, rtol=1e-12)
+    assert not watch.findings
+
+
+def test_sharded_parameters_are_refused():
+    from torch.distributed import destroy_process_group, init_process_group
+    from torch.distributed.tensor import distribute_tensor, init_device_mesh
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    init_process_group("fake", store=FakeStore(), rank=0, world_size=1)
+    try:
+        weight = nn.Parameter(distribute_tensor(torch.ones(2), init_device_mesh("cpu", (1,))))
+        with pytest.raises(ValueError, match="Sharded parameters"):
+            optlab.watch(optim.SGD([weight]))
+    finally:
+        destroy_process_group()
+
+
 def test_tied_frozen_thawed_and_added_parameters():
     task = gpt2(layers=1)
     late, extra = (
@@ -244,10 +297,12 @@ def test_steps_between_samples_never_wait_for_the_device():
     watch = optlab.watch(optimizer, module)
 
     def step():
-        loss = module(torch.ones(3, device="meta")).sum()
-        loss.backward()
-        optimizer.step()
-        watch.log(loss)
+        for is_last in (False, True):
+            loss = module(torch.ones(3, device="meta")).sum()
+            loss.backward()
+            if is_last:
+                optimizer.step()
+            watch.log(loss)
 
     with pytest.raises(NotImplementedError, match="meta"):
         step()

@@ -1,5 +1,6 @@
 """Real runs with one fault planted, which a watch must name, and healthy runs, which give none."""
 
+import copy
 import pathlib
 
 import numpy as np
@@ -68,6 +69,64 @@ def test_a_rate_that_is_too_high_is_a_spike_and_then_the_first_infinite_loss():
     assert spike.step < 10 and nonfinite.step == 1 + np.isfinite(losses).argmin()
 
 
+@pytest.mark.parametrize("has_loss", [True, False])
+@pytest.mark.parametrize("share_of_limit", [0.99, 1.01])
+def test_a_rate_just_past_the_limit_diverges(has_loss, share_of_limit):
+    task = mlp(examples=100)
+    module, x = nn.Linear(64, 1, bias=False), task.x
+    task = task._replace(module=module, loss=lambda m, x, y: (m(x)[:, 0] - y).square().mean())
+    sharpness = torch.linalg.eigvalsh(2 * x.T @ x / len(x))[-1].item()
+    optimizer = SGD(module.parameters(), share_of_limit * 2 / sharpness)
+    watch = optlab.watch(optimizer, module)
+    losses = np.array(train(task, optimizer, 260, watch if has_loss else None, batch=None))
+    expected = [("diverging", "weight", 2)] * (share_of_limit > 1)
+    assert [(x.kind, x.layer, x.chapter) for x in watch.findings] == expected
+    if expected and has_loss:
+        assert watch.findings[0].step == 1 + np.argmax(losses > 10 * losses[0])
+
+
+def test_a_step_with_the_wrong_sign_diverges():
+    task = mlp()
+    watch = watched(task, AdamW(task.module.parameters(), 3e-3, maximize=True), 130)
+    assert "diverging" in [x.kind for x in watch.findings]
+
+
+def test_leaving_a_plateau_is_not_diverging():
+    task = regression()
+    task.module[1] = nn.Identity()
+    for p in task.module.parameters():
+        p.data *= 1e-4
+    task = task._replace(y=task.y - task.y.mean())
+    optimizer = SGD(task.module.parameters(), 0.02)
+    watch = optlab.watch(optimizer, task.module)
+    train(task, optimizer, 250, batch=None)
+    norms = watch.history["grad_norm"]["0.weight"]
+    assert norms.max() > 1e3 * norms[0] and "diverging" not in [x.kind for x in watch.findings]
+
+
+@pytest.mark.parametrize(("first", "last"), [(1e-9, 0.5), (0.0, 2.0), (-0.1, 60.0), (-1.0, -500.0)])
+def test_nor_is_a_loss_that_starts_near_zero_or_below_it(first, last):
+    opt, w = optlab.create("sgd"), np.ones(2)
+    watch, state = optlab.watch(opt, w), opt.init(w)
+    for loss in np.linspace(first, last, 200):
+        w, state = watch.step(w, np.ones(2), state, loss=loss)
+    assert "diverging" not in [x.kind for x in watch.findings]
+
+
+def test_a_trained_models_hard_examples_are_no_spikes_and_its_bad_batches_are():
+    trained = mlp(examples=300)
+    trained.module.insert(4, nn.Dropout(0.1))  # It makes an example hard now and then.
+    train(trained, AdamW(trained.module.parameters(), 1e-2, fused=True), 300, batch=128)
+    for seed in range(6):
+        torch.manual_seed(seed)
+        task = trained._replace(module=copy.deepcopy(trained.module))
+        optimizer = AdamW(task.module.parameters(), 1e-4, fused=True)
+        watch = watched(
+            task, optimizer, 130, batch=8, tamper=lambda t, x: x.flip(0) if t == 123 else None
+        )
+        assert [(x.kind, x.step) for x in watch.findings] == [("spike", 123)]
+
+
 def test_a_nan_in_a_batch_is_found_at_its_own_step():
     task = mlp()
     optimizer = Adam(task.module.parameters())
@@ -129,6 +188,7 @@ def test_a_layer_that_is_cut_off_later_is_found_though_decay_and_momentum_move_i
 
     watch = watched(task, AdamW(task.module.parameters()), 100, tamper=kill)
     assert found(watch) == [("still", 40, LAYERS[:3])]
+    assert "has lost it" in watch.findings[0].message and "rate" in watch.findings[0].message
     assert watch.history["update_ratio"]["0.weight"][-1] > 1e-6
 
 
@@ -151,6 +211,24 @@ def test_a_layer_that_the_optimizer_lacks_is_found_unless_another_steps_it():
     assert not watched(
         task, Adam(task.module[2:].parameters()), 70, tamper=lambda *_: other.step()
     ).findings
+
+
+@pytest.mark.parametrize(
+    ("factor", "steps", "since"),
+    [
+        (lambda t: 0.1 ** (t // 2), 100, [30]),
+        (lambda t: max(0, 1 - t / 20), 130, [40]),
+        (lambda t: t < 45, 190, [60]),
+        (lambda t: max(0, 1 - t / 70), 150, []),
+    ],
+)
+def test_a_schedule_that_kills_the_rate_stops_the_run(factor, steps, since):
+    task = mlp()
+    optimizer = Adam(task.module.parameters(), 1e-3)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+    watch = watched(task, optimizer, steps, scheduler=scheduler)
+    assert found(watch) == [("still", step, LAYERS[::2]) for step in since]
+    assert all("schedule" in x.message for x in watch.findings)
 
 
 def test_a_rate_far_too_low_moves_nothing():
@@ -204,7 +282,7 @@ def test_epsilon_drowns_the_root_that_the_optimizer_really_holds(make, slot, bet
 
 
 def test_each_finding_names_a_chapter_that_exists():
-    for kind in ("spike", "nonfinite", "still", "rounding", "epsilon"):
+    for kind in ("spike", "diverging", "nonfinite", "still", "rounding", "epsilon"):
         finding = optlab.lab.watch.findings.Finding(kind, 1, (), "")
         (path,) = pathlib.Path(__file__).parents[2].glob(f"notebooks/{finding.chapter:02}-*")
         assert "# {}. {}:".format(

@@ -43,6 +43,26 @@ def test_a_hundred_layers_stay_short_and_their_names_stay_text():
     assert axes[1].collections[0].get_array().shape == (100, len(watch.history["step"]))
 
 
+def test_each_row_of_a_transformer_has_its_name_without_the_path_that_all_share():
+    names = [f"h.{i}.attn.c_proj.weight" for i in range(28)]
+    ax = watched([f"model.transformer.{name}" for name in names], steps=1).plot()[1]
+    assert [f"h.{x.get_text()}" for x in ax.get_yticklabels()] == names
+
+
+def test_a_bias_whose_gradient_is_rounding_noise_does_not_set_the_scale():
+    opt = optlab.create("sgd")
+    params = {"a.weight": np.ones((2, 2)), "a.bias": np.ones(2), "b.weight": np.ones((2, 2))}
+    watch = optlab.watch(opt, params)
+    sizes = {"a.weight": 1, "a.bias": 1e-9, "b.weight": 1e-5}
+    watch.step(params, {k: w * sizes[k] for k, w in params.items()}, opt.init(params))
+    ax = watch.plot(kind="grad_norm")
+    assert 1e-7 < ax.get_ylim()[0] < 2e-5 and "a.bias" in ax.get_title("right")
+    assert watch.plot(kind="grad_norm", layers="a.bias").get_lines()[0].get_ydata() > 0
+    page = ElementTree.fromstring(watch._repr_html_().replace("&nbsp;", " "))
+    drawn = page.findall(".//svg[@aria-label='gradient norm']/polyline/title")
+    assert [x.text for x in drawn] == ["a.weight", "b.weight"]
+
+
 def test_a_few_layers_are_lines_of_the_history_with_a_mark_at_each_finding():
     watch = watched([HOSTILE, "_a.weight", "b.weight"])
     ax = watch.plot(kind="grad_norm", layers="*.weight")

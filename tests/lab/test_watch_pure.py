@@ -110,6 +110,24 @@ def test_a_hidden_warm_up_is_forgiven_once_the_steps_grow():
     assert on_jax(tx, BATCHES).findings == []
 
 
+def test_a_hidden_rate_that_dies_is_told_from_a_minimum_where_decay_balances_the_gradient():
+    (finding,) = on_jax(optax.adam(optax.linear_schedule(1e-2, 0, 8)), BATCHES * 2).findings
+    assert (finding.kind, finding.step) == ("still", 30) and "schedule" in finding.message
+    opt, w = optlab.create("sgd", lr=0.4, weight_decay=1.0), np.zeros((2, 2)) + 3
+    watch, state = optlab.watch(opt, w), opt.init(w)
+    for _ in range(100):
+        w, state = watch.step(w, w - 1, state)
+    assert watch.history["update_ratio"]["params"][1] < 1e-5 and watch.findings == []
+
+
+@pytest.mark.parametrize("period", [3, 4])
+def test_optax_accumulates_gradients(period):
+    watch = on_jax(optax.MultiSteps(optax.adam(1e-2), period), BATCHES)
+    for ratios in watch.history["update_ratio"].values():
+        assert (ratios > 0)[-4:].tolist() == [t % period == 0 for t in (40, 50, 60, 70)]
+    assert watch.findings == []
+
+
 def test_frozen_groups_are_left_out_and_a_nan_is_found_between_samples():
     name = next(iter(optlab.watch(optlab.create("sgd"), MODEL.init("numpy")).history["angle"]))
     opt = optlab.create("sgd", groups=[(name, {"frozen": True})])

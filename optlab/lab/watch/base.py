@@ -8,6 +8,7 @@ from optlab.errors import require
 from optlab.lab.watch import summary
 from optlab.lab.watch.dashboard import Dashboard
 from optlab.lab.watch.findings import Finding
+from optlab.lab.watch.history import negligible
 from optlab.lab.watch.record import Record
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ class Watch:
         from optlab.plots.watch import plot_history
 
         marks = [finding.step for finding in self.findings]
-        return plot_history(self.history, marks, ax, kind, layers)
+        history = self.history
+        return plot_history(history, marks, negligible(history, self.seen.layers), ax, kind, layers)
 
     def __repr__(self) -> str:
         self.catch_up()

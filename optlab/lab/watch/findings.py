@@ -4,6 +4,7 @@ import dataclasses
 
 _CHAPTERS = {
     "spike": (11, "Edge of stability"),
+    "diverging": (2, "Step size"),
     "nonfinite": (2, "Step size"),
     "still": (15, "Groups and learners"),
     "rounding": (12, "Memory and precision"),
@@ -15,8 +16,8 @@ _CHAPTERS = {
 class Finding:
     """Something that a watch saw go wrong.
 
-    `kind` is "spike", "nonfinite", "still", "rounding" or "epsilon", and `step` is where it began.
-    `layers` are those that it concerns, the most telling one first.
+    `kind` is "spike", "diverging", "nonfinite", "still", "rounding" or "epsilon", and `step` is
+    where it began. `layers` are those that it concerns, the most telling one first.
     """
 
     kind: str

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optlab.lab.watch.readings import Sample, Steps, share, total
+from optlab.lab.watch.readings import Layer, Sample, Steps, share, total
 
 MOST_ROWS = 2000
 QUANTITIES = ("grad_norm", "weight_norm", "update_ratio", "angle")
@@ -60,3 +60,21 @@ class History:
                 q: dict(zip(names, x, strict=True)) for q, x in zip(QUANTITIES, values, strict=True)
             },
         }
+
+
+def negligible(history: dict[str, Any], layers: list[Layer]) -> dict[str, list[str]]:
+    """For each quantity, the biases that would squash its chart, as one before BatchNorm does.
+
+    Their gradient is only rounding noise, far below that of their own module's matrix.
+    """
+    matrices = {layer.owner: layer.name for layer in layers if layer.is_matrix}
+    biases = {x.name: matrices[x.owner] for x in layers if x.owner in matrices and not x.is_matrix}
+    found: dict[str, list[str]] = {}
+    for quantity in ("grad_norm", "update_ratio"):
+        curves = history[quantity]
+        found[quantity] = [
+            name
+            for name, matrix in biases.items()
+            if np.mean(curves[name] < 1e-4 * curves[matrix]) > 0.5
+        ]
+    return found

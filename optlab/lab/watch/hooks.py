@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from optlab.lab.watch.base import Watch
+from optlab.lab.watch.losses import Pending
 from optlab.lab.watch.nonfinite import nonfinite_loss
 from optlab.lab.watch.readings import Sample, Steps, is_sampled
 from optlab.lab.watch.record import Record
@@ -27,16 +28,21 @@ class _Step:
     """A tensor from a GradScaler, which leaves it to a fused optimizer to skip its own step."""
     norms: torch.Tensor | None = None
     loss: Any = None
+    """What the step itself was given, or what its closure returned."""
+    logged: list[Any] = dataclasses.field(default_factory=list)
+    has_new_gradient: bool = False
+    """Whether it began after the last of `logged`. In a loop that logs late, that was skipped."""
     start: list[torch.Tensor] | None = None
     sample: torch.Tensor | None = None
+
+    def losses(self) -> list[Any]:
+        return self.logged or ([] if self.loss is None else [self.loss])
 
 
 @dataclasses.dataclass
 class _Early:
     """For a loop whose first loss came before its first step."""
 
-    loss: Any = None
-    """That of the coming step."""
     operations: int | None = None
     """How many operations autograd had recorded by the last step."""
 
@@ -52,6 +58,7 @@ class TorchWatch(Watch):
         self._eps = eps
         self._taken: int | None = None
         self._tensors: Any = None
+        self._pending: Any = None
         self._handles: list[Any] = []
         self._now: _Step | None = None
         self._unlogged: _Step | None = None
@@ -70,6 +77,7 @@ class TorchWatch(Watch):
             if isinstance(earlier := getattr(hook, "__self__", None), TorchWatch):
                 earlier.detach()
         self.seen, self._tensors, self.label = Record(), tensors, tensors.label
+        self._pending = Pending(optimizer)
         self._handles = [
             optimizer.register_step_pre_hook(self._before_step),
             optimizer.register_step_post_hook(self._after_step),
@@ -80,21 +88,25 @@ class TorchWatch(Watch):
         self._taken = taken
 
     def log(self, loss: Any) -> None:
-        """Give a step's loss, either just before each `optimizer.step()` or just after it."""
+        """Give a step's loss, either just before each `optimizer.step()` or just after it.
+
+        A loop that accumulates gradients may give each micro-batch's. The step has their mean.
+        """
         if not self._handles:
             return
         loss = _one_number(loss)
         if loss is None:
             raise ValueError("The loss must be one number. For a batch's losses, pass their mean.")
-        if early := self._if_logging_early():
-            self._check_loss((self._taken or 0) + 1, early.loss)  # No step has taken that one.
-            early.loss = loss
+        is_early, step = self._if_logging_early() is not None, None
+        if not is_early:
+            step, self._unlogged, self.awaits_loss = self._unlogged, None, True
+        # To read a skipped step's losses costs nothing: its GradScaler has waited for the device.
+        if step is None:
+            self._check_losses((self._taken or 0) + 1, self._pending.add(loss, is_early))
             return
-        step, self._unlogged, self.awaits_loss = self._unlogged, None, True
-        if step is None:  # A GradScaler has skipped it, and has waited for the device to decide.
-            self._check_loss((self._taken or 0) + 1, loss)
-            return
-        step.loss = loss
+        skipped = step.logged if step.has_new_gradient else []
+        step.logged = [loss] if step.has_new_gradient else [*step.logged, loss]
+        self._check_losses(step.number, skipped)
         if step.is_sampled:
             self.catch_up()
             self.show_progress()
@@ -103,7 +115,7 @@ class TorchWatch(Watch):
         if not (self._tensors.params or self.awaits_loss):
             self._early = self._early or _Early()
         # With no forward pass since the step, this loss is that step's. So the first one came
-        # early only because a GradScaler skipped the first step.
+        # early only because it was a micro-batch's, or a GradScaler skipped the first step.
         elif self._early and self._early.operations == torch.autograd._get_sequence_nr():
             self._early = None
         return self._early
@@ -125,7 +137,7 @@ class TorchWatch(Watch):
         while self._handles:
             self._handles.pop().remove()
         self._tensors = self._now = self._unlogged = self._previous = self._taken = None
-        self._early = None
+        self._early = self._pending = None
 
     @torch.compiler.disable
     def _before_step(self, optimizer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -134,6 +146,10 @@ class TorchWatch(Watch):
         number, tensors = self._taken + 1, self._tensors
         is_first = not tensors.params
         sampled = is_first or is_sampled(number, self.every)
+        logged, has_new_gradient = self._pending.take()
+        if has_new_gradient:  # Only the last loss can be this step's.
+            self._check_losses(number, logged[:-1])
+            logged = logged[-1:]
         if tensors.has_changed():
             self.catch_up()
             tensors.gather()
@@ -142,9 +158,8 @@ class TorchWatch(Watch):
             return None
         is_skipped = getattr(optimizer, "found_inf", None)
         now = _Step(number, is_first, sampled, is_skipped)
+        now.logged, now.has_new_gradient = logged, has_new_gradient
         now.loss = _one_number(keywords.get("loss"))
-        if self._early and self._early.loss is not None:
-            now.loss, self._early.loss = self._early.loss, None
         # The angle takes two steps, so the one before a sampled step is measured too.
         if sampled or (number + 1) % self.every == 0:
             now.start = tensors.negated()
@@ -190,6 +205,11 @@ class TorchWatch(Watch):
             self._waiting.append(now)
 
     def catch_up(self) -> None:
+        self._add_waiting()
+        if self._pending:
+            self._check_losses((self._taken or 0) + 1, self._pending.losses)
+
+    def _add_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
         stretch: list[_Step] = []
         for step in waiting:
@@ -200,14 +220,14 @@ class TorchWatch(Watch):
                 self._add(stretch)
                 stretch = []
             if is_skipped:
-                self._check_loss(step.number, step.loss)
+                self._check_losses(step.number, step.losses())
 
     def _add(self, stretch: list[_Step]) -> None:
         norms = torch.stack([step.norms for step in stretch]).cpu().double().numpy()
         steps = Steps(
             np.array([step.number for step in stretch]),
-            np.array([math.nan if step.loss is None else float(step.loss) for step in stretch]),
-            np.array([step.loss is not None for step in stretch]),
+            np.array([_mean(step.losses()) for step in stretch]),
+            np.array([bool(step.losses()) for step in stretch]),
             norms[:, 0],
             norms[:, 1],
         )
@@ -220,11 +240,15 @@ class TorchWatch(Watch):
         )
         self.seen.notes += self._tensors.left_out(self.seen.last_step)
 
-    def _check_loss(self, step: int, loss: Any) -> None:
+    def _check_losses(self, step: int, losses: list[Any]) -> None:
         """A skipped step's gradient is meant to overflow now and then, but its loss is not."""
-        if loss is not None and not math.isfinite(loss := float(loss)):
-            self.catch_up()
-            self.seen.nonfinite = self.seen.nonfinite or nonfinite_loss(step, loss)
+        if losses and not math.isfinite(_mean(losses)):
+            self._add_waiting()  # One of them may have come first.
+            self.seen.nonfinite = self.seen.nonfinite or nonfinite_loss(step, _mean(losses))
+
+
+def _mean(losses: list[Any]) -> float:
+    return sum(map(float, losses)) / len(losses) if losses else math.nan
 
 
 def _one_number(loss: Any) -> Any:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from optlab.lab.watch.findings import Finding
+from optlab.lab.watch.growth import Growth
 from optlab.lab.watch.history import History
 from optlab.lab.watch.nonfinite import first_nonfinite
 from optlab.lab.watch.readings import Layer, Sample, Steps
@@ -17,12 +18,12 @@ class Record:
         self.nonfinite: Finding | None = None
         self.notes: list[Finding] = []
         """What was found in other ways than by reading the steps."""
-        self._spikes, self._stalls = Spikes(), Stalls()
+        self._spikes, self._growth, self._stalls = Spikes(), Growth(), Stalls()
 
     @property
     def findings(self) -> list[Finding]:
-        found = [*self._spikes.findings, *self._stalls.findings, *self.notes]
-        found += [self.nonfinite] if self.nonfinite else []
+        found = [*self._spikes.findings, *self._growth.findings, *self._stalls.findings]
+        found += [*self.notes, self.nonfinite] if self.nonfinite else self.notes
         return sorted(found, key=lambda finding: finding.step)
 
     def set_layers(self, layers: list[Layer]) -> None:
@@ -53,6 +54,7 @@ class Record:
         is_sound = np.isfinite(steps.grad_norm + steps.weight_norm).all(axis=1)
         if is_sound.any():
             self._stalls.follow(sound := steps.part(is_sound))
+            self._growth.follow(sound, self.layers)
         if sample and is_sound[last]:
             rate = np.full(n, np.nan) if rate is None else rate
             self._stalls.judge(

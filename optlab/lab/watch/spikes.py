@@ -18,8 +18,27 @@ _ROUGH = 50
 _LONGEST = 100
 """A rise that goes on for more steps than this is the run's new level of noise."""
 
+_OPENING = 100
+"""The steps from which the scatter between batches is judged."""
+
 _FADING = 0.5 ** (1 / 2000)
 _MOST_LISTED = 100
+
+
+def _hardest_batch(values: list[float]) -> float:
+    """How high an ordinary batch may reach, if batches differ by large factors, and otherwise 0.
+
+    They do once a model fits, since a few examples then hold most of its loss.
+    """
+    positive = np.array([x for x in values if x > 0])
+    if len(positive) < 5 or min(values) < 0:
+        return 0.0
+    logs = np.log(positive)
+    # Only falls are measured, and not the largest, so that a spike cannot excuse itself. In normal
+    # noise, a sixth of the changes are falls of over 1.37 standard deviations.
+    deviation = np.quantile(-np.diff(logs), 5 / 6, method="lower") / 1.37
+    # The tail is far heavier than a normal one, hence so many deviations.
+    return float(np.exp(np.median(logs) + 8 * deviation)) if deviation > 0.5 else 0.0
 
 
 class Series:
@@ -27,14 +46,20 @@ class Series:
 
     Small batches make large rises all the time, so the run's own earlier rises set the bar. As the
     loss nears zero any ripple is large beside those, so a rise must also matter beside the start.
+    A trained model starts near zero, and its `floor` allows for the hard examples yet to come.
     """
 
-    def __init__(self, span: int, times_noise: float, times_start: float) -> None:
+    def __init__(self, span: int, times_noise: float, times_start: float, untrained: float) -> None:
+        """`untrained` is about the most that a model which knows nothing would start from."""
+        self._untrained = untrained
         self._times_noise, self._times_start = times_noise, times_start
         self._recent: collections.deque[float] = collections.deque(maxlen=span)
         # The foot of a spike must not raise the bar for its top, so rises wait here to be counted.
         self._waiting = collections.deque([0.0] * span, maxlen=span)
         self._count, self._start, self._noise = 0, 0.0, 0.0
+        self._opening: list[float] = []
+        self.floor = 0.0
+        """The least rise that matters. It is revised while the first values come in."""
 
     def risen_from(self, x: float, is_learning: bool) -> float | None:
         """The value that x has spiked from, if it has."""
@@ -45,7 +70,12 @@ class Series:
         self._count += 1
         if self._count <= 3:
             self._start = max(self._start, abs(x))
-        bar = max(self._times_noise * self._noise, self._times_start * self._start)
+        if self._count <= _OPENING:
+            self._opening.append(x)
+            if self._count <= 3 or self._count % 5 == 0:
+                hardest = min(_hardest_batch(self._opening), self._untrained)
+                self.floor = self._times_start * max(self._start, hardest)
+        bar = max(self._times_noise * self._noise, self.floor)
         if self._count <= SETTLING:  # The noise is not known yet, so only an explosion counts.
             bar = max(bar, 100 * self._times_start * self._start)
         elif self._count <= _ROUGH:
@@ -80,14 +110,21 @@ class Spikes:
     """A run's spikes. Each is put down to the layer whose gradient grew most as it began."""
 
     def __init__(self) -> None:
-        self._loss = Series(span=10, times_noise=4, times_start=0.25)
-        self._gradient = Series(span=3, times_noise=10, times_start=3)
+        self._series = {
+            "the loss": Series(span=10, times_noise=4, times_start=0.25, untrained=16),
+            "the gradient's norm": Series(span=3, times_noise=10, times_start=3, untrained=100),
+        }
         self._spikes: list[_Spike] = []
         self._last_norms = np.zeros(0)
 
     @property
     def findings(self) -> list[Finding]:
-        return [spike.finding() for spike in self._spikes]
+        # What looked like a spike in the first steps may since have proved an ordinary batch.
+        return [
+            spike.finding()
+            for spike in self._spikes
+            if any(high - low > self._series[k].floor for k, (low, high) in spike.rises.items())
+        ]
 
     def look(self, steps: Steps, layers: list[Layer]) -> list[int]:
         """Take in some steps, and return the rows at which a spike reached a new height."""
@@ -98,10 +135,7 @@ class Spikes:
             if spike and step > spike.last_step + SETTLING:
                 spike = None
             is_learning = spike is None or step > spike.step + _LONGEST
-            for name, series, x in (
-                ("the loss", self._loss, loss),
-                ("the gradient's norm", self._gradient, norm),
-            ):
+            for (name, series), x in zip(self._series.items(), (loss, norm), strict=True):
                 if (low := series.risen_from(x, is_learning)) is None:
                     continue
                 spike = spike or self._begin(steps, row, layers)

@@ -24,6 +24,11 @@ _STILL = 1e-6
 _ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
 
 _CAUSES = {
+    "lost gradient": (
+        "still",
+        "It had a gradient, and has lost it. Look for dead units, which too high a rate leaves "
+        "behind: lower the rate or warm up, and start again.",
+    ),
     "no gradient": (
         "still",
         "It gets no gradient. Look for a detach(), a layer that the loss does not use, dead units, "
@@ -51,6 +56,12 @@ _CAUSES = {
         "still",
         "No layer moves: a step changes none by more than {pace:.1e} of its norm. Raise the rate.",
     ),
+    "stopped": (
+        "still",
+        "The run has stopped, though it still has a gradient: a step changes no layer by more than "
+        "{pace:.1e} of its norm. Look for a schedule that ends too soon, or one that is meant for "
+        "epochs and is stepped on each batch.",
+    ),
     "full": (
         "rounding",
         "Its updates are lost to rounding: they are smaller than the gaps between its {dtype} "
@@ -58,6 +69,8 @@ _CAUSES = {
     ),
 }
 """The kind and the message of each cause. A layer is reported for the first that applies."""
+
+_STOPPED = list(_CAUSES).index("stopped")
 
 
 class _Raised(NamedTuple):
@@ -74,6 +87,8 @@ class Stalls:
         self._raised: list[_Raised] = []
         self._first_gradient = self._top_pace = 0.0
         self._first_loss = math.nan
+        self._idle_gradients = math.inf, 0.0
+        """The smallest and the largest norm since the weights last moved."""
         self._early_gradients: list[float] = []
         self._layers: list[Layer] = []
 
@@ -88,6 +103,7 @@ class Stalls:
             self._v, self._v_weight = np.zeros(n), np.zeros(n)
             self._rate, self._top_rate = np.full(n, np.nan), np.zeros(n)
             self._weight_norm, self._has_gradient = np.full(n, np.nan), np.zeros(n, bool)
+            self._had_gradient = np.zeros(n, bool)
             self._since, self._samples = np.zeros((2, len(_CAUSES), n), int)
         self._layers = layers
         matrices = np.array([layer.is_matrix for layer in layers], bool)
@@ -127,6 +143,7 @@ class Stalls:
         has_moved = np.abs(weight - self._weight_norm) > 0
         self._weight_norm = weight
         if has_moved.any() and not sample.change.any():
+            self._samples[_STOPPED] = 0
             return  # An optimizer that accumulates gradients moves only on some of its steps.
         ratio = np.where(sample.change > 0, share(sample.change, weight), 0.0)
         numbers = {
@@ -139,12 +156,15 @@ class Stalls:
         }
         self._top_pace = max(self._top_pace, numbers["pace"][0])
         faults = self._faults(steps, sample, rate, numbers) & ~is_frozen
+        self._had_gradient |= self._has_gradient
         self._has_gradient[:] = False
         self._since = np.where(faults & (self._samples > 0), self._since, step)
         self._samples = (self._samples + 1) * faults
         if np.isnan(rate).all():
             self._forgive_warm_up(faults)
         lasting = (self._samples >= _FEWEST_SAMPLES) & (step - self._since >= PATIENCE - 1)
+        # A cool-down ends in a standstill too, but in one that is short beside the run before it.
+        lasting[_STOPPED] &= step >= 3 * self._since[_STOPPED]
         if lasting.any():
             self._report(lasting, numbers)
 
@@ -174,15 +194,29 @@ class Stalls:
         is_tiny = (ratio < self._roundoff / 2) & (gradient > 1e-3 * largest)
         has_gradient = self._has_gradient | (~self._speaks & self._in_module(self._has_gradient))
         faults = {
+            "lost gradient": ~has_gradient & (not is_exact) & self._had_gradient,
             "no gradient": ~has_gradient & (not is_exact),
             "no rate": (rate == 0) & ((pace > 0) | (self._top_pace == 0)) & ~self._is_bias,
             "epsilon": self._speaks & is_pushed & (numbers["root"] < self._eps),
             "half": may_round & self._is_half & in_stride & (numbers["lost"] > 0.5),
             "left behind": is_behind,
             "all still": none_moves,
+            "stopped": self._speaks & self._is_stopped(steps, rate, pace[0]) & (not has_arrived),
             "full": may_round & is_tiny & (is_behind | none_moves),
         }
         return np.array([faults[cause] for cause in _CAUSES])
+
+    def _is_stopped(self, steps: Steps, rate: np.ndarray, pace: float) -> np.ndarray:
+        """Whether the run once moved, and stands still for lack of a rate."""
+        if not pace < _STILL <= self._top_pace:
+            self._idle_gradients = math.inf, 0.0
+            return np.zeros(len(rate), bool)
+        norms, (low, high) = total(steps.grad_norm), self._idle_gradients
+        low, high = self._idle_gradients = min(low, norms[-1]), max(high, norms[-1])
+        # Where the rate is hidden, a steady gradient may be balanced by decay, at a minimum. One
+        # that changes from batch to batch would shake the weights, if there were a rate.
+        is_unshaken = pace < 1e-3 * self._top_pace and high > 1.01 * low
+        return np.where(np.isnan(rate), is_unshaken, rate < 1e-2 * self._top_rate)
 
     def _report(self, lasting: np.ndarray, numbers: dict[str, np.ndarray]) -> None:
         for cause, (name, (kind, message)) in enumerate(_CAUSES.items()):

@@ -7,6 +7,7 @@ import numpy as np
 
 from optlab import tables
 from optlab.lab.watch.charts import chart, layer_colours
+from optlab.lab.watch.history import negligible
 from optlab.lab.watch.record import Record
 from optlab.plots.style import WATCHED
 
@@ -102,7 +103,10 @@ def _rows(history: dict[str, Any], names: list[str]) -> list[list[str]]:
 def _charts(record: Record, history: dict[str, Any]) -> str:
     steps, marks = history["step"], [finding.step for finding in record.findings]
     colours = layer_colours([layer.name for layer in record.layers])
-    charts = [chart(q, steps, history[q], colours, marks) for q in _PER_LAYER]
+    left_out, charts = negligible(history, record.layers), []
+    for quantity in _PER_LAYER:
+        curves = {k: x for k, x in history[quantity].items() if k not in left_out.get(quantity, ())}
+        charts.append(chart(quantity, steps, curves, colours, marks))
     if np.isfinite(history["loss"]).any():
         charts.insert(0, chart("loss", steps, {"loss": history["loss"]}, {}, marks))
     return f'<div style="display:flex;flex-wrap:wrap;gap:0.3em 0.8em">{"".join(charts)}</div>'
@@ -116,9 +120,12 @@ def _tables(record: Record, history: dict[str, Any]) -> str:
         heading, *rows = ([html.escape(x) for x in row] for row in _rows(history, names))
         for name, row in zip(names, rows, strict=True):
             row[0] = f'<span style="color:{colours[name]}">■</span>&nbsp;{row[0]}'
-        style = "text-align:left;padding:0.1em 0.8em 0.1em 0;white-space:nowrap"
+        style = "text-align:left;padding:0.1em 0.6em 0.1em 0;overflow-wrap:normal"
+        # On a phone the heading may wrap, so that the numbers fit.
         head, *body = (
-            "<tr>" + "".join(f"<td style={style!r}>{x}</td>" for x in row) + "</tr>"
+            f'<tr style="white-space:{"normal" if row is heading else "nowrap"}">'
+            + "".join(f"<td style={style!r}>{x}</td>" for x in row)
+            + "</tr>"
             for row in (heading, *rows)
         )
         whole = f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>"

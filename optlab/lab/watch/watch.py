@@ -7,6 +7,7 @@ from typing import Any
 from optlab.core.optimizer import Optimizer
 from optlab.lab.watch.pure import PureWatch
 
+_OPTAX = ("GradientTransformation", "MultiSteps")
 _TRAINERS = ("transformers.trainer", "lightning.pytorch", "pytorch_lightning")
 
 
@@ -35,7 +36,7 @@ def watch(
         raise ValueError(f"every must be a whole number of steps, at least 1, not {every!r}.")
     if eps is not None and not (isinstance(eps, numbers.Real) and eps >= 0):
         raise ValueError(f"eps must be a number, at least 0, not {eps!r}.")
-    if isinstance(optimizer, Optimizer) or _is(optimizer, "optax", "GradientTransformation"):
+    if isinstance(optimizer, Optimizer) or any(_is(optimizer, "optax", name) for name in _OPTAX):
         return PureWatch(optimizer, module, int(every), eps, dashboard)
     library = next((name for name in _TRAINERS if _is(optimizer, name, "Trainer")), None)
     if not (library or _is(optimizer, "torch.optim", "Optimizer")):
