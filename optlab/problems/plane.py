@@ -14,6 +14,9 @@ from optlab.problems.supervised import MLP
 _EACH = 200
 """The points of each class in a pattern."""
 
+FEWEST_TO_SPLIT = 30
+"""With fewer points, each one shapes the answer, and a score on a handful of them says little."""
+
 
 class Plane(MLP):
     """The output is a logit: above zero it says class 1, and otherwise class 0."""
@@ -62,13 +65,19 @@ def _four_clusters() -> tuple[np.ndarray, np.ndarray]:
 
 
 class Points(Plane):
-    """A reader's own points. By default, four clusters that no straight line can split."""
+    """A reader's own points. By default, four clusters that no straight line can split.
+
+    Of fewer than 30 points none is held out, unless `validation` asks for it.
+    """
 
     name = "points"
     title = "Points"
 
     def __init__(self, data: Any = None, **values: Any) -> None:
-        super().__init__(data=_four_clusters() if data is None else data, **values)
+        data = self.check_setting("data", _four_clusters() if data is None else data)
+        if len(data.x) < FEWEST_TO_SPLIT:
+            values.setdefault("validation", 0.0)
+        super().__init__(data=data, **values)
 
 
 class Pattern(Plane):

@@ -99,7 +99,7 @@ def _write_network(root: pathlib.Path, common: dict[str, Any]) -> None:
     catalog = network.figure(task, list(network.CHARTS), True) | common
     catalog |= {
         "page": "Network",
-        "first": ["sgd", "momentum", "adam", "muon"],
+        "first": ["momentum", "adam", "muon"],
         "styles": [style(i)._asdict() for i in range(network.MOST_RUNS)],
     }
     css = page.styles(*network.STYLES, "playground")

@@ -60,17 +60,21 @@ def python_of(page):
 def status_of(run):
     """What the page should say of a run of Python's, at its end."""
     train = run.problem.replace(batch_size=None).batch(0)
-    loss, right = run.problem.loss(run.params, train), run.validation["accuracy"][-1]
-    return f"loss {loss:.3g}, {int(100 * right + 0.5)}% right"
+    held, metrics = run.problem.held_out(), run.problem.metrics
+    right = int(100 * metrics(run.params, held or train)["accuracy"] + 0.5)
+    loss = f"{metrics(run.params, train)['loss']:.3g}"
+    return f"train loss {loss}, {'held out ' if held else ''}{right}% right"
 
 
 @pytest.mark.firefox
 def test_a_reader_trains_shares_and_gets_the_same_runs_in_python(visit):
     page = visit(SHORT)
     page.get_by_label("Remove momentum").click()
-    page.get_by_label("optimizer to add").select_option("adam")
-    page.get_by_role("button", name="Add").click()
-    expect(page.locator(".optlab-key b")).to_have_text(["sgd", "adam", "muon", "adam 2"])
+    for name in ("sgd", "adam"):
+        page.get_by_label("optimizer to add").select_option(name)
+        page.get_by_role("button", name="Add").click()
+    expect(page.locator(".optlab-key b")).to_have_text(["adam", "muon", "sgd", "adam 2"])
+    expect(page.get_by_text("Only 4 optimizers fit")).to_be_visible()
     page.get_by_role("combobox", name="data").select_option(label="moons")
     page.get_by_role("combobox", name="batch").select_option(label="all")
     page.get_by_role("group", name="muon").get_by_role("button", name="More").click()
@@ -78,17 +82,67 @@ def test_a_reader_trains_shares_and_gets_the_same_runs_in_python(visit):
     type_in(page, "muon momentum", "0.5")
     type_in(page, "adam 2 lr", "0.1")
     page.get_by_label("Remove adam", exact=True).click()
-    expect(page.locator(".optlab-key b")).to_have_text(["sgd", "muon", "adam"])
+    expect(page.locator(".optlab-key b")).to_have_text(["muon", "sgd", "adam"])
     page.get_by_label("step shown").press("End")
     wait_for_step(page, 20)
     link = link_of(page)
     assert link == (
-        "#optimizers=sgd,muon,adam&problem=moons&width=4&batch_size=all&steps=20"
+        "#optimizers=muon,sgd,adam&problem=moons&width=4&batch_size=all&steps=20"
         "&muon_momentum=0.5&muon_schedule=cosine&adam_lr=0.1&playhead=20"
     )
     expected = [status_of(run) for run in python_of(page)["runs"]]
     expect(page.locator(".optlab-status")).to_have_text(expected)
     expect(visit(link).locator(".optlab-status")).to_have_text(expected)
+
+
+def test_the_step_that_is_named_is_the_step_that_is_shown(visit):
+    page = visit("#optimizers=sgd&width=2&steps=503&playhead=13")
+    slider, count = page.get_by_label("step shown"), page.locator(".optlab-count")
+    for key, step in [("Shift", 10), ("ArrowRight", 15), ("End", 503), ("ArrowLeft", 500)]:
+        slider.press(key)
+        expect(count).to_have_text(f"step {step} of 503")
+        wait_for_step(page, step)
+
+    slider.press("Home")
+    type_in(page, "sgd lr", "0.1")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    wait_for_step(page, 0)
+    page.evaluate("() => { Worker.prototype.postMessage = () => {}; }")  # The run now lags.
+    slider.press("ArrowRight")
+    expect(page.locator(".optlab-status")).to_have_text("still at step 0…")
+    expect(page.locator(".optlab-chart-key").first).to_have_text("●\N{EN DASH}")
+
+
+def test_the_runs_share_the_axis_of_their_layers_and_back_undoes_a_change_of_data(visit):
+    page = visit(f"{SHORT}&optimizers=sgd,adam&sgd_lr=1e-4&playhead=20")
+    wait_for_step(page, 20)
+    chart = page.locator(".optlab-chart").last
+    layers = optlab.problem("spirals").init()
+    expect(chart.locator(".optlab-chart-key > *")).to_contain_text(list(layers))
+    ticks = "(canvas) => canvas.getContext('2d').getImageData(0, 0, 36, canvas.height).data.join()"
+    before = chart.locator("canvas").evaluate(ticks)
+    page.get_by_role("button", name="sgd", exact=True).click()
+    expect(chart).to_contain_text("update / weight: sgd")
+    assert chart.locator("canvas").evaluate(ticks) == before
+
+    data = page.get_by_role("combobox", name="data")
+    data.select_option(label="moons")
+    page.wait_for_url(lambda url: "moons" in url)
+    page.go_back()
+    expect(data.locator(":checked")).to_have_text("spirals")
+
+
+@pytest.mark.parametrize(("width", "height"), [(1366, 657), (390, 700)])
+def test_the_pictures_stay_in_view_of_the_controls(visit, width, height):
+    page = visit(
+        f"{SHORT}&optimizers=sgd,sgd,sgd,adam", viewport={"width": width, "height": height}
+    )
+    card = page.get_by_role("group", name="adam")
+    card.get_by_role("button", name="More").click()
+    card.get_by_role("slider").last.click()
+    assert page.evaluate("scrollY") > 100
+    for part in [page.get_by_role("button", name="Train"), *page.locator(".optlab-plane").all()]:
+        expect(part).to_be_in_viewport(ratio=0.99)
 
 
 def test_a_diverged_run_says_so_and_the_others_go_on(visit):
@@ -103,7 +157,9 @@ def test_a_diverged_run_says_so_and_the_others_go_on(visit):
 def test_points_drawn_by_mouse_and_keyboard_reach_the_link_and_python(visit):
     page = visit(f"{SHORT}&optimizers=adam&problem=points&playhead=20")
     page.get_by_role("button", name="Clear").click()
-    expect(page.locator(".optlab-status")).to_have_text("needs two points")
+    expect(page.locator(".optlab-status")).to_have_text("no points yet")
+    page.get_by_role("button", name="Copy as Python").click()
+    expect(page.locator(".optlab-code pre")).to_contain_text("# There are no points")
     plane = page.locator(".optlab-plane")
     side = plane.bounding_box()["width"]
     for share in (0.1, 0.25, 0.9):
@@ -116,6 +172,8 @@ def test_points_drawn_by_mouse_and_keyboard_reach_the_link_and_python(visit):
     link, scope = link_of(page), python_of(page)
     assert link.endswith(",0,0,0,1,0.32,-0.32,1")
     assert scope["problem"].data.y.tolist() == [0, 0, 1, 1]
+    assert scope["problem"].held_out() is None
+    expect(page.locator(".optlab-points-key")).to_contain_text("none held out below 30 points")
     assert scope["problem"].data.x[1] == pytest.approx((-1.6, 1.6), abs=0.1)
     expect(visit(link).locator(".optlab-status")).to_have_text(status_of(scope["runs"][0]))
 
@@ -162,7 +220,7 @@ def test_the_tabs_lead_from_page_to_page(new_page, index):
     page.goto(index.as_uri())
     assert "topEigenvalue" not in page.content()
     page.get_by_role("link", name="Network").click()
-    expect(page.locator(".optlab-run")).to_have_count(4)
+    expect(page.locator(".optlab-run")).to_have_count(3)
     page.get_by_role("link", name="Landscapes").click()
     expect(page.get_by_label("landscape")).to_be_visible()
 

@@ -234,7 +234,11 @@ def small():
         {"problem": "spirals", "batch_size": 128, "seed": 3, "noise": 0.3},
         {"problem": "moons", "batch_size": None, "depth": 4, "activation": "relu"},
         {"problem": "circles", "batch_size": 1, "width": 8, "depth": 1},
-        {"problem": "points", "batch_size": 4, "points": [(i, i % 3, i % 2) for i in range(13)]},
+        {
+            "problem": "points",
+            "batch_size": 4,
+            "points": [(i / 3, i % 3, i % 2) for i in range(33)],
+        },
     ],
     ids=lambda settings: settings["problem"],
 )
@@ -257,6 +261,15 @@ def test_a_readers_plateau_schedule_sees_the_validation_loss(in_page):
     view = optlab.explore("sgd", optlab.problem("spirals", hidden=(4,)), steps=203, lr=rate)
     run, _ = assert_runs_agree(in_page, view)
     assert run.lr[-1] < run.lr[0]
+
+
+def test_a_few_points_are_all_trained_on_and_a_plateau_schedule_sees_their_loss(in_page):
+    model = optlab.problem("points", data=([(0, 1), (1, 0), (1, 1)], [0, 0, 1]), batch_size=2)
+    rate = optlab.schedules.create("plateau", 1.0, patience=0)
+    view = optlab.explore("sgd", model, steps=20, lr=rate)
+    run = view.runs["sgd"]
+    assert view.model == model and run.lr[-1] < run.lr[0]
+    close(whole_run(in_page, view)["losses"], run.loss, 1e-10)
 
 
 @pytest.mark.parametrize("activation", ["tanh", "relu"])

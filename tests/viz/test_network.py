@@ -32,6 +32,19 @@ def test_the_traits_make_the_problem_the_runs_and_the_code():
     assert view.width == 4 and len(view.points) == 6
 
 
+def test_a_few_points_are_split_only_on_request():
+    few = [(i, -i) for i in range(8)], [0] + [1] * 7
+    whole, split = (optlab.problem("points", data=few, **x) for x in ({}, {"validation": 0.25}))
+    assert whole.held_out() is None and len(split.held_out()["x"]) == 2
+    assert optlab.explore("sgd", split).model == split
+    view = optlab.explore("sgd", whole)
+    assert view.model == whole
+    view.points = [(i, i, i % 2) for i in range(30)]
+    assert len(view.model.held_out()["x"]) == 6
+    view.points = []
+    assert view.code.startswith("# There are no points")
+
+
 def test_only_a_bare_name_gets_a_rate_for_networks():
     given = {"name": "adam", "made": optlab.create("adam")}
     view = optlab.explore(given, SMALL)
@@ -58,8 +71,9 @@ class Shaking(optlab.Rule):
         ("sgd", SMALL, {"panels": ["path"]}, "no panel named 'path'"),
         ("sgd", SMALL, {"sliders": ["rate"]}, "No slider is named"),
         ("sgd", SMALL, {"hidden": (4,)}, "the problem's option"),
-        ("sgd", SMALL.replace(dropout=0.1), {}, "no dropout"),
-        ("sgd", SMALL.replace(validation=0), {}, "holds out a share"),
+        ("sgd", SMALL.replace(dropout=0.1), {}, "with dropout=0.1. Leave dropout out"),
+        ("sgd", SMALL, {"width": 8}, r"hidden=\(8, 8\)\), or set view.width"),
+        ("sgd", SMALL.replace(validation=([(0, 0)], [1])), {}, "holds out a share"),
         ("sgd", SMALL.replace(hidden=(500,)), {}, "up to 64 units"),
         (Branching, SMALL, {}, "cannot train a network in the page, because it branches"),
         (Shaking, SMALL, {}, "cannot train a network in the page"),

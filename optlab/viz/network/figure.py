@@ -10,7 +10,7 @@ from optlab.core.optimizer import Optimizer
 from optlab.lab.result import Run
 from optlab.lab.run.run import perform
 from optlab.plots.style import style
-from optlab.problems.plane import Plane
+from optlab.problems.plane import Plane, Points
 from optlab.viz.explorer import snippets
 from optlab.viz.explorer.comparison import check_sliders
 from optlab.viz.explorer.traits import Traits
@@ -31,6 +31,7 @@ class NetworkExplorer(Widget):
     """
 
     problem: str
+    points: list[list[float]]
     steps: int
     playhead: int
 
@@ -93,6 +94,8 @@ class NetworkExplorer(Widget):
     @property
     def code(self) -> str:
         """Python that trains the same runs: the text of "Copy as Python"."""
+        if self.problem == Points.name and not self.points:
+            return spec.NO_POINTS
         options = self._task.options(self.settings).items()
         written = {
             "options": "".join(f", {key}={x!r}" for key, x in options),

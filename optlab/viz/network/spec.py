@@ -20,6 +20,8 @@ CHARTS = {
     "update_ratio": "update / weight",
 }
 
+NO_POINTS = "# There are no points to train on. Draw some first.\n"
+
 READINGS = 100
 """How often a run is measured, which is also when a plateau schedule sees the validation loss."""
 
@@ -49,4 +51,5 @@ def figure(task: Task, panels: Sequence[str], scheduled: bool) -> dict[str, Any]
         "readings": READINGS,
         "worker": page.plain_script("network_worker.js"),
         "code": source([{"runs": True}]),
+        "code_without_points": NO_POINTS,
     }

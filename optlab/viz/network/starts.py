@@ -10,6 +10,7 @@ from typing import Any
 from optlab.core.optimizer import Optimizer
 from optlab.core.registry import OptimizerLike
 from optlab.dialects.catalog import create
+from optlab.errors import UnknownKeyword
 
 _BY_RATE = {
     0.0003: "simplified_ademamix",
@@ -30,6 +31,14 @@ _RATES = {name: rate for rate, names in _BY_RATE.items() for name in names.split
 
 
 def for_network(optimizer: OptimizerLike, hyperparameters: Mapping[str, Any]) -> Optimizer:
-    opt = create(optimizer, **hyperparameters)
+    try:
+        opt = create(optimizer, **hyperparameters)
+    except UnknownKeyword as error:
+        if error.keyword not in ("width", "depth"):
+            raise
+        raise TypeError(
+            f"The {error.keyword} comes from the problem's hidden layers. Pass a problem such as "
+            f'optlab.problem("spirals", hidden=(8, 8)), or set view.{error.keyword} on the figure.'
+        ) from None
     is_bare = isinstance(optimizer, str) and not opt.like and "lr" not in hyperparameters
     return opt.replace(lr=_RATES[opt.name]) if is_bare and opt.name in _RATES else opt

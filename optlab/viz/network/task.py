@@ -9,7 +9,8 @@ import numpy as np
 from optlab.arrays.random import key_of
 from optlab.core.hyper import Hyper
 from optlab.errors import nearest
-from optlab.problems.plane import PATTERNS, Pattern, Plane, Points
+from optlab.problems.data import Examples
+from optlab.problems.plane import FEWEST_TO_SPLIT, PATTERNS, Pattern, Plane, Points
 from optlab.viz import controls
 from optlab.viz.explorer.knobs import Knob
 from optlab.viz.network.layers import Architectures
@@ -56,12 +57,21 @@ class Task:
     def __init__(self, first: Plane, steps: int | None = None, is_fixed: bool = False) -> None:
         self.first, self.architectures = first, Architectures(first.hidden, is_fixed)
         for key in ("dropout", "augment", "dtype", "init_value"):
-            if first.settings[key] != first.hypers[key].default:
-                raise ValueError(f"The page has no {key}. Leave it out, or train with optlab.run.")
-        if not (isinstance(first.validation, float) and first.validation > 0):
+            if (value := first.settings[key]) != first.hypers[key].default:
+                raise ValueError(
+                    f"The page cannot train with {key}={value!r}. Leave {key} out of the problem, "
+                    "or train with optlab.run."
+                )
+        if isinstance(first.validation, Examples):
             raise ValueError("The page holds out a share of the points. Pass validation=0.2.")
         self.steps = _STEPS.check("steps", _STEPS.default if steps is None else steps)
         self.points = _check_points("data", _rows(first if type(first) is Points else Points()))
+        self.share, self.fewest_to_split = first.validation or 0.0, FEWEST_TO_SPLIT
+        if len(self.points) < FEWEST_TO_SPLIT:
+            if self.share:  # The reader has asked to split even these few.
+                self.fewest_to_split = len(self.points)
+            else:  # They can grow, or give way to a pattern.
+                self.share = first.hypers["validation"].default
         self.seeds = sorted({*_SEEDS, first.seed})
         if abs(first.seed) >= 2**53:
             raise ValueError(f"The page cannot hold the seed {first.seed}. Pass one such as 0.")
@@ -113,18 +123,15 @@ class Task:
         """The keywords of `optlab.problem`, for these values of the traits."""
         layers, size, rows = self.architectures, settings["batch_size"], settings["points"]
         data = [row[:2] for row in rows], [row[2] for row in rows]
+        is_drawn = settings["problem"] == Points.name
         return {
-            **(
-                {"data": data}
-                if settings["problem"] == Points.name
-                else {"noise": settings["noise"]}
-            ),
+            **({"data": data} if is_drawn else {"noise": settings["noise"]}),
             "hidden": layers.hidden
             if layers.is_fixed
             else (settings["width"],) * settings["depth"],
             "activation": settings["activation"],
             "batch_size": None if size == WHOLE_BATCH else size,
-            "validation": self.first.validation,
+            "validation": 0 if is_drawn and len(rows) < self.fewest_to_split else self.share,
             "seed": settings["seed"],
         }
 
@@ -142,7 +149,8 @@ class Task:
             "labels": Pattern.labels.tolist(),
             "points": self.points,
             "most_points": MOST_POINTS,
-            "validation": self.first.validation,
+            "validation": self.share,
+            "fewest_to_split": self.fewest_to_split,
             "split_key": key_of(0, "split"),
             "keys": {str(seed): {k: key_of(seed, k) for k in names} for seed in self.seeds},
         }

@@ -4,9 +4,11 @@ import { inputFor } from "./controls.js";
 import { element } from "./dom.js";
 import { group, shownWhile } from "./inputs.js";
 import { instrument } from "./network_chart.js";
+import { heldShare } from "./network_data.js";
 import { DRAWN, pen } from "./network_pen.js";
+import { pointsKey } from "./network_picture.js";
 import { runCard, runView } from "./network_run_parts.js";
-import { hiddenOf, networkRuns, readingGap } from "./network_runs.js";
+import { hiddenOf, measuredStep, networkRuns, readingGap } from "./network_runs.js";
 import { filledIn, snippet } from "./snippet.js";
 import { transport } from "./transport.js";
 import { keepDrawn, setTraits } from "./widget.js";
@@ -16,22 +18,27 @@ const TRAINING_SECONDS = 5;
 /** The Python that trains the same runs. The problem's keywords are those of `Task.options`. */
 function trainingSource(spec, get) {
   const listed = (items) => JSON.stringify(items).replaceAll(",", ", ");
-  const points = get("points");
+  const [points, isDrawn] = [get("points"), get("problem") === DRAWN];
+  if (isDrawn && !points.length) return spec.code_without_points;
   const data = `(${listed(points.map(([x, y]) => [x, y]))}, ${listed(points.map((point) => point[2]))})`;
   const options = {
-    ...(get("problem") === DRAWN ? { data } : { noise: get("noise") }),
+    ...(isDrawn ? { data } : { noise: get("noise") }),
     hidden: listed(hiddenOf(spec, get)),
     activation: listed(get("activation")),
     batch_size: typeof get("batch_size") === "number" ? get("batch_size") : "None",
-    validation: spec.validation,
+    validation: isDrawn ? heldShare(spec, points.length) : spec.validation,
     seed: get("seed"),
   };
   const keywords = Object.entries(options).map(([name, value]) => `, ${name}=${value}`);
   return filledIn(spec.code, spec, get, { options: keywords.join(""), every: readingGap(spec, get("steps")) });
 }
 
-function taskInputs(spec, { get, set }) {
-  const menus = spec.menus.map((control) => inputFor(control, get, set));
+function taskInputs(spec, { get, set, leap }) {
+  function choose(values) {
+    if ("problem" in values) leap();
+    set(values);
+  }
+  const menus = spec.menus.map((control) => inputFor(control, get, choose));
   for (const [i, { node }] of menus.entries()) node.title = spec.menus[i].doc;
   const isShown = ({ trait }) => trait !== "noise" || get("problem") !== DRAWN;
   const sliders = spec.sliders.map((control) => shownWhile(() => isShown(control), inputFor(control, get, set)));
@@ -54,12 +61,12 @@ export function buildNetwork(model, { leap = () => {}, unfolded = new Set() } = 
   const charts = Object.entries(spec.charts).map(([kind, title]) => instrument(kind, title, player.scrub));
   const code = snippet(() => trainingSource(spec, get));
   const row = (name, parts) => element("div", { class: `optlab-${name}` }, ...parts.map((part) => part.node));
-  const driving = row("driving", [player, drawing, { node: code.button }]);
+  const marks = pointsKey(spec);
   const parts = [
     inputs.node,
-    driving,
+    element("div", { class: "optlab-pinned" }, row("driving", [player, drawing]), row("runs", views)),
+    row("under-runs", [marks, { node: code.button }]),
     code.panel,
-    row("runs", views),
     row("instruments", charts),
     row("cards", runCards),
   ];
@@ -73,14 +80,15 @@ export function buildNetwork(model, { leap = () => {}, unfolded = new Set() } = 
   function draw(theme) {
     const { task, runs } = trainers.update();
     const chosen = runs.find(({ track }) => track.label === get("chosen")) ?? runs.at(-1);
-    scene = { task, runs, chosen, theme, playhead: Math.min(get("playhead"), task.steps) };
+    scene = { task, runs, chosen, theme, playhead: measuredStep(task, get("playhead")), isPlaying: player.isPlaying() };
     train();
     // Canvases read their sizes, so they go before anything that would force a new layout.
     for (const [i, view] of views.entries()) view.draw(runs[i], scene);
     for (const chart of charts) chart.draw(scene);
     for (const [i, view] of views.entries()) view.refresh(runs[i], scene);
     for (const part of [inputs, drawing, code, ...runCards]) part.refresh();
-    player.refresh(scene.playhead, task.steps);
+    marks.refresh(scene);
+    player.refresh(scene.playhead, task.steps, task.every);
   }
 
   const { redraw, stop } = keepDrawn(draw, model, spec.traits, root);

@@ -1,22 +1,38 @@
 // One of a network's instruments against the step. Dragging over it scrubs.
 
 import { axisOf, drawAxes, fitAxes } from "./axes.js";
-import { clamp, element, onDrag } from "./dom.js";
+import { clamp, element, onDrag, setText, short } from "./dom.js";
 import { clipTo, drawLabel, drawLine, drawMarker, drawRunLine, surface, themed } from "./drawing.js";
+import { layerNames } from "./network_data.js";
+import { isOutdated, readingAt } from "./network_runs.js";
 
 const MOST_DECADES = 7;
 const LOSSES = ["loss", "validation"];
-const LAYER_DASHES = [[], [4, 2], [1, 1.5]];
+const MARKER_GLYPHS = { o: "●", s: "■", "^": "▲", D: "◆" };
 
-/** One curve for each run. The update ratio instead has one for each layer of the chosen run. */
-function curvesOf(kind, { runs, chosen, task }) {
-  const curve = ({ readings, track }, pick) => ({ track, readings, values: readings.map(pick) });
-  if (kind !== "update_ratio") return runs.map((run) => curve(run, (reading) => reading[kind]));
-  return [...task.hidden, "output"].map((_, i, layers) => ({
-    ...curve(chosen, (reading) => reading[kind][i]),
-    name: i === layers.length - 1 ? "out" : `${i + 1}`,
-    dash: LAYER_DASHES[i % LAYER_DASHES.length],
-  }));
+/** A run's colour, from pale for its first layer to the text's own for its last. `depth` is from 0 to 1. */
+function layerColour(colour, depth, theme) {
+  const [other, percent] = depth < 0.5 ? [theme.paper, 100 * (0.5 - depth)] : [theme.ink, 200 * (depth - 0.5)];
+  return `color-mix(in srgb, ${colour}, ${other} ${percent}%)`;
+}
+
+/** A run's curves, each with its `mark` and `words` in the chart's key. The update ratio has one for each layer. */
+function curvesOf(kind, run, scene) {
+  const [{ readings }, style] = [run, themed(run.track, scene.theme)];
+  if (kind === "update_ratio") {
+    return layerNames(scene.task.hidden).map((name, i, { length }) => ({
+      readings,
+      values: readings.map((reading) => reading[kind][i]),
+      style: { colour: layerColour(style.colour, i / (length - 1), scene.theme), dash: [] },
+      mark: "▬",
+      words: name,
+    }));
+  }
+  const now = readingAt(run, scene.playhead);
+  const words = short(now && !isOutdated(now, scene) ? now[kind] : null);
+  return [
+    { readings, values: readings.map((reading) => reading[kind]), style, mark: MARKER_GLYPHS[style.marker], words },
+  ];
 }
 
 /** Logarithms, in half decades so that the axis seldom moves as the curves grow. */
@@ -30,77 +46,86 @@ function rangeOf(curves) {
   return [clamp(Math.floor(2 * Math.min(...all)) / 2, high - MOST_DECADES, high - 1), high];
 }
 
-/** Each layer's name after its curve, moved apart where they would overlap. */
-function drawNames(context, box, heads, theme) {
-  let below = box.top - 4;
-  const sorted = heads.toSorted((a, b) => a.y - b.y);
-  sorted.forEach(({ x, y, name }, i) => {
-    below = Math.min(Math.max(y, below + 11), box.bottom - 6 - 11 * (sorted.length - 1 - i));
-    drawLabel(context, name, x + 4, below, theme, "left");
-  });
+/** The band between the lowest and the highest of some lines, which share their `xs`. */
+function drawBand(context, lines, colour) {
+  const points = lines[0].xs.map((x, i) => [x, lines.map(({ ys }) => ys[i]).filter(Number.isFinite)]);
+  const edge = (pick, margin) => points.filter(([, ys]) => ys.length).map(([x, ys]) => [x, pick(...ys) + margin]);
+  context.beginPath();
+  for (const [x, y] of [...edge(Math.min, -1), ...edge(Math.max, 1).reverse()]) context.lineTo(x, y);
+  Object.assign(context, { fillStyle: colour, globalAlpha: 0.25 });
+  context.fill();
+}
+
+function keyEntry({ style, mark, words }) {
+  const swatch = element("span", { "aria-hidden": "true" }, mark);
+  swatch.style.color = style.colour;
+  return element("span", {}, swatch, words);
 }
 
 export function instrument(kind, title, scrub) {
+  const isByLayer = kind === "update_ratio";
   const canvas = element("canvas", { role: "img", "aria-label": `${title} against step` });
-  const node = element("div", { class: "optlab-frame optlab-chart" }, canvas);
+  const [heading, key] = ["title", "key"].map((name) => element("div", { class: `optlab-chart-${name}` }));
+  const plot = element("div", { class: "optlab-plot" }, canvas);
+  const node = element("div", { class: "optlab-frame optlab-chart" }, heading, key, plot);
   let [horizontal, lastStep, drawn] = [null, 0, []];
   onDrag(canvas, (event) => scrub(clamp(Math.round(horizontal.valueAt(event.offsetX)), 0, lastStep)));
 
   function draw(scene) {
-    const { runs, chosen, task, theme } = scene;
-    const playhead = scene.playhead === task.steps ? task.steps : scene.playhead - (scene.playhead % task.every);
+    const { runs, chosen, task, theme, playhead } = scene;
     const counts = runs.map((run) => run.readings.length);
-    const wanted = [
-      ...runs,
-      ...counts,
-      chosen,
-      playhead,
-      theme.dark,
-      canvas.clientWidth,
-      canvas.clientHeight,
-      devicePixelRatio,
-    ];
+    const look = [theme.dark, node.clientWidth, node.clientHeight, devicePixelRatio];
+    const wanted = [...runs, ...counts, chosen, playhead, scene.isPlaying, ...look];
     if (wanted.every((each, i) => each === drawn[i])) return;
     [drawn, lastStep] = [wanted, task.steps];
 
+    // The key goes first, since the canvas has the room that it leaves.
+    const curves = (isByLayer ? [chosen] : runs).flatMap((run) => curvesOf(kind, run, scene));
+    setText(heading, isByLayer ? `${title}: ${chosen.track.label}` : title);
+    key.replaceChildren(...curves.map(keyEntry));
+
     const { context, width, height } = surface(canvas);
-    const [curves, isByLayer] = [curvesOf(kind, scene), kind === "update_ratio"];
-    // The two losses share their axis, so that the gap between them can be seen.
-    const range = rangeOf(LOSSES.includes(kind) ? LOSSES.flatMap((each) => curvesOf(each, scene)) : curves);
-    const vertical = axisOf("", range, (height - 40) / 30, true);
+    // All the runs share the axis, and so do the two losses, so that the gaps between them can be seen.
+    const kinds = LOSSES.includes(kind) ? LOSSES : [kind];
+    const range = rangeOf(kinds.flatMap((each) => runs.flatMap((run) => curvesOf(each, run, scene))));
+    const vertical = axisOf("", range, (height - 20) / 28, true);
     horizontal = axisOf("step", [0, task.steps], Math.max(width / 90, 2));
     horizontal.ticks = horizontal.ticks.filter(([step]) => Number.isInteger(step));
-    const frame = { left: -12, right: width - (isByLayer ? 26 : 10), top: 20, bottom: height };
-    const box = fitAxes(context, frame, horizontal, vertical, true, 32);
-    drawAxes(context, box, theme, horizontal, vertical);
-    const heading = isByLayer ? `${title}: ${chosen.track.label}` : title;
-    drawLabel(
+    const box = fitAxes(
       context,
-      heading,
-      Math.max(Math.min(box.left, width - context.measureText(heading).width), 0),
-      9,
-      theme,
-      "left",
+      { left: -12, right: width - 10, top: 6, bottom: height },
+      horizontal,
+      vertical,
+      true,
+      32,
     );
+    drawAxes(context, box, theme, horizontal, vertical);
+    if (kind === "validation" && !task.heldOut.length) {
+      return drawLabel(context, "nothing is held out", (box.left + box.right) / 2, (box.top + box.bottom) / 2, theme);
+    }
 
+    const lineOf = ({ readings, values }) => ({
+      xs: readings.map(({ step }) => horizontal.place(step)),
+      // What is below the axis, zero included, runs along its foot.
+      ys: values.map((value) => vertical.place(Math.max(value, 10 ** range[0]))),
+    });
     context.save();
     clipTo(context, box);
+    for (const run of isByLayer ? runs.filter((each) => each !== chosen) : []) {
+      drawBand(context, curvesOf(kind, run, scene).map(lineOf), themed(run.track, theme).colour);
+    }
     context.globalAlpha = 0.45;
     const x = horizontal.place(playhead);
     drawLine(context, box, [x, x], [box.top, box.bottom], 0, 1, { colour: theme.ink, dash: [] }, 1);
-    const heads = curves.flatMap(({ track, readings, values, name, dash = track.dash }) => {
-      const style = { ...themed(track, theme), dash };
-      const xs = readings.map(({ step }) => horizontal.place(step));
-      // What is below the axis, zero included, runs along its foot.
-      const ys = values.map((value) => vertical.place(Math.max(value, 10 ** range[0])));
-      const head = readings.findLastIndex(({ step }) => step <= playhead);
+    const heads = curves.flatMap((curve) => {
+      const { xs, ys } = lineOf(curve);
+      const head = curve.readings.findLastIndex(({ step }) => step <= playhead);
       if (head < 0 || Number.isNaN(ys[head])) return [];
-      drawRunLine(context, box, xs, ys, head, style);
-      return [{ x: xs[head], y: clamp(ys[head], box.top, box.bottom), style, name }];
+      drawRunLine(context, box, xs, ys, head, curve.style);
+      return [{ x: xs[head], y: clamp(ys[head], box.top, box.bottom), style: curve.style }];
     });
     context.restore();
-    if (isByLayer) drawNames(context, box, heads, theme);
-    else for (const { x, y, style } of heads) drawMarker(context, x, y, style, theme, 4.5);
+    if (!isByLayer) for (const { x, y, style } of heads) drawMarker(context, x, y, style, theme, 4.5);
   }
 
   return { node, draw };

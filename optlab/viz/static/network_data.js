@@ -16,9 +16,13 @@ export function pointsOf(spec, get) {
   return clean.map((xy, i) => [...xy.map((x, axis) => x + noise * spec.scatter[i][axis]), spec.labels[i]]);
 }
 
+/** The share of so many points that is held out. As in `Task.options`, it is none of a few. */
+export const heldShare = (spec, count) => (count < spec.fewest_to_split ? 0 : spec.validation);
+
 /** The points to train on, and those that are held out. */
 export function splitPoints(spec, points) {
-  const share = spec.validation * points.length;
+  const share = heldShare(spec, points.length) * points.length;
+  if (!share) return { train: points, heldOut: [] };
   // Python rounds a half to the even side.
   const held = Math.max(share % 2 === 0.5 ? Math.floor(share) : Math.round(share), 1);
   const order = permutation(spec.split_key, points.length, 0);
@@ -47,12 +51,13 @@ export function batchDrawer(points, size, key) {
   return (step) => batchOf(Array.from({ length: size }, (_, i) => pointAt(step * size + i)));
 }
 
+export const layerNames = (hidden) => [...hidden.map((_, i) => `hidden${i}`), "output"];
+
 /** The shape of each parameter by its name, from the first layer to the last. */
 export function shapesOfLayers(hidden) {
   const sizes = [2, ...hidden, 1];
-  const layers = [...hidden.map((_, i) => `hidden${i}`), "output"];
   return Object.fromEntries(
-    layers.flatMap((layer, i) => [
+    layerNames(hidden).flatMap((layer, i) => [
       [`${layer}/weight`, [sizes[i + 1], sizes[i]]],
       [`${layer}/bias`, [sizes[i + 1]]],
     ]),

@@ -70,8 +70,8 @@ export function pen(spec, { get, set, leap }, windowNow) {
     node.hidden = !isOn();
     for (const [i, each] of tools.entries()) each.setAttribute("aria-pressed", i === tool);
     const { length } = get("points");
-    const words = length < 2 ? "Draw below." : `${length} points${length < spec.most_points ? "" : ": full"}`;
-    setText(count, words);
+    const words = length === 1 ? "1 point" : `${length} points${length < spec.most_points ? "" : ": full"}`;
+    setText(count, length ? words : "Draw below.");
     for (const plane of planes) {
       plane.classList.toggle("optlab-drawable", isOn());
       plane.style.setProperty("--cursor", `${100 * cursor[0]}% ${100 * cursor[1]}%`);

@@ -1,6 +1,6 @@
 // The plane as one network divides it, under the points. A held-out point is hollow.
 
-import { element } from "./dom.js";
+import { element, setText } from "./dom.js";
 import { drawPixels, surface } from "./drawing.js";
 import { GRID } from "./network_readings.js";
 
@@ -66,7 +66,7 @@ function paintGround(pixels, width, height, logits, theme) {
 
 /** Class 0 is round and class 1 square, so that they can be told apart with no colour. */
 function drawPoints(context, { train, heldOut, window }, side, theme) {
-  const radius = Math.min(Math.max(side / 130, 1.5), 3) * (train.length < 100 ? 1.6 : 1);
+  const radius = Math.min(Math.max(side / 130, 1.2), 3) * (train.length < 100 ? 1.6 : 1);
   for (const points of [train, heldOut]) {
     classesIn(theme).forEach(({ ink }, label) => {
       context.beginPath();
@@ -81,6 +81,20 @@ function drawPoints(context, { train, heldOut, window }, side, theme) {
       if (points === heldOut) context.stroke();
     });
   }
+}
+
+/** What the pictures' marks mean. */
+export function pointsKey(spec) {
+  const classes = ["● class 0", "■ class 1"].map((text) => element("span", {}, text));
+  const hollow = element("span");
+  const whyNone = spec.validation ? `none held out below ${spec.fewest_to_split} points` : "none held out";
+  return {
+    node: element("div", { class: "optlab-points-key" }, ...classes, hollow),
+    refresh({ task, theme }) {
+      for (const [i, { ink }] of classesIn(theme).entries()) classes[i].style.color = ink;
+      setText(hollow, task.heldOut.length ? "○ □ held out of training" : whyNone);
+    },
+  };
 }
 
 export function planePicture(label) {

@@ -40,20 +40,21 @@ function updateRatios({ w, before }) {
 export function measuredRun(job) {
   const run = training(job);
   const [train, heldOut, plane] = [job.train, job.heldOut, gridOver(job.window)].map((points) =>
-    networkOn(job, run.shapes, points.length).on(batchOf(points)),
+    points.length ? networkOn(job, run.shapes, points.length).on(batchOf(points)) : null,
   );
   let readAt = -1;
 
   function read() {
     const evaluated = run.evaluated();
-    const { loss, accuracy } = heldOut.at(evaluated).metrics();
-    if (run.step > 0 && run.step < job.steps) run.observe(loss[0]);
+    const [trained, held] = [train, heldOut].map((points) => points?.at(evaluated).metrics());
+    // With nothing held out, a plateau schedule sees the last step's loss, as in lab/run/train.py.
+    if (run.step > 0 && run.step < job.steps) run.observe(held ? held.loss[0] : run.lossBefore);
     readAt = run.step;
     return {
       step: run.step,
-      loss: train.at(evaluated).metrics().loss[0],
-      validation: loss[0],
-      accuracy: accuracy[0],
+      loss: trained.loss[0],
+      validation: held ? held.loss[0] : NaN,
+      accuracy: (held ?? trained).accuracy[0],
       sharpness: sharpnessOf(train.at(run.w), run.w),
       update_ratio: updateRatios(run),
       logits: Float32Array.from(plane.at(evaluated).logits()),

@@ -7,28 +7,26 @@ import { element, setText, short } from "./dom.js";
 import { drawKey, surface, themed } from "./drawing.js";
 import { shownWhile } from "./inputs.js";
 import { planePicture } from "./network_picture.js";
+import { isOutdated, readingAt } from "./network_runs.js";
 
-/** A run that is so many readings behind the playhead says so. */
-const NOTICEABLE_LAG = 10;
-
-function standingOf({ ending, isBehind }, reading, { task, playhead }) {
-  if (!task.train.length) return "needs two points";
+function standingOf({ ending }, reading, scene) {
+  const { train, heldOut } = scene.task;
+  if (!train.length) return "no points yet";
   if (ending) return ending;
   if (!reading) return "starting…";
-  if (isBehind && playhead - reading.step > NOTICEABLE_LAG * task.every) return `still at step ${reading.step}…`;
-  return `loss ${short(reading.loss)}, ${Math.round(100 * reading.accuracy)}% right`;
+  if (isOutdated(reading, scene)) return `still at step ${reading.step}…`;
+  const scored = heldOut.length ? "held out " : "";
+  return `train loss ${short(reading.loss)},\n${scored}${Math.round(100 * reading.accuracy)}% right`;
 }
 
 export function runView(track, set) {
   const { label } = track;
   const swatch = element("canvas", { "aria-hidden": "true" });
-  const action = { type: "button", title: "Chart this run's layers", onclick: () => set({ chosen: label }) };
+  const action = { type: "button", title: `Chart the layers of ${label}`, onclick: () => set({ chosen: label }) };
   const key = element("button", { class: "optlab-key", ...action }, swatch, element("b", {}, label));
   const picture = planePicture(label);
-  const title = "The loss on the training points, and the share of the held-out points that it gets right";
-  const status = element("div", { class: "optlab-status", title });
+  const status = element("div", { class: "optlab-status" });
   const node = element("div", { class: "optlab-run" }, key, picture.node, status);
-  const readingAt = ({ readings }, playhead) => readings.findLast(({ step }) => step <= playhead);
   let [pictured, look] = [null, null];
 
   function draw(run, { task, playhead, theme }) {

@@ -10,6 +10,18 @@ export const hiddenOf = (spec, get) => spec.hidden ?? Array(get("depth")).fill(g
 /** As `reading_gap` in network/spec.py. */
 export const readingGap = (spec, steps) => Math.max(Math.floor(steps / spec.readings), 1);
 
+/** The last step up to this one at which the runs are measured. */
+export const measuredStep = ({ steps, every }, step) => (step >= steps ? steps : step - (step % every));
+
+/** While Train plays, a run may trail the playhead by so many readings before it says so. */
+const NOTICEABLE_LAG = 10;
+
+export const readingAt = ({ readings }, step) => readings.findLast((reading) => reading.step <= step);
+
+/** Whether a reading is too old to stand for the scene's step. */
+export const isOutdated = (reading, { task, playhead, isPlaying }) =>
+  playhead - reading.step > (isPlaying ? NOTICEABLE_LAG * task.every : 0);
+
 /** What all the runs share: the points, the network and the length. */
 export function taskOf(spec, get) {
   const [points, hidden, steps] = [pointsOf(spec, get), hiddenOf(spec, get), get("steps")];
@@ -75,14 +87,12 @@ function trainer(source, changed) {
       [run, reached, waiting] = [{ readings: [], step: 0, ending: null }, -1, job];
       return run;
     },
-    /** Have the run trained up to a step. Gives whether it is there. */
+    /** Have the run trained up to a step. */
     reach(until) {
-      if (run.ending || reached >= until) return true;
-      if (asked) return false;
+      if (run.ending || reached >= until || asked) return;
       if (!worker) hire();
       worker.postMessage({ job: waiting, until });
       [asked, waiting] = [{ run, until }, null];
-      return false;
     },
   };
 }
@@ -111,7 +121,7 @@ export function networkRuns(spec, get, changed) {
 
   function reach(step) {
     if (!task.train.length) return;
-    for (const [i, each] of trainers.entries()) runs[i].isBehind = !each.reach(step);
+    for (const each of trainers) each.reach(step);
   }
 
   return { update, reach, stop: () => trainers.map((each) => each.stop()) };

@@ -6,8 +6,8 @@ import { networkOn } from "./network_model.js";
 import { scheduleFrom } from "./schedules.js";
 
 /**
- * A run at its start. It has its `step`, its weights `w`, those `before` the last step, its `state`, and the `loss` on
- * this step's batch. Once it cannot go on, `ending` says why. `job` is from network_runs.js.
+ * A run at its start. It has its `step`, its weights `w`, those `before` the last step, its `state`, the `loss` on
+ * this step's batch, and the `lossBefore`. Once it cannot go on, `ending` says why. `job` is from network_runs.js.
  */
 export function training(job) {
   const { program, operators, h, train, limit } = job;
@@ -53,7 +53,13 @@ export function training(job) {
     const broken = Object.entries(take("limits")).find(([, [isWithin]]) => !isWithin);
     if (broken) run.ending = `stopped at step ${run.step}: ${broken[0]}`;
     else {
-      Object.assign(run, { before: run.w, w: take("w"), state: take("state"), step: run.step + 1 });
+      Object.assign(run, {
+        before: run.w,
+        lossBefore: run.loss,
+        w: take("w"),
+        state: take("state"),
+        step: run.step + 1,
+      });
       look();
     }
   };

@@ -25,7 +25,8 @@ export function playgroundBar(catalog, { add, edit, remove, reset, link }) {
   const options = Object.entries(catalog.optimizers).map(([name, title]) => element("option", { title }, name));
   const prompt = element("option", { value: "" }, "Choose an optimizer…");
   const summary = element("span", { class: "optlab-summary" });
-  const describe = () => (summary.textContent = catalog.optimizers[select.value] ?? "");
+  const full = `Only ${catalog.styles.length} optimizers fit. Remove one to add another.`;
+  const describe = () => (summary.textContent = adder.disabled ? full : (catalog.optimizers[select.value] ?? ""));
   const select = element("select", { "aria-label": "optimizer to add", onchange: describe }, prompt, ...options);
   const button = (text, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, text);
   const adder = button("Add", () => (select.value ? add(select.value) : select.focus()));
@@ -81,7 +82,7 @@ export function playgroundBar(catalog, { add, edit, remove, reset, link }) {
       };
       chips.replaceChildren(...tracks.map(chip));
       adder.disabled = listed.length === catalog.styles.length;
-      adder.title = adder.disabled ? `Only ${listed.length} optimizers fit. Remove one first.` : "";
+      describe();
       if (hadFocus && (document.activeElement !== adder || adder.disabled)) select.focus();
     },
     showFaults(head, faults, retry = null) {

@@ -31,7 +31,7 @@ export function transport(get, set, verb = "Play", seconds = 10) {
   const button = element("button", { type: "button", onclick: () => (frame ? stop() : play()) }, verb);
   const scrub = (playhead) => {
     stop();
-    set({ playhead });
+    set({ playhead: Math.min(playhead, get("steps")) });
   };
   const range = rangeInput("step shown", {}, scrub);
   const count = element("span", { class: "optlab-count" });
@@ -39,9 +39,13 @@ export function transport(get, set, verb = "Play", seconds = 10) {
     node: element("div", { class: "optlab-transport" }, button, range, count),
     stop,
     scrub,
-    refresh(playhead, steps) {
-      if (+range.max !== steps) range.max = steps;
-      if (+range.value !== playhead) range.value = playhead;
+    isPlaying: () => frame !== null,
+    /** The slider moves by `stride` steps. Its last notch is the last step, even if that is less than a stride on. */
+    refresh(playhead, steps, stride = 1) {
+      const notchOf = (step) => Math.ceil(step / stride) * stride;
+      if (+range.step !== stride) range.step = stride;
+      if (+range.max !== notchOf(steps)) range.max = notchOf(steps);
+      if (+range.value !== notchOf(playhead)) range.value = notchOf(playhead);
       setText(count, `step ${playhead} of ${steps}`);
     },
   };
