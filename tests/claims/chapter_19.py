@@ -5,15 +5,13 @@ import numpy as np
 import optlab
 
 
-def output_ratio(run):
-    """The output layer's typical update ratio, if the run goes on for a few steps."""
-    params, state, ratios = run.params, run.state, []
-    for step in range(2000, 2040):
-        old, grads = params, run.problem.objective(params, run.problem.batch(step))[1]
-        params, state = run.optimizer.step(params, grads, state)
-        w, new = old["output"]["weight"], params["output"]["weight"]
-        ratios.append(np.linalg.norm(new - w) / np.linalg.norm(w))
-    return np.median(ratios)
+def output_ratio(opt, net):
+    """The output layer's update ratio at each of the first readings."""
+    params = net.init()
+    state, watch = opt.init(params), optlab.watch(opt, params, every=20, dashboard=False)
+    for step in range(200):
+        params, state = watch.step(params, net.objective(params, net.batch(step))[1], state)
+    return watch.history["update_ratio"]["output/weight"]
 
 
 def three_rates(figure, chapter):
@@ -25,8 +23,9 @@ def three_rates(figure, chapter):
     # "Both failures end on flatter ground than the steepest that the good run crosses."
     midway = optlab.run(good.optimizer, chapter.net, 600, progress=False)
     assert max(map(optlab.measure.sharpness, (low, high))) < optlab.measure.sharpness(midway) / 2
-    # "of the order of a hundred times larger in the high run than in the low one"
-    assert 30 < output_ratio(high) / output_ratio(low) < 400
+    # "From the first step, the output layer's steps ... are far larger in the high run"
+    fast, slow = (output_ratio(run.optimizer, chapter.net) for run in (high, low))
+    assert (fast > 10 * slow).all()
 
 
 def signal_and_noise(figure, chapter):
@@ -43,26 +42,33 @@ def signal_and_noise(figure, chapter):
 
 
 def five_patients(figure, chapter):
+    def typical(name, panel, layer):
+        return np.median(scenes[name][panel][layer].y[30:])
+
+    gradient, ratio, norm, angle = range(4)
     scenes = {name: figure.at(patient=name) for name in "ABCDE"}
-    late = {name: scene[0][0].y[-10:].mean() for name, scene in scenes.items()}
-    # "One of these five runs is healthy."
-    assert late.pop("C") < 0.35 and min(late.values()) > 0.55
-    # "D and E have the same flat loss and equally frozen weights"
-    assert abs(late["D"] - late["E"]) < 0.02
-    assert all(np.ptp(mark.y) < 0.02 for name in "DE" for mark in scenes[name][3].marks)
-    # "it is the gradient's norm that tells them apart"
-    assert scenes["D"][1]["output"].y.max() < 1e-8 * scenes["E"][1]["output"].y.min()
-    # "The watch names the fault in A, D and E by itself. It has nothing to say about B"
+    late = {name: x.history["loss"][-10:].mean() for name, (_, x) in chapter.PATIENTS.items()}
+    # "One of these five runs is healthy. The other four have stalled near the loss of a guess."
+    assert late.pop("C") < 0.35 and all(0.55 < loss < 1.1 for loss in late.values())
+    for layer in ("hidden0", "hidden1"):
+        # "A has no gradient at all in its hidden layers."
+        assert typical("A", gradient, layer) < 1e-12 < 1e-3 < typical("A", gradient, "output")
+        # B's "grow more than tenfold", "pass almost no gradient" and "coast in a straight line".
+        assert scenes["B"][norm][layer].y[-1] > 10 * scenes["B"][norm][layer].y[0]
+        assert typical("B", gradient, layer) < typical("C", gradient, layer) / 10
+        assert typical("B", angle, layer) < 13 < typical("C", angle, layer)
+    for layer in ("hidden0", "hidden1", "output"):
+        # C "changes by a few parts in a thousand", and D has "a gradient far below ε".
+        assert 1e-3 < typical("C", ratio, layer) < 1e-2 and typical("D", gradient, layer) < 1e-10
+        # E has "a healthy gradient, steps that hardly turn, and weights that stay".
+        assert typical("E", gradient, layer) > 0.01 and typical("E", angle, layer) < 6
+        assert np.ptp(scenes["E"][norm][layer].y) < 1e-3
+    # "The watch names three of the four faults by itself."
     kinds = [[x.kind for x in watch.findings] for _, watch in chapter.PATIENTS.values()]
     assert kinds == [["still"], [], [], ["epsilon"], ["still"]]
     assert "drowns" in figure.at(patient="D", answer=True).notes and not scenes["D"].notes
-    for layer in ("hidden0", "hidden1"):
-        # "which grow more than tenfold", and "they pass almost no gradient"
-        assert scenes["B"][3][layer].y[-1] > 10 * scenes["B"][3][layer].y[0]
-        stuck, healthy = (np.median(scenes[name][1][layer].y[30:]) for name in "BC")
-        assert stuck < healthy / 10
-    for panel in (panel for scene in scenes.values() for panel in scene.parts[1:]):
-        assert all(panel.ylim[0] < x.y.min() and x.y.max() < panel.ylim[1] for x in panel.marks)
+    for panel in (panel for scene in scenes.values() for panel in scene.parts):
+        assert all(panel.ylim[0] < x.y.min() and x.y.max() <= panel.ylim[1] for x in panel.marks)
 
 
 def shadows_on_a_plane(figure, chapter):
@@ -76,5 +82,9 @@ def shadows_on_a_plane(figure, chapter):
 
     # "nearly the ground that it walked on", and "drawn over losses that they never had"
     assert worst_error("Adam alone") < 0.1 and worst_error("all three") > 0.25
+    # "Even a random walk scores about 76%"
+    walks = np.random.default_rng(0).normal(size=(100, 337)).cumsum(0)
+    spreads = np.linalg.svd(walks - walks.mean(0), compute_uv=False) ** 2
+    assert abs(spreads[:2].sum() / spreads.sum() - 0.76) < 0.04
     # "The network has 337 weights"
     assert sum(w.size for w in chapter.net.weights(chapter.net.init()).values()) == 337

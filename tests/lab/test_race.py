@@ -313,5 +313,5 @@ def test_a_race_says_when_its_seeds_share_one_start():
 
 
 def test_runs_that_all_blow_up_are_not_called_level():
-    text = repr(optlab.race(["sgd", "momentum"], MODEL, steps=9, trials=0, lr=1e3))
-    assert text.count("learned nothing") == 2 and "level" not in text
+    text = repr(optlab.race(["sgd", "momentum"], MODEL, steps=9, rates=[1e3]))
+    assert text.count("  learned nothing") == 2 and "level" not in text

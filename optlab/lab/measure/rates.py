@@ -30,7 +30,7 @@ _STEPS = Hyper(160, int, bounds={"at_least": 20, "at_most": 1_000_000})
 _WINDOW = 9
 """The steps whose losses are taken together, so that no single batch decides anything."""
 
-_TRIAL_STEPS, _MOST_TRIALS = 40, 8
+_TRIAL_STEPS, _LONG_STEPS, _MOST_TRIALS = 40, 240, 8
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -74,6 +74,7 @@ def range_test(
     The suggestion starts at a third of the rate by which the loss had done 90% of its falling. It
     is halved until twice its value trains for 40 steps from `params`, with no warm-up. If the loss
     was lowest far beyond, a fifth of that rate is tried too, and wins if it trains clearly better.
+    If the fall is lost in the batches' noise, it meets three other rates in trials of 240 steps.
     `model` and `params` are as in `sharpness`, and are not changed. Other keywords go to `create`.
     """
     low, high = _RATE.check("low", low), _RATE.check("high", high)
@@ -89,12 +90,16 @@ def range_test(
         def losses_at(lr: Any, steps: int, show: Callable[[int], Any]) -> np.ndarray:
             return _losses(opt.replace(lr=lr), problem, params, steps, show)
 
-        def trial(lr: float) -> np.ndarray:
-            return losses_at(lr, _TRIAL_STEPS, lambda _: bar.show(len(rates), f"trying {lr:.2g}"))
+        def trial(lr: float, steps: int = _TRIAL_STEPS) -> np.ndarray:
+            return losses_at(lr, steps, lambda _: bar.show(len(rates), f"trying {lr:.2g}"))
 
         losses = losses_at(rates.tolist(), len(rates), bar.show)[1:]
         smoothed = _smoothed(losses)
         suggestion = _suggestion(rates, smoothed, trial)
+        if len(rates) / 4 < len(losses) < len(rates) and _is_flat(losses, smoothed):
+            harm = rates[np.flatnonzero(smoothed < smoothed.min() + _luck(losses, smoothed))[-1]]
+            others = [float(f"{harm / below:.2g}") for below in (10, 30, 100)]
+            suggestion = _best_at_length(list(filter(None, [suggestion, *others])), low, trial)
     if suggestion is None:
         mend = "Its loss may be at its floor already, or need a bigger batch to show a fall."
         if not len(rates) / 4 < len(losses) < len(rates):
@@ -179,6 +184,31 @@ def _suggestion(
         if further - fall > 0.1 * (smoothed[0] - smoothed[lowest]):
             return bolder
     return lr
+
+
+def _luck(losses: np.ndarray, smoothed: np.ndarray) -> float:
+    """Six standard errors of the smoothed loss near its lowest point: all that batches explain."""
+    lowest = int(smoothed.argmin())
+    near = losses[max(lowest - 2 * _WINDOW, 0) : lowest + 3]
+    return 6 * float(np.diff(near).std()) / math.sqrt(2 * _WINDOW)
+
+
+def _is_flat(losses: np.ndarray, smoothed: np.ndarray) -> bool:
+    """Such a curve, as on a plateau, shows only where the rate starts to do harm."""
+    return np.median(smoothed[: len(smoothed) // 4 + 1]) - smoothed.min() < _luck(losses, smoothed)
+
+
+def _best_at_length(
+    rates: list[float], low: float, trial: Callable[[float, int], np.ndarray]
+) -> float | None:
+    """The rate whose longer trial ends lowest, unless that is no better than the rate `low`."""
+
+    def end(lr: float) -> float:
+        losses = trial(lr, _LONG_STEPS)
+        return losses[-_LONG_STEPS // 4 :].mean() if len(losses) > _LONG_STEPS else math.inf
+
+    best = min([low, *rates], key=end)
+    return None if best == low else best
 
 
 def _fall(losses: np.ndarray) -> float:

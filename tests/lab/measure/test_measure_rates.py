@@ -54,6 +54,11 @@ def test_a_few_easy_batches_do_not_pass_for_the_fall_of_the_loss():
     assert 0.005 < range_test("sgd", noisy).suggestion < 0.05
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_luck_of_the_batches_does_not_hide_a_slow_fall(seed):
+    assert 2e-3 < range_test("adam", optlab.problem("spirals", seed=seed)).suggestion < 0.1
+
+
 def test_a_long_floor_does_not_draw_the_suggestion_up():
     test = range_test("adam", "1 + exp(-x) + (x / 5000)^2", (0, 0), beta2=0.9)
     lowest, floor = test.smoothed.argmin(), test.lr[test.smoothed < 1.01]
