@@ -158,7 +158,7 @@ class Model(Record):
             params = tree.map_named(lambda _, w: np.full_like(w, self.init_value), params)
         return self.put(params, backend)
 
-    def checked(self, params: Tree, backend: str | None = None, called: str = "params") -> Tree:
+    def copy_params(self, params: Tree, backend: str | None = None, called: str = "params") -> Tree:
         """A copy of a reader's parameters, checked against the model's own. None is the first."""
         if params is None:
             return self.init(backend)

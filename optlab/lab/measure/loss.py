@@ -170,7 +170,7 @@ def loss_of(subject: Subject, params: Tree, examples: int | str | None) -> Itera
             return
         backend = backend_for(problem, params)
         with problem.steady().running(backend) as model:
-            params, sample = model.checked(params, backend), _sample(model, backend, wanted)
+            params, sample = model.copy_params(params, backend), _sample(model, backend, wanted)
             with model.on_its_threads(params, sample.batches[0][0]):
                 loss = ModelLoss(model, params, sample, backend)
                 if not loss.is_steady():

@@ -42,7 +42,7 @@ class Course:
             self.problem, points = catalog.problem(problem), 20
             self.backend = self.problem.choose_backend(backend)
             with self.problem.running(self.backend) as model:
-                params = model.checked(start, self.backend, "start")
+                params = model.copy_params(start, self.backend, "start")
                 self.measure = "validation loss" if model.validate(params) else "training loss"
                 epsilon = max(map(machine_epsilon, model.weights(params).values()))
                 self.has_one_start = start is None and _starts_alike(model, params, self.backend)
@@ -94,7 +94,7 @@ class Course:
         backend = problem.choose_backend(self.backend)
         with np.errstate(all="ignore"), problem.steady().running(backend) as model:
             if run is None:
-                params = model.checked(self.start, backend)
+                params = model.copy_params(self.start, backend)
             else:
                 params = model.eval_params(model.prepare(run.optimizer), run.params, run.state)
             total = examples = 0.0

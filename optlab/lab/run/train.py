@@ -84,7 +84,7 @@ class _Training:
     def __init__(self, problem: Model, model: Model, origin: Origin) -> None:
         self.problem, self.model = problem, model
         self.optimizer = optimizer = model.prepare(origin.optimizer)
-        params = model.checked(origin.start, origin.backend, "start")
+        params = model.copy_params(origin.start, origin.backend, "start")
         self.origin = origin if origin.start is None else origin._replace(start=params)
         self.batches = model.batches(origin.backend)
         state = model.first_state(optimizer, params)

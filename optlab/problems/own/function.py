@@ -122,7 +122,7 @@ class FunctionModel(OwnModel):
         """New containers, since Flax's can be changed in place. The arrays cannot."""
         return jax.tree.map(lambda x: x, self._first)
 
-    def checked(self, params: Tree, backend: str | None = None, called: str = "params") -> Tree:
+    def copy_params(self, params: Tree, backend: str | None = None, called: str = "params") -> Tree:
         first = self.init(backend)
         if params is None:
             return first

@@ -67,7 +67,7 @@ class ModuleModel(OwnModel):
     def initial(self) -> Tree:
         return dict(self.make(self.seed).state_dict())
 
-    def checked(self, params: Tree, backend: str | None = None, called: str = "params") -> Tree:
+    def copy_params(self, params: Tree, backend: str | None = None, called: str = "params") -> Tree:
         """It also takes a module, or the trained weights alone."""
         first = self.init(backend)
         if params is None:
