@@ -82,13 +82,13 @@ export function buildNetwork(model, { leap = () => {}, unfolded = new Set() } = 
     const chosen = runs.find(({ track }) => track.label === get("chosen")) ?? runs.at(-1);
     scene = { task, runs, chosen, theme, playhead: measuredStep(task, get("playhead")), isPlaying: player.isPlaying() };
     train();
-    // Canvases read their sizes, so they go before anything that would force a new layout.
-    for (const [i, view] of views.entries()) view.draw(runs[i], scene);
-    for (const chart of charts) chart.draw(scene);
+    // Canvases read their sizes. So all the text goes first, and the page is laid out only once.
     for (const [i, view] of views.entries()) view.refresh(runs[i], scene);
     for (const part of [inputs, drawing, code, ...runCards]) part.refresh();
-    marks.refresh(scene);
+    for (const part of [marks, ...charts]) part.refresh(scene);
     player.refresh(scene.playhead, task.steps, task.every);
+    for (const [i, view] of views.entries()) view.draw(runs[i], scene);
+    for (const chart of charts) chart.draw(scene);
   }
 
   const { redraw, stop } = keepDrawn(draw, model, spec.traits, root);

@@ -68,8 +68,18 @@ export function instrument(kind, title, scrub) {
   const [heading, key] = ["title", "key"].map((name) => element("div", { class: `optlab-chart-${name}` }));
   const plot = element("div", { class: "optlab-plot" }, canvas);
   const node = element("div", { class: "optlab-frame optlab-chart" }, heading, key, plot);
-  let [horizontal, lastStep, drawn] = [null, 0, []];
+  let [horizontal, lastStep, drawn, listed] = [null, 0, [], ""];
   onDrag(canvas, (event) => scrub(clamp(Math.round(horizontal.valueAt(event.offsetX)), 0, lastStep)));
+
+  const curvesIn = (scene) => (isByLayer ? [scene.chosen] : scene.runs).flatMap((run) => curvesOf(kind, run, scene));
+
+  function refresh(scene) {
+    const curves = curvesIn(scene);
+    setText(heading, isByLayer ? `${title}: ${scene.chosen.track.label}` : title);
+    const entries = curves.map(({ style, words }) => `${style.colour} ${words}`).join();
+    if (entries !== listed) key.replaceChildren(...curves.map(keyEntry));
+    listed = entries;
+  }
 
   function draw(scene) {
     const { runs, chosen, task, theme, playhead } = scene;
@@ -79,11 +89,7 @@ export function instrument(kind, title, scrub) {
     if (wanted.every((each, i) => each === drawn[i])) return;
     [drawn, lastStep] = [wanted, task.steps];
 
-    // The key goes first, since the canvas has the room that it leaves.
-    const curves = (isByLayer ? [chosen] : runs).flatMap((run) => curvesOf(kind, run, scene));
-    setText(heading, isByLayer ? `${title}: ${chosen.track.label}` : title);
-    key.replaceChildren(...curves.map(keyEntry));
-
+    const curves = curvesIn(scene);
     const { context, width, height } = surface(canvas);
     // All the runs share the axis, and so do the two losses, so that the gaps between them can be seen.
     const kinds = LOSSES.includes(kind) ? LOSSES : [kind];
@@ -128,5 +134,5 @@ export function instrument(kind, title, scrub) {
     if (!isByLayer) for (const { x, y, style } of heads) drawMarker(context, x, y, style, theme, 4.5);
   }
 
-  return { node, draw };
+  return { node, draw, refresh };
 }

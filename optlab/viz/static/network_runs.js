@@ -16,6 +16,9 @@ export const measuredStep = ({ steps, every }, step) => (step >= steps ? steps :
 /** While Train plays, a run may trail the playhead by so many readings before it says so. */
 const NOTICEABLE_LAG = 10;
 
+/** The page needs a core to draw with. Two always work, so that one slow run cannot hold up the rest. */
+const MOST_AT_ONCE = Math.max(navigator.hardwareConcurrency - 1, 2);
+
 export const readingAt = ({ readings }, step) => readings.findLast((reading) => reading.step <= step);
 
 /** Whether a reading is too old to stand for the scene's step. */
@@ -82,6 +85,7 @@ function trainer(source, changed) {
 
   return {
     stop,
+    isBusy: () => Boolean(asked),
     /** Start again with this job. What the worker is doing now will be ignored. */
     restart(job) {
       [run, reached, waiting] = [{ readings: [], step: 0, ending: null }, -1, job];
@@ -103,6 +107,7 @@ function trainer(source, changed) {
  */
 export function networkRuns(spec, get, changed) {
   const trainers = spec.tracks.map(() => trainer(spec.worker, changed));
+  const queue = [...trainers];
   const shared = [...spec.menus, ...spec.sliders].map((control) => control.trait);
   let [task, taskKey, runs, keys] = [null, null, [], []];
 
@@ -121,7 +126,12 @@ export function networkRuns(spec, get, changed) {
 
   function reach(step) {
     if (!task.train.length) return;
-    for (const each of trainers) each.reach(step);
+    // Whoever starts goes to the back, so that the runs take turns where there are few cores.
+    for (const each of queue.filter((trainer) => !trainer.isBusy())) {
+      if (trainers.filter((trainer) => trainer.isBusy()).length >= MOST_AT_ONCE) return;
+      each.reach(step);
+      if (each.isBusy()) queue.push(...queue.splice(queue.indexOf(each), 1));
+    }
   }
 
   return { update, reach, stop: () => trainers.map((each) => each.stop()) };
