@@ -3,9 +3,14 @@ async () => {
   await window.MathJax?.startup.promise;
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
   const [figures, networks] = [all(".optlab:not(.optlab-bar, .optlab-network)"), all(".optlab-network")];
-  while (!figures.every((figure) => figure.querySelector(".optlab-panels :is(canvas, table), .optlab-notes p"))) {
-    await new Promise(requestAnimationFrame);
+  /** Playwright sets no limit on this call, so a wait with none could hold up all the tests. */
+  async function until(holds, what) {
+    for (const began = performance.now(); !holds(); await new Promise(requestAnimationFrame)) {
+      if (performance.now() - began > 60_000) throw new Error(`Gave up waiting for ${what}.`);
+    }
   }
+  const isDrawn = (figure) => figure.querySelector(".optlab-panels :is(canvas, table), .optlab-notes p");
+  await until(() => figures.every(isDrawn), "the figures");
   for (const _ of [0, 1]) await new Promise(requestAnimationFrame);
   const faults = [];
   const article = document.querySelector("article, main");
@@ -47,9 +52,10 @@ async () => {
   for (const network of networks) {
     network.scrollIntoView({ behavior: "instant" });
     const [playhead, runs] = [network.querySelector("[aria-label='step shown']"), all(".optlab-run", network)];
+    await until(() => runs.every((run) => run.dataset.step === "0"), "a network's first picture");
     put(playhead, Math.ceil(playhead.max / 100));
     const isSettled = (run) => +run.dataset.step > 0 || run.querySelector(".optlab-fault");
-    while (!runs.every(isSettled)) await new Promise(requestAnimationFrame);
+    await until(() => runs.every(isSettled), "a network's first steps");
     faults.push(...all(".optlab-run .optlab-fault", network).map((node) => `a network ${node.textContent}`));
     moved++;
   }
