@@ -2,7 +2,7 @@
 
 import { buildNetwork } from "./network.js";
 import { networkFields, networkPrograms, networkTraits } from "./network_link.js";
-import { addressKeeper } from "./playground_address.js";
+import { addressedModel, addressKeeper } from "./playground_address.js";
 import { followBook, playgroundBar } from "./playground_bar.js";
 import { fieldsIn, readLink } from "./playground_link.js";
 import { loadFaults, loadProgram } from "./playground_programs.js";
@@ -11,15 +11,7 @@ import { plainModel } from "./widget.js";
 export function mount(el, catalog) {
   const [values, unfolded] = [{}, new Set()];
   const address = addressKeeper(() => values._spec && networkFields(catalog, values));
-  const plain = plainModel(values);
-  const model = {
-    ...plain,
-    set(trait, value) {
-      plain.set(trait, value);
-      bar.outdate();
-      address.changed(trait);
-    },
-  };
+  const model = addressedModel(plainModel(values), address, () => bar.outdate());
   let [built, visiting] = [null, Promise.resolve()];
 
   /** Show the fields that `describe` gives. It is asked again after loading, since sliders can move meanwhile. */

@@ -3,7 +3,7 @@
 import { element } from "./dom.js";
 import { showExplorer } from "./explorer.js";
 import { FORMULA } from "./ground.js";
-import { addressKeeper } from "./playground_address.js";
+import { addressedModel, addressKeeper } from "./playground_address.js";
 import { followBook, playgroundBar } from "./playground_bar.js";
 import { fieldsIn, OWN_WINDOW } from "./playground_link.js";
 import { isLoaded, loadFaults, loadProgram, prefixesOf, trackOf } from "./playground_programs.js";
@@ -20,14 +20,7 @@ export function mount(el, catalog) {
     fieldsFor(catalog, { ...values, ...changes }, kept, added, rule);
   const address = addressKeeper(() => values._spec && fieldsNow());
   const plain = plainModel(values);
-  const model = {
-    ...plain,
-    set(trait, value) {
-      plain.set(trait, value);
-      bar.outdate();
-      address.changed(trait);
-    },
-  };
+  const model = addressedModel(plain, address, () => bar.outdate());
   let [visits, adding] = [0, Promise.resolve()];
 
   /** Whether these programs are there, after any loading. If not, the page says so and is otherwise unchanged. */

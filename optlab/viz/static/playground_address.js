@@ -39,3 +39,13 @@ export function addressKeeper(fieldsNow) {
     },
   };
 }
+
+/** The model `plain`, with each change passed on to `changed` and then to the address. */
+export const addressedModel = (plain, address, changed) => ({
+  ...plain,
+  set(trait, value) {
+    plain.set(trait, value);
+    changed();
+    address.changed(trait);
+  },
+});
