@@ -96,6 +96,7 @@ def jupyterlab(folder):
         options = [
             "--no-browser",
             "--ip=127.0.0.1",
+            "--ServerApp.port=0",  # Two servers that start together would both choose 8888.
             "--LabApp.expose_app_in_browser=True",
             "--LabApp.news_url=None",
             "--LabApp.extension_manager=readonly",
@@ -117,8 +118,17 @@ def jupyterlab(folder):
             info = json.loads(next(pathlib.Path(home).glob("jpserver-*.json")).read_text())
             yield info["url"], info["token"]
         finally:
-            server.terminate()
-            server.wait(30)
+            stop(server)
+
+
+def stop(server):
+    """Ask until it ends: Jupyter Server abandons a stop that comes while a kernel is launching."""
+    for _ in range(12):
+        server.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return server.wait(5)
+    server.kill()
+    raise TimeoutError("JupyterLab did not stop within a minute.")
 
 
 def run_all_cells(page):
