@@ -59,6 +59,10 @@ class OwnModel(Model):
         """The first loss on a batch. An error says how the model was called."""
         raise NotImplementedError
 
+    def counts(self, batch: Tree) -> dict[str, float]:
+        """What a placed batch weighs in each metric that is not a mean over its examples."""
+        return {}
+
     @property
     def devices(self) -> Set[Any]:
         """Where torch draws the model's random numbers, besides the CPU."""
@@ -110,18 +114,18 @@ class OwnModel(Model):
         held_out = self._feeds[1]
         size = self.batch_size if isinstance(self.data, Rows) else self.batch_size or _BATCH_SIZE
 
+        def scored(params: Tree, batch: Tree) -> dict[str, tuple[Array, float]]:
+            placed, examples = self.place(batch), examples_in(batch)
+            counts = self.counts(placed)
+            return {k: (x, counts.get(k, examples)) for k, x in metrics(params, placed).items()}
+
         def validate(params: Tree) -> dict[str, float]:
             if held_out is None:
                 return {}
             # Validation draws from generators of its own, or how often it ran would change a run.
             with self.randomness().in_use():
-                found = [
-                    (metrics(params, self.place(batch)), examples_in(batch))
-                    for batch in held_out.once(size)
-                ]
-            total = sum(count for _, count in found)
-            names = dict.fromkeys(["loss", *found[0][0]])
-            return {k: sum(number(x[k]) * n for x, n in found) / total for k in names}
+                found = [scored(params, batch) for batch in held_out.once(size)]
+            return {k: _mean([x[k] for x in found]) for k in dict.fromkeys(["loss", *found[0]])}
 
         return validate
 
@@ -168,6 +172,12 @@ def described(batch: Tree) -> str:
         return dtype + str(list(x.shape) if hasattr(x, "shape") else "")
 
     return str(tree.map_named(kind, batch)).replace("'", "")
+
+
+def _mean(weighted: list[tuple[Array, float]]) -> float:
+    """A batch whose labels are all masked weighs nothing, and its loss is NaN."""
+    total = sum(count for _, count in weighted)
+    return sum(number(x) * count for x, count in weighted if count) / total if total else math.nan
 
 
 def _has_length(loader: Any) -> bool:

@@ -119,7 +119,10 @@ class ModuleModel(OwnModel):
     def metrics(self, params: Tree, batch: Tree) -> dict[str, Array]:
         with torch.no_grad():
             result = self._forward(params, batch, "evaluation")
-        return {"loss": result.loss} | result.accuracy()
+        return {"loss": result.loss} | self.criterion.accuracy(result)
+
+    def counts(self, batch: Tree) -> dict[str, float]:
+        return self.criterion.counts(batch)
 
     def predict(self, params: Tree, x: Any) -> Any:
         """The module's output for some inputs, in evaluation mode."""
