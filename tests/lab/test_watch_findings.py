@@ -189,6 +189,7 @@ def test_a_layer_that_is_cut_off_later_is_found_though_decay_and_momentum_move_i
     watch = watched(task, AdamW(task.module.parameters()), 100, tamper=kill)
     assert found(watch) == [("still", 40, LAYERS[:3])]
     assert "has lost it" in watch.findings[0].message and "rate" in watch.findings[0].message
+    assert watch.findings[0].chapter == 2
     assert watch.history["update_ratio"]["0.weight"][-1] > 1e-6
 
 
@@ -235,6 +236,7 @@ def test_a_rate_far_too_low_moves_nothing():
     task = mlp()
     watch = watched(task, Adam(task.module.parameters(), 2e-8), 70)
     assert found(watch) == [("still", 1, LAYERS[::2])] and "No layer moves" in repr(watch)
+    assert watch.findings[0].chapter == 2
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -282,8 +284,8 @@ def test_epsilon_drowns_the_root_that_the_optimizer_really_holds(make, slot, bet
 
 
 def test_each_finding_names_a_chapter_that_exists():
-    for kind in ("spike", "diverging", "nonfinite", "still", "rounding", "epsilon"):
-        finding = optlab.lab.watch.findings.Finding(kind, 1, (), "")
+    for chapter in optlab.lab.watch.findings.CHAPTERS:
+        finding = optlab.lab.watch.findings.Finding("still", 1, (), "", chapter)
         (path,) = pathlib.Path(__file__).parents[2].glob(f"notebooks/{finding.chapter:02}-*")
         assert "# {}. {}:".format(
             *repr(finding).split("chapter ")[1][:-1].split(", ")

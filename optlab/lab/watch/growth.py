@@ -45,7 +45,7 @@ class _Climb:
             f"The run diverges: {self._name} has grown from {self.first:.3g} to "
             f"{self._recent[-1]:.3g}. Lower the rate, and check the sign of the loss and the step."
         )
-        return Finding("diverging", self._since, (layer,), message)
+        return Finding("diverging", self._since, (layer,), message, chapter=2)
 
 
 class Growth:

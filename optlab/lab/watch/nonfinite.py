@@ -24,7 +24,7 @@ def first_nonfinite(
     row, step = rows[0], int(steps.step[rows[0]])
     if weights[row].any() and is_start and row == 0:
         message = "The weights were not finite before this step. Look at how they were made."
-        return Finding("nonfinite", step, names(weights[row]), message)
+        return Finding("nonfinite", step, names(weights[row]), message, chapter=2)
     if weights[row].any():
         return _after_step(step - 1, names(weights[row]))
     # The backward pass carries a NaN to all earlier layers, so the last is nearest to its source.
@@ -36,7 +36,7 @@ def first_nonfinite(
         f"The gradient's norm is {norm}, though the weights are finite. If it had been growing, "
         "lower the rate. If not, look in the batch, and for a root, logarithm or division at zero."
     )
-    return Finding("nonfinite", step, spoiled, message)
+    return Finding("nonfinite", step, spoiled, message, chapter=2)
 
 
 def nonfinite_loss(step: int, loss: float, layers: tuple[str, ...] = ()) -> Finding:
@@ -44,7 +44,7 @@ def nonfinite_loss(step: int, loss: float, layers: tuple[str, ...] = ()) -> Find
         f"The loss is {loss}, though the weights are finite. If it had been growing, lower the "
         "rate. If not, look in the batch and the forward pass."
     )
-    return Finding("nonfinite", step, layers, message)
+    return Finding("nonfinite", step, layers, message, chapter=2)
 
 
 def _after_step(step: int, layers: tuple[str, ...]) -> Finding:
@@ -52,4 +52,4 @@ def _after_step(step: int, layers: tuple[str, ...]) -> Finding:
         "The gradients were finite, and the weights' norm after this step is not. Look for a rate "
         "that is too high, or an ε that is zero, as 1e-8 is in float16."
     )
-    return Finding("nonfinite", step, layers, message)
+    return Finding("nonfinite", step, layers, message, chapter=2)

@@ -26,49 +26,57 @@ _ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
 _CAUSES = {
     "lost gradient": (
         "still",
+        2,
         "It had a gradient, and has lost it. Look for dead units, which too high a rate leaves "
         "behind: lower the rate or warm up, and start again.",
     ),
     "no gradient": (
         "still",
+        15,
         "It gets no gradient. Look for a detach(), a layer that the loss does not use, dead units, "
         "or weights that are all zero.",
     ),
-    "no rate": ("still", "It does not move, because its rate is 0."),
+    "no rate": ("still", 15, "It does not move, because its rate is 0."),
     "epsilon": (
         "epsilon",
+        6,
         "ε = {eps:.3g} drowns √v, which is about {root:.1e}, so the steps shrink with the "
         "gradient. Lower ε, or find out why the gradient is so small.",
     ),
     "half": (
         "rounding",
+        12,
         "Its updates are lost to rounding in {dtype}: the entries that a step leaves unchanged "
         "hold {lost:.0%} of the squared gradient. Keep the weights in float32, or use an optimizer "
         "of optlab's, which keeps what is rounded away.",
     ),
     "left behind": (
         "still",
+        15,
         "It does not move: a step changes it by {ratio:.1e} of its norm, against {pace:.1e} for "
         "the fastest layer. Its gradient's norm is {gradient:.1e}. Look at its rate, and for a "
         "gradient that vanishes on the way to it.",
     ),
     "all still": (
         "still",
+        2,
         "No layer moves: a step changes none by more than {pace:.1e} of its norm. Raise the rate.",
     ),
     "stopped": (
         "still",
+        8,
         "The run has stopped, though it still has a gradient: a step changes no layer by more than "
         "{pace:.1e} of its norm. Look for a schedule that ends too soon, or one that is meant for "
         "epochs and is stepped on each batch.",
     ),
     "full": (
         "rounding",
+        12,
         "Its updates are lost to rounding: they are smaller than the gaps between its {dtype} "
         "weights. Raise its rate, or make the weights smaller.",
     ),
 }
-"""The kind and the message of each cause. A layer is reported for the first that applies."""
+"""Each cause's kind, chapter and message. A layer is reported for the first that applies."""
 
 _STOPPED = list(_CAUSES).index("stopped")
 
@@ -219,7 +227,7 @@ class Stalls:
         return np.where(np.isnan(rate), is_unshaken, rate < 1e-2 * self._top_rate)
 
     def _report(self, lasting: np.ndarray, numbers: dict[str, np.ndarray]) -> None:
-        for cause, (name, (kind, message)) in enumerate(_CAUSES.items()):
+        for cause, (name, (kind, chapter, message)) in enumerate(_CAUSES.items()):
             new = lasting[cause].copy()
             for raised in self._raised:
                 # That a still layer's steps are also rounded away is worth saying as well.
@@ -230,7 +238,8 @@ class Stalls:
                 layers = [self._layers[i] for i in columns]
                 values = {key: x[columns[0]] for key, x in numbers.items()}
                 text = message.format(dtype=layers[0].dtype, **values)
-                finding = Finding(kind, int(since), tuple(layer.name for layer in layers), text)
+                names = tuple(layer.name for layer in layers)
+                finding = Finding(kind, int(since), names, text, chapter)
                 self._raised.append(_Raised(finding, cause, columns, self._top_pace))
 
     def _forgive_warm_up(self, faults: np.ndarray) -> None:

@@ -163,7 +163,7 @@ class Tensors:
             "It gets a gradient and does not move, because the optimizer does not hold it. Give it "
             "to the optimizer, or freeze it with requires_grad_(False)."
         )
-        return [Finding("still", self._unheld_since, names, message)] if names else []
+        return [Finding("still", self._unheld_since, names, message, chapter=15)] if names else []
 
 
 def _outline(params: list[Tensor]) -> list[Any]:
