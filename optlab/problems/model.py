@@ -196,6 +196,10 @@ class Model(Record):
         """
         return ((self.batch(step, backend), 1) for step in range(_SAMPLE))
 
+    def labels_in(self, params: Tree, batch: Tree) -> float | None:
+        """What a batch's loss is divided by, where masks or class weights may have changed that."""
+        return None
+
     @property
     def shuffled_count(self) -> int | None:
         """The examples in `one_pass`, if they are shuffled, so that the first are a fair sample."""

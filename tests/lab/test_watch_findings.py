@@ -229,7 +229,7 @@ def test_a_schedule_that_kills_the_rate_stops_the_run(factor, steps, since):
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
     watch = watched(task, optimizer, steps, scheduler=scheduler)
     assert found(watch) == [("still", step, LAYERS[::2]) for step in since]
-    assert all("schedule" in x.message for x in watch.findings)
+    assert all("schedule" in x.message and x.chapter == 8 for x in watch.findings)
 
 
 def test_a_rate_far_too_low_moves_nothing():

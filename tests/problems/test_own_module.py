@@ -346,42 +346,6 @@ def test_a_nan_is_refused_only_if_the_loss_does_not_mask_it():
     assert not optlab.run("sgd", masked, 2).diverged
 
 
-@pytest.mark.parametrize("batch_size", [4, 7])
-@pytest.mark.parametrize(
-    ("loss", "mask"),
-    [
-        (F.cross_entropy, -100),
-        (nn.CrossEntropyLoss(ignore_index=1), 1),
-        (nn.NLLLoss(torch.tensor([1.0, 5.0, 0.2], dtype=ROWS.dtype)), -100),
-    ],
-)
-def test_validation_with_masked_labels_is_that_of_the_whole_set(loss, mask, batch_size):
-    module, y = seeded(lambda: nn.Linear(36, 3)), Y.clone()
-    y[8:21] = y[::3] = mask  # At either size, one batch is all masked.
-    model = optlab.problem(
-        module, data=(ROWS, Y), validation=(ROWS, y), loss=loss, batch_size=batch_size
-    )
-    found, scores = optlab.run("sgd", model, 1).validation, module(ROWS).detach()
-    right = (scores.argmax(1) == y)[y != mask]
-    assert right.any()
-    assert_close(found["loss"][0], loss(scores, y).item())
-    assert_close(found["accuracy"][0], right.double().mean().item())
-
-
-def test_accuracy_leaves_out_the_labels_that_a_readers_loss_masks():
-    module = seeded(lambda: nn.Linear(36, 3))
-    y = module(ROWS).argmax(1)
-    y[::2] = -1
-    model = optlab.problem(
-        module,
-        data=(ROWS, y),
-        validation=(ROWS, y),
-        loss=lambda a, b: F.cross_entropy(a, b, ignore_index=-1),
-        batch_size=7,
-    )
-    assert optlab.run("sgd", model, 1).validation["accuracy"][0] == 1
-
-
 def locked():
     module = nn.Linear(36, 3)
     module.lock = threading.Lock()

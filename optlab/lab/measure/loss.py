@@ -20,6 +20,7 @@ from optlab.lab.run.checked import jitted_if_possible
 from optlab.problems import catalog
 from optlab.problems.base import Problem
 from optlab.problems.catalog import ProblemLike
+from optlab.problems.means import Mean, shares
 from optlab.problems.model import Model, number
 
 Subject: TypeAlias = ProblemLike | Run
@@ -118,7 +119,11 @@ class ModelLoss(Loss):
         super().__init__(model.weights(params))
         self.model, self.params, self.sample = model, params, sample
         self.title, self.over = model.title, str(sample)
-        self._shares = [(batch, count / sample.examples) for batch, count in sample.batches]
+        parts = shares([Mean(None, n, model.labels_in(params, x)) for x, n in sample.batches])
+        self.batches = [
+            (*x, share) for x, share in zip(sample.batches, parts, strict=True) if share
+        ]
+        """Each batch that has a loss, its count of examples, and its share of the whole loss."""
         functions: Iterable[Callable[..., Any]] = model.loss, model.objective, model.hvp
         if backend == "jax" and model.jit:
             functions = map(jitted_if_possible, functions)
@@ -126,17 +131,17 @@ class ModelLoss(Loss):
 
     def value(self, w: np.ndarray) -> float:
         params = self.model.with_weights(self.params, self.arrays(w))
-        return sum(share * number(self._loss(params, batch)) for batch, share in self._shares)
+        return sum(share * number(self._loss(params, batch)) for batch, _, share in self.batches)
 
     def hvp(self, v: np.ndarray) -> np.ndarray:
         vectors, total = self.arrays(v), np.zeros_like(v)
-        for batch, share in self._shares:
+        for batch, _, share in self.batches:
             self.add(total, tree.flatten(self._hvp(self.params, batch, vectors)), share)
         return total
 
     def is_steady(self) -> bool:
         """Whether a batch gives the same loss twice. A GPU may add it up in another order."""
-        first, again = (number(self._loss(self.params, self._shares[0][0])) for _ in range(2))
+        first, again = (number(self._loss(self.params, self.batches[0][0])) for _ in range(2))
         return not abs(first - again) > 10 * max(self.resolutions) * abs(first)
 
     def gradient(self, batch: Tree) -> np.ndarray:

@@ -79,16 +79,17 @@ def _moments(loss: ModelLoss, progress: bool | None) -> tuple[float, float, bool
     total, of_batches, of_examples = np.zeros(loss.size), 0.0, 0.0
     per_example = True
     with Bar(f"Noise scale of {loss.title}", sample.examples, "example", progress) as bar:
-        for batch, count in sample.batches:
-            gradient = loss.gradient(batch)
-            of_batches += count * dot(gradient, gradient)
-            total += count * gradient
+        for batch, count, share in loss.batches:
+            # The weight is the count, unless labels are masked or classes have weights.
+            gradient, weight = loss.gradient(batch), share * sample.examples
+            of_batches += weight * dot(gradient, gradient)
+            total += weight * gradient
             squares = _squares_of_examples(loss, batch, count, gradient) if per_example else None
             per_example = squares is not None
-            of_examples += squares or 0.0
+            of_examples += (squares or 0.0) * weight / count
             bar.show(done := done + count)
     n = sample.examples
-    parts, squares = (n, of_examples) if per_example else (len(sample.batches), of_batches)
+    parts, squares = (n, of_examples) if per_example else (len(loss.batches), of_batches)
     if parts < 2 <= sample.total:
         raise ValueError(
             f"The noise of {loss.title} is measured between batches, and there is only one. Lower "

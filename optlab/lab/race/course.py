@@ -12,6 +12,7 @@ from optlab.lab.progress import Report
 from optlab.lab.run.run import perform, with_start
 from optlab.lab.sweep.cells import seeded
 from optlab.problems import catalog
+from optlab.problems.means import Mean, overall
 from optlab.problems.model import Model, number
 
 _COUNT = Hyper(..., int, bounds={"at_least": 1, "at_most": 10_000_000})
@@ -97,12 +98,12 @@ class Course:
                 params = model.copy_params(self.start, backend)
             else:
                 params = model.eval_params(model.prepare(run.optimizer), run.params, run.state)
-            total = examples = 0.0
+            means = []
             for batch, count in model.one_pass(backend):
                 with model.on_its_threads(params, batch):
-                    total += count * number(model.loss(params, batch))
-                examples += count
-        return total / examples
+                    loss = number(model.loss(params, batch))
+                    means.append(Mean(loss, count, model.labels_in(params, batch)))
+        return overall(means)
 
 
 def _starts_alike(model: Model, params: Any, backend: str) -> bool:

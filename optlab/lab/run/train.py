@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from optlab.lab.stopping import Interrupted
 from optlab.problems.model import Model, number
 
 _EVERY = Hyper(None, int, bounds={"at_least": 1})
+_MOST_MASKED = 100
 
 
 def is_learner(optimizer: Any) -> bool:
@@ -112,6 +114,7 @@ class _Training:
             log("run", "The run has diverged, and its next step raised %r", error)
             return False
         row = {name: number(x) for name, x in row.items()}
+        row["loss"] = self._held_if_masked(row["loss"])
         if not self._is_sound(row["loss"]):
             return False
         self.rows.append(row)
@@ -159,7 +162,23 @@ class _Training:
         )
 
     def _loss_now(self) -> float:
-        return number(self.loss(self.now.params, self.now.batch))
+        return self._held_if_masked(number(self.loss(self.now.params, self.now.batch)))
+
+    def _held_if_masked(self, loss: float) -> float:
+        """A batch whose labels are all masked has the loss 0/0. It is given its neighbour's."""
+        params = self.now.params
+        if not math.isnan(loss) or self.model.labels_in(params, self.now.batch) != 0:
+            return loss
+        if self.rows:
+            return self.rows[-1]["loss"]
+        with self.problem.running(self.origin.backend) as model:
+            for batch in itertools.islice(model.batches(self.origin.backend), _MOST_MASKED):
+                if model.labels_in(params, batch) != 0:
+                    return number(model.loss(params, batch))
+        raise ValueError(
+            f"Every label in the first {_MOST_MASKED} batches is masked, so there is no loss. "
+            "Leave some labels unmasked, or shuffle the data."
+        )
 
     def _is_sound(self, loss: float) -> bool:
         first = self.rows[0]["loss"] if self.rows else loss

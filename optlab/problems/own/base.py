@@ -6,15 +6,18 @@ import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Set
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from optlab.arrays import tree
 from optlab.arrays.backend import Array
 from optlab.arrays.tree import Tree
 from optlab.core.hyper import hyper, opaque
+from optlab.problems.means import Mean, overall
 from optlab.problems.model import Model, number
 from optlab.problems.own.feeds import Arrays, Loader, Rows, examples_in, feed_of
 from optlab.problems.own.randomness import Randomness
+
+Metrics: TypeAlias = Callable[[Tree, Tree], dict[str, Array]]
 
 _BATCH_SIZE = 64
 
@@ -59,9 +62,9 @@ class OwnModel(Model):
         """The first loss on a batch. An error says how the model was called."""
         raise NotImplementedError
 
-    def counts(self, batch: Tree) -> dict[str, float]:
-        """What a placed batch weighs in each metric that is not a mean over its examples."""
-        return {}
+    def means(self, params: Tree, batch: Tree, metrics: Metrics) -> dict[str, Mean]:
+        """`metrics` on a placed batch, with what each is the mean over."""
+        return {k: Mean(x, examples_in(batch)) for k, x in metrics(params, batch).items()}
 
     @property
     def devices(self) -> Set[Any]:
@@ -108,24 +111,18 @@ class OwnModel(Model):
     def shuffled_count(self) -> int | None:
         return self._feeds[0].shuffled_count
 
-    def validator(
-        self, backend: str, metrics: Callable[[Tree, Tree], dict[str, Array]]
-    ) -> Callable[[Tree], dict[str, float]]:
+    def validator(self, backend: str, metrics: Metrics) -> Callable[[Tree], dict[str, float]]:
         held_out = self._feeds[1]
         size = self.batch_size if isinstance(self.data, Rows) else self.batch_size or _BATCH_SIZE
-
-        def scored(params: Tree, batch: Tree) -> dict[str, tuple[Array, float]]:
-            placed, examples = self.place(batch), examples_in(batch)
-            counts = self.counts(placed)
-            return {k: (x, counts.get(k, examples)) for k, x in metrics(params, placed).items()}
 
         def validate(params: Tree) -> dict[str, float]:
             if held_out is None:
                 return {}
             # Validation draws from generators of its own, or how often it ran would change a run.
             with self.randomness().in_use():
-                found = [scored(params, batch) for batch in held_out.once(size)]
-            return {k: _mean([x[k] for x in found]) for k in dict.fromkeys(["loss", *found[0]])}
+                found = [self.means(params, self.place(x), metrics) for x in held_out.once(size)]
+            names = (k for k in dict.fromkeys(["loss", *found[0]]) if all(k in x for x in found))
+            return {k: overall([x[k] for x in found]) for k in names}
 
         return validate
 
@@ -172,12 +169,6 @@ def described(batch: Tree) -> str:
         return dtype + str(list(x.shape) if hasattr(x, "shape") else "")
 
     return str(tree.map_named(kind, batch)).replace("'", "")
-
-
-def _mean(weighted: list[tuple[Array, float]]) -> float:
-    """A batch whose labels are all masked weighs nothing, and its loss is NaN."""
-    total = sum(count for _, count in weighted)
-    return sum(number(x) * count for x, count in weighted if count) / total if total else math.nan
 
 
 def _has_length(loader: Any) -> bool:

@@ -6,16 +6,29 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 
 from optlab.arrays import tree
 from optlab.arrays.tree import Tree
+from optlab.problems.own.labels import Labels, are_labels
 
 
 class Result(NamedTuple):
     loss: torch.Tensor
     output: Any
     target: Any
+
+    def right(self, seen: Labels) -> torch.Tensor | None:
+        """Which unmasked labels are right, if the output is a row of scores for each label."""
+        _, scores, labels = self
+        if not (torch.is_tensor(scores) and are_labels(labels)):
+            return None
+        if scores.ndim != 2 or scores.shape[1] < 2 or labels.shape != scores.shape[:1]:
+            return None
+        kept = seen.unmasked(labels.long())
+        labels = labels.long()[kept]
+        if ((labels < 0) | (labels >= scores.shape[1])).any():
+            return None
+        return scores.argmax(1)[kept] == labels
 
 
 class Criterion:
@@ -53,36 +66,6 @@ class Criterion:
                 )
         return Result(value.reshape(()), output, target)
 
-    def accuracy(self, result: Result) -> dict[str, float]:
-        """The share that is right, if the output is a row of scores for each label."""
-        _, scores, labels = result
-        if not (torch.is_tensor(scores) and _are_labels(labels)):
-            return {}
-        if scores.ndim != 2 or scores.shape[1] < 2 or labels.shape != scores.shape[:1]:
-            return {}
-        right = (scores.argmax(1) == labels)[self._unmasked(labels)]
-        return {"accuracy": right.sum().item() / max(len(right), 1)}
-
-    def counts(self, batch: Tree) -> dict[str, float]:
-        """What a batch's accuracy is the mean over, and its loss too if that is torch's own."""
-        labels = batch[-1] if isinstance(batch, tuple | list) else batch
-        if not _are_labels(labels):
-            return {}
-        kept, loss = labels[self._unmasked(labels)], self._loss
-        counts: dict[str, float] = {"accuracy": len(kept)}
-        if loss in (F.cross_entropy, F.nll_loss):
-            counts["loss"] = len(kept)
-        elif type(loss) in (torch.nn.CrossEntropyLoss, torch.nn.NLLLoss):
-            weight, reduction = getattr(loss, "weight", None), getattr(loss, "reduction", None)
-            if reduction == "mean":
-                counts["loss"] = len(kept) if weight is None else weight[kept.long()].sum().item()
-        return counts
-
-    def _unmasked(self, labels: torch.Tensor) -> torch.Tensor:
-        """A negative label, such as torch's -100, names no class."""
-        labels = labels.long()
-        return (labels >= 0) & (labels != getattr(self._loss, "ignore_index", -100))
-
 
 def run_on(module: torch.nn.Module, *inputs: Any) -> Any:
     """The module's output. A dict alone holds its keywords."""
@@ -90,10 +73,6 @@ def run_on(module: torch.nn.Module, *inputs: Any) -> Any:
     inputs = tree.map_named(lambda _, x: x.clone() if torch.is_tensor(x) else x, inputs)
     is_named = len(inputs) == 1 and isinstance(inputs[0], Mapping)
     return module(**inputs[0]) if is_named else module(*inputs)
-
-
-def _are_labels(target: Any) -> bool:
-    return torch.is_tensor(target) and not (target.is_floating_point() or target.is_complex())
 
 
 def _is_number(value: Any) -> bool:

@@ -122,6 +122,7 @@ class Arrays:
         gaps = (
             ~to_numpy((abs(x) < math.inf).reshape(self.count, -1).all(1))
             for x in tree.flatten(self.parts).values()
+            if "float" in str(x.dtype) or "complex" in str(x.dtype)
         )
         return [int(gap.argmax()) for gap in gaps if gap.any()]
 

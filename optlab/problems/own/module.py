@@ -21,9 +21,12 @@ from optlab.core.hyper import opaque
 from optlab.core.naming import is_module
 from optlab.core.precision import detached
 from optlab.core.specs import ParameterSpec
+from optlab.problems.means import Mean
 from optlab.problems.model import by_name, update
-from optlab.problems.own.base import OwnModel, described
+from optlab.problems.own.base import Metrics, OwnModel, described
 from optlab.problems.own.criterion import Criterion, Result, run_on
+from optlab.problems.own.feeds import examples_in
+from optlab.problems.own.labels import Labels
 from optlab.problems.own.maker import Maker
 from optlab.problems.own.working import Working
 from optlab.torch.closure import Generators, dense
@@ -117,12 +120,21 @@ class ModuleModel(OwnModel):
             return self._forward(params, batch).loss
 
     def metrics(self, params: Tree, batch: Tree) -> dict[str, Array]:
-        with torch.no_grad():
-            result = self._forward(params, batch, "evaluation")
-        return {"loss": result.loss} | self.criterion.accuracy(result)
+        return {k: mean.value for k, mean in self.means(params, batch, self.metrics).items()}
 
-    def counts(self, batch: Tree) -> dict[str, float]:
-        return self.criterion.counts(batch)
+    def means(self, params: Tree, batch: Tree, metrics: Metrics) -> dict[str, Mean]:
+        with torch.no_grad(), Labels() as seen:
+            result = self._forward(params, batch, "evaluation")
+        means, examples = {}, examples_in(batch)
+        means["loss"] = Mean(result.loss, examples, seen.weight)
+        if (right := result.right(seen)) is not None:
+            means["accuracy"] = Mean(right.sum().item() / max(len(right), 1), examples, len(right))
+        return means
+
+    def labels_in(self, params: Tree, batch: Tree) -> float | None:
+        with self.randomness().in_use(), torch.no_grad(), Labels() as seen:
+            self._forward(params, batch, "steady")
+        return seen.weight
 
     def predict(self, params: Tree, x: Any) -> Any:
         """The module's output for some inputs, in evaluation mode."""
