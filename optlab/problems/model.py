@@ -200,6 +200,10 @@ class Model(Record):
         """What a batch's loss is divided by, where masks or class weights may have changed that."""
         return None
 
+    def loss_and_labels(self, params: Tree, batch: Tree) -> tuple[Array, float | None]:
+        """`loss` and `labels_in`, from one forward pass."""
+        return self.loss(params, batch), None
+
     @property
     def shuffled_count(self) -> int | None:
         """The examples in `one_pass`, if they are shuffled, so that the first are a fair sample."""

@@ -48,7 +48,7 @@ _RESULTS = (
 _INTERNAL = {
     *("attach", "count_from"),
     *("batches", "check_shapes", "copy_params", "first_state", "on_its_threads", "running"),
-    *("labels_in", "shuffled_count", "validator", "weights", "with_weights"),
+    *("labels_in", "loss_and_labels", "shuffled_count", "validator", "weights", "with_weights"),
     *("all_schedules", "changes", "fresh_state", "frozen", "is_frozen", "member", "moving_plans"),
     *("as_arguments", "parts", "state_template", "update_type"),
     *("catch_up", "check_names", "check_setting", "plan", "plans", "put_beside", "trainable"),

@@ -101,8 +101,8 @@ class Course:
             means = []
             for batch, count in model.one_pass(backend):
                 with model.on_its_threads(params, batch):
-                    loss = number(model.loss(params, batch))
-                    means.append(Mean(loss, count, model.labels_in(params, batch)))
+                    loss, labels = model.loss_and_labels(params, batch)
+                    means.append(Mean(number(loss), count, labels))
         return overall(means)
 
 

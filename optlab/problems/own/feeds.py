@@ -16,6 +16,7 @@ from optlab.arrays.conversion import to_numpy
 from optlab.arrays.tree import Tree
 from optlab.errors import require
 from optlab.problems import data
+from optlab.training.inputs import is_float
 
 
 class Rows:
@@ -122,7 +123,7 @@ class Arrays:
         gaps = (
             ~to_numpy((abs(x) < math.inf).reshape(self.count, -1).all(1))
             for x in tree.flatten(self.parts).values()
-            if "float" in str(x.dtype) or "complex" in str(x.dtype)
+            if is_float(x)
         )
         return [int(gap.argmax()) for gap in gaps if gap.any()]
 

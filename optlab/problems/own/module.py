@@ -136,6 +136,11 @@ class ModuleModel(OwnModel):
             self._forward(params, batch, "steady")
         return seen.weight
 
+    def loss_and_labels(self, params: Tree, batch: Tree) -> tuple[Array, float | None]:
+        with Labels() as seen:
+            loss = self.loss(params, batch)
+        return loss, seen.weight
+
     def predict(self, params: Tree, x: Any) -> Any:
         """The module's output for some inputs, in evaluation mode."""
         with torch.no_grad():
