@@ -61,15 +61,15 @@ def sharpness(
     examples, or "all". By default that is all of up to 2,048, and otherwise 512.
 
     With `optimizer` and its `state`, it is the top eigenvalue of P⁻¹H, where P is what the rule
-    divides the gradient by. The search ends when the error is at most `tolerance` times the value,
-    or with a warning after `products` products of H with a vector.
+    divides the gradient by. The search takes at most `products` products of H with a vector, and
+    warns if the error is then over `tolerance` times the value.
     """
     tolerance, products = (
         _TOLERANCE.check("tolerance", tolerance),
         COUNT.check("products", products),
     )
     optimizer, state = optimizer_and_state(optimizer, state, model, params)
-    estimates, errors, met = [], [], [False]
+    estimates, errors, met, settled = [], [], [False], [False]
     with (
         loss_of(model, params, examples) as loss,
         Bar(f"Sharpness of {loss.title}", products, "product", progress) as bar,
@@ -79,9 +79,12 @@ def sharpness(
             estimates.append(ritz.values[-1])
             errors.append(ritz.errors[-1])
             met.append(errors[-1] <= ritz.margins(_attainable(tolerance, loss))[-1])
+            # A value can rest on the second eigenvalue, while a close first one hardly shows.
+            settled.append(errors[-1] <= ritz.margins(_attainable(tolerance / 100, loss))[-1])
             bar.show(len(estimates), f"{estimates[-1]:.4g}")
             # Once is not enough: one steep direction among millions hardly shows in a product.
-            if converged := bool(ritz.is_complete or all(met[-2:])):
+            converged = bool(ritz.is_complete or all(met[-2:]))
+            if ritz.is_complete or all(settled[-2:]):
                 break
     if not converged:
         warn(

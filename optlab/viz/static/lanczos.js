@@ -5,8 +5,8 @@ import { normals } from "./runtime.js";
 
 const MOST_PRODUCTS = 40;
 
-/** The search ends once an eigenvalue is sure to lie within this share of the estimate. It is then far closer. */
-const RESIDUAL = 2e-3;
+/** The search ends once an eigenvalue is within this share of the estimate. With more, it may be a close second. */
+const RESIDUAL = 2e-5;
 
 function innerProduct(a, b) {
   let sum = 0;

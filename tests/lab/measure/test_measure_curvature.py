@@ -118,6 +118,13 @@ def test_the_density_is_that_of_the_eigenvalues():
     assert found.size * found.weights @ found.values == pytest.approx(curvatures.sum(), rel=0.02)
 
 
+def test_a_close_second_eigenvalue_is_not_taken_for_the_first():
+    # Each place gives the top eigenvalue another share of the starting vector.
+    curvatures = np.r_[1, 0.992, 0.8 * np.linspace(0, 1, 73) ** 2]
+    found = [sharpness(Bowl(curvatures=np.roll(curvatures, place))) for place in range(75)]
+    np.testing.assert_allclose(found, 1, rtol=1e-3)
+
+
 def test_it_says_when_it_has_not_converged():
     bowl = Bowl(curvatures=np.linspace(0, 1, 5000))
     with pytest.warns(UserWarning, match="not converged after 4 products"):
