@@ -91,6 +91,15 @@ class Graph:
             raise Untranslatable(f"the slot {name} holds {dtype}")
         return self.add(Node("load", (), level, shape, dtype, name))
 
+    def common(self, name: str) -> "Value":
+        """A scalar that all the leaves share, such as the loss."""
+        return self.add(Node("common", (), SMALL, (), self.dtype, name))
+
+    def across(self, x: "Value", by: str) -> "Value":
+        """The "sum" or "max" of a scalar over all leaves. Its turn names it in all their graphs."""
+        turn = sum(node.op == "across" for node in self.nodes)
+        return self.add(Node("across", (x.place,), SMALL, (), self.dtype, (turn, by)))
+
     def lift(self, x: Any) -> "Value":
         if isinstance(x, Value) and x.graph is self:
             return x
@@ -149,6 +158,7 @@ class Value(Proxy):
     """An array, or a number such as the rate, that is known only when the compiled step runs."""
 
     rank = 3
+    stands_for_many = True
 
     def __init__(self, graph: Graph, place: int) -> None:
         self.graph, self.place = graph, place
@@ -158,6 +168,8 @@ class Value(Proxy):
         graph = next(x.graph for x in args if isinstance(x, Value))
         if name in ("sum", "mean", "max", "min"):
             return args[0].reduce(name, *args[1:], **options)
+        if name == "across":
+            return graph.across(args[0], options["by"])
         if name == "reshape":
             return args[0].reshape(options["shape"])
         if name == "uniform":
