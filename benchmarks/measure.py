@@ -5,6 +5,9 @@ A row is a function in a file `rows_*.py` here, marked with `@row`. It yields `R
     @row
     def sorting():
         yield compare("Sort 1M numbers", ours, {"numpy": theirs}, at_most=1.0)
+
+Such a row runs by default on the CPU alone. `@row(on="any")` also runs by default under `--device`,
+and `@row(on="gpu")` only there. Any row runs anywhere if it is named.
 """
 
 import contextlib
@@ -17,10 +20,15 @@ import statistics
 import sys
 import time
 
+from peers import DEVICE
+
 ROWS = {}
 
 
-def row(function):
+def row(function=None, *, on="cpu"):
+    """Mark a row. run.py reads `on` from the source, so write it as a literal."""
+    if function is None:
+        return row
     ROWS[function.__name__] = function
     return function
 
@@ -48,6 +56,8 @@ class Result:
     at_most: float | None = None
     faster: float | None = None
     note: str = ""
+    slower: dict[str, float] = dataclasses.field(default_factory=dict)
+    """The other peers' seconds, by name."""
 
     @property
     def met(self):
@@ -55,9 +65,22 @@ class Result:
         return None if limit is None else self.ratio <= limit
 
 
+def gpu():
+    """`torch.cuda` or `torch.mps`, or None on the CPU."""
+    if DEVICE not in ("cuda", "mps"):
+        return None
+    import torch
+
+    return getattr(torch, DEVICE)
+
+
 def clock(call):
+    """The seconds from the call until the device has done all that it was sent."""
+    wait = gpu().synchronize if gpu() else lambda: None
+    wait()
     began = time.perf_counter()
     call()
+    wait()
     return time.perf_counter() - began
 
 
@@ -73,7 +96,14 @@ def resident(field="VmRSS"):
 
 
 def peak_memory(call):
-    """How far one call raises the resident memory, in bytes. Only Linux tells; elsewhere, None."""
+    """How far one call raises the memory in use, in bytes. Only CUDA and Linux tell, else None."""
+    if DEVICE == "cuda":
+        gpu().reset_peak_memory_stats()
+        before = gpu().memory_allocated()
+        call()
+        return gpu().max_memory_allocated() - before
+    if DEVICE != "cpu":
+        return None
     try:
         before = resident()
         pathlib.Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
@@ -83,24 +113,47 @@ def peak_memory(call):
     return max(resident("VmHWM") - before, 0)
 
 
+def attempt(make):
+    """The call that `make()` returns, or else one that fails as `make` did, for `compare` to note.
+
+    attempt(lambda: library("heavyball").SOAP(parameters()).step)
+    """
+    try:
+        return make()
+    except Exception as error:
+        failure = error
+
+    def fail():
+        raise failure
+
+    return fail
+
+
 def compare(work, ours, peers, *, at_most=None, faster=None, rounds=21, warm_up=2, note=""):
     """Time the call `ours` against the fastest of `peers`, which are calls by name.
 
-    A call must finish its work before it returns. The ratio is the median of the rounds' ratios.
+    The ratio is the median of the rounds' ratios. A peer that fails is named in the note.
     """
-    calls = {None: ours, **peers}
-    first = {name: clock(call) for name, call in calls.items()}
+    calls, notes = {None: ours, **peers}, [note] if note else []
     times = {name: [] for name in calls}
-    for turn in range(-warm_up, rounds):
+    for turn in range(1 + warm_up + rounds):
         # Whoever follows another inherits its caches and spinning threads, so the order alternates.
-        for name in list(calls)[:: 1 if turn % 2 else -1]:
-            seconds = clock(calls[name])
-            if turn >= 0:
-                times[name].append(seconds)
-    peer = min(peers, key=lambda name: statistics.median(times[name]))
+        for name in list(calls)[:: -1 if turn % 2 else 1]:
+            try:
+                times[name].append(clock(calls[name]))
+            except Exception as error:
+                if name is None or len(calls) == 2:
+                    error.add_note(" ".join([f"In {work!r}.", *notes]))
+                    raise
+                reason = str(error).strip().partition("\n")[0][:120]
+                notes.append(f"{name} did not run ({type(error).__name__}: {reason}).")
+                del calls[name]
+    warm = {name: times[name][-rounds:] for name in calls}
+    medians = {name: statistics.median(warm[name]) for name in calls}
+    peer, *slower = sorted(calls.keys() - {None}, key=medians.get)
     mine, theirs = (
-        Timing(statistics.median(times[name]), first[name], peak_memory(calls[name]))
-        for name in (None, peer)
+        Timing(medians[name], times[name][0], peak_memory(calls[name])) for name in (None, peer)
     )
-    ratio = statistics.median(a / b for a, b in zip(times[None], times[peer], strict=True))
-    return Result(work, mine, peer, theirs, ratio, at_most, faster, note)
+    ratio = statistics.median(a / b for a, b in zip(warm[None], warm[peer], strict=True))
+    slower = {name: medians[name] for name in slower}
+    return Result(work, mine, peer, theirs, ratio, at_most, faster, " ".join(notes), slower)

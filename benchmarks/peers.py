@@ -1,12 +1,18 @@
-"""What we and the peers step, and a way to load timm."""
+"""What we and the peers step, and where the peer libraries come from."""
 
+import functools
 import importlib
 import importlib.machinery
+import os
 import pathlib
 import sys
 import types
 
 FOLDER = pathlib.Path(__file__).with_name(".peers")
+
+# run.py's options reach each row's process through the environment.
+DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
+SHRINK = int(os.environ.get("BENCHMARK_SHRINK", 1))
 
 # An embedding and six transformer blocks of width 384: 13.8M parameters in 61 tensors.
 _BLOCK = [
@@ -22,6 +28,37 @@ _BLOCK = [
 SHAPES = [(8192, 384), *_BLOCK * 6]
 
 
+def parameters(shapes=SHAPES, dtype="float32"):
+    """Parameters with gradients, on the chosen device.
+
+    Every call gives the same values in new memory, so that no one warms another's cache.
+    """
+    import torch
+
+    params = []
+    for w, g in _values(tuple(shapes)):
+        params.append(torch.nn.Parameter(w.to(getattr(torch, dtype), copy=True)))
+        params[-1].grad = g.to(getattr(torch, dtype), copy=True)
+    return params
+
+
+@functools.cache
+def _values(shapes):
+    import torch
+
+    torch.manual_seed(0)
+    shapes = [[max(length // SHRINK, min(length, 2)) for length in shape] for shape in shapes]
+    return [[scale * torch.randn(s, device=DEVICE) for scale in (0.02, 0.01)] for s in shapes]
+
+
+def library(name):
+    """Import a peer library, at the version that `make bench` puts in FOLDER if it is there."""
+    if str(FOLDER) not in sys.path:
+        sys.path.insert(0, str(FOLDER))
+    return importlib.import_module(name)
+
+
+@functools.cache
 def timm_optim():
     """timm's optimizers, without the rest of timm, whose import needs torchvision."""
     spec = importlib.machinery.PathFinder.find_spec("timm", [str(FOLDER), *sys.path])

@@ -1,13 +1,12 @@
 """One optimizer step on the parameters of a small transformer, beside torch.optim and timm."""
 
 import dataclasses
-import functools
 import inspect
 import statistics
 
 import torch
 from measure import Timing, compare, resident, row
-from peers import SHAPES, timm_optim
+from peers import SHAPES, parameters, timm_optim
 
 import optlab.torch
 
@@ -48,20 +47,6 @@ PEER_ARGUMENTS = {
     "lamb": {"max_grad_norm": None, "always_adapt": True},
     "lars": {"momentum": 0.9, "always_adapt": True},
 }
-
-
-def parameters(shapes=SHAPES):
-    """Every call gives the same values in new memory, so that no one warms another's cache."""
-    params = [torch.nn.Parameter(w.clone()) for w, _ in _values(tuple(shapes))]
-    for p, (_, g) in zip(params, _values(tuple(shapes)), strict=True):
-        p.grad = g.clone()
-    return params
-
-
-@functools.cache
-def _values(shapes):
-    torch.manual_seed(0)
-    return [(0.02 * torch.randn(shape), 0.01 * torch.randn(shape)) for shape in shapes]
 
 
 def peers_of(name, classes):

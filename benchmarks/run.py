@@ -23,13 +23,19 @@ HEADINGS += ("First call (peer's)", "Peak memory (peer's)")
 
 
 def discover():
-    """Each row's module, by the row's name. The files are only read: importing them is slow."""
+    """Each row's module and its `on`, by name. The files are only read: importing them is slow."""
+    mark = re.compile(r'^@(?:measure\.)?row(?:\(on="(\w+)"\))?\ndef (\w+)', re.MULTILINE)
     files = sorted(pathlib.Path(__file__).parent.glob("rows_*.py"))
     return {
-        name: file.stem
+        name: (file.stem, on or "cpu")
         for file in files
-        for name in re.findall(r"^@(?:measure\.)?row\ndef (\w+)", file.read_text(), re.MULTILINE)
+        for on, name in mark.findall(file.read_text())
     }
+
+
+def in_new_process(function, *arguments):
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as one:
+        return one.submit(function, *arguments).result()
 
 
 def results_of(module, name):
@@ -71,6 +77,14 @@ def cells_of(result):
     )
 
 
+def card(device):
+    """The GPU's name. torch's own error says so if there is none."""
+    import torch
+
+    torch.zeros(1, device=device)
+    return torch.cuda.get_device_name() if device == "cuda" else f"The {device} device"
+
+
 def machine():
     info = pathlib.Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
@@ -87,19 +101,26 @@ def main():
     rows = discover()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of: {', '.join(rows)}; by default, all")
-    chosen = parser.parse_args().rows or list(rows)
+    parser.add_argument("--device", choices=("cpu", "cuda", "mps", "meta"), default="cpu")
+    parser.add_argument(
+        "--shrink", type=int, default=1, help="divide every axis by this, to try a row quickly"
+    )
+    options = parser.parse_args()
+    os.environ.update(BENCHMARK_DEVICE=options.device, BENCHMARK_SHRINK=str(options.shrink))
+    here = "cpu" if options.device == "cpu" else "gpu"
+    chosen = options.rows or [name for name, (_, on) in rows.items() if on in (here, "any")]
     if unknown := sorted(set(chosen) - rows.keys()):
         parser.error(f"there is no row {unknown[0]!r}. Choose from: {', '.join(rows)}")
-    print(machine(), "", line(HEADINGS), line(["---"] * len(HEADINGS)), sep="\n", flush=True)
+    heading = machine() if here == "cpu" else f"{card(options.device)}, {machine()}"
+    print(heading, "", line(HEADINGS), line(["---"] * len(HEADINGS)), sep="\n", flush=True)
     notes, failed = [], False
     for name in chosen:
-        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as one:
-            try:
-                results = one.submit(results_of, rows[name], name).result()
-            except Exception:
-                traceback.print_exc()
-                results, failed = [], True
-                notes.append(f"- The row {name} failed to run.")
+        try:
+            results = in_new_process(results_of, rows[name][0], name)
+        except Exception:
+            traceback.print_exc()
+            results, failed = [], True
+            notes.append(f"- The row {name} failed to run.")
         for result in results:
             print(line(cells_of(result)), flush=True)
             notes += [f"- {result.work}: {result.note}"] if result.note else []
