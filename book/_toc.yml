@@ -40,6 +40,7 @@ parts:
       - file: manual/sparse
       - file: manual/checkpoints
       - file: manual/speed
+      - file: manual/compiler
       - file: manual/inside
       - file: manual/development
   # _ext/reference writes the globbed pages when the book is built.
