@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays import ops
-from optlab.arrays.backend import Array, backend_of, call
+from optlab.arrays.backend import Array, backend_of, call, is_transformed
 from optlab.arrays.bundle import Bundle, part
 from optlab.arrays.conversion import like
 
 KEY = "random.key"
+_SPACING = 2.0**-24
 
 
 def key_of(seed: int, name: str = "") -> int:
@@ -30,14 +31,17 @@ def scramble(x: Any, word: Any) -> Any:
     return x ^ x >> 16
 
 
-def uniform(key: Any, t: Any, stream: Any, index: Any, word: Any = int) -> Any:
+def uniform(
+    key: Any, t: Any, stream: Any, index: Any, word: Any = int, spacing: Any = _SPACING
+) -> Any:
     """A number strictly between 0 and 1, of 23 bits so that float32 holds it exactly.
 
-    The arguments are Python integers, or uint32 arrays with `word` their dtype.
+    The arguments are Python integers, or arrays of integers, and `word` makes a constant for them.
+    The result has the precision of `spacing`.
     """
     for counter in (t, stream, index):
         key = scramble(key ^ scramble(counter + word(0x9E3779B9) & word(0xFFFFFFFF), word), word)
-    return ((key >> 9) * 2 + 1) * 2.0**-24
+    return ((key >> 9) * 2 + 1) * spacing
 
 
 def box_muller(u: Array, v: Array) -> Array:
@@ -59,15 +63,22 @@ class Random:
         self._calls += 1
         if isinstance(model, Bundle):
             keys = [(part(self._key, i), part(self._t, i)) for i in range(len(model.parts))]
-            return Bundle(_draw(*k, self._calls, x) for k, x in zip(keys, model.parts, strict=True))
-        return _draw(self._key, self._t, self._calls, model)
+            return Bundle(draw(*k, self._calls, x) for k, x in zip(keys, model.parts, strict=True))
+        return draw(self._key, self._t, self._calls, model)
 
     def normal(self, model: Array) -> Array:
         """Standard normal numbers, in an array like `model`."""
         return box_muller(self.uniform(model), self.uniform(model))
 
 
-def _draw(key: Array, t: Array, stream: int, model: Array) -> Array:
+def draw(key: Array, t: Array, stream: int, model: Array) -> Array:
+    """The uniform numbers of one call of one step, in an array like `model` and on its device.
+
+    `key` and `t` are Python integers, or integer arrays with no axes.
+    """
+    torch = sys.modules.get("torch")  # torch.compile cannot see through `backend_of`.
+    if torch and torch.is_tensor(model) and (is_transformed() or not model.is_cpu):
+        return _draw_in_torch(key, t, stream, model)
     backend, shape = backend_of(model), tuple(model.shape)
     if backend == "proxy":
         index = np.arange(math.prod(shape)).reshape(shape)
@@ -76,3 +87,20 @@ def _draw(key: Array, t: Array, stream: int, model: Array) -> Array:
     key, t, stream = (xp.asarray(x).astype(xp.uint32).reshape(1) for x in (key, t, stream))
     index = xp.arange(math.prod(shape), dtype=xp.uint32)
     return like(uniform(key, t, stream, index, xp.uint32).reshape(shape), model)
+
+
+def _draw_in_torch(key: Array, t: Array, stream: int, model: Array) -> Array:
+    """In int64, since torch cannot shift or add uint32."""
+    torch = sys.modules["torch"]
+    key, t = (x.long() if torch.is_tensor(x) else x for x in (key, t))
+    index = torch.arange(model.numel(), device=model.device).view(model.shape)
+    spacing = torch.full((), _SPACING, dtype=model.dtype, device=model.device)
+    return uniform(key, t, stream, index, _signed, spacing)
+
+
+def _signed(word: int) -> int:
+    """The nearest constant to zero with the same low 32 bits, so that no product overflows int64.
+
+    The mask of all 32 bits is the exception: it must clear the higher ones.
+    """
+    return word - 2**32 if 2**31 <= word < 0xFFFFFFFF else word
