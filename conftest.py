@@ -6,7 +6,7 @@ import pathlib
 import nbformat
 from nbval.plugin import IPyNbCell
 
-pytest_plugins = ["nbval_outputs", "light_load"]
+pytest_plugins = ["nbval_outputs", "light_load", "kernel_cache"]
 
 DRIVING = pathlib.Path(__file__).parent / "tests" / "claims" / "driving.py"
 

@@ -9,6 +9,7 @@ dependencies:
   - anywidget>=0.9.13
   - ipywidgets>=8.1
   - ml_dtypes>=0.5
+  - platformdirs>=3.0
   - safetensors>=0.4.3
   - threadpoolctl>=3.1
   - tqdm>=4.66

@@ -150,7 +150,8 @@ def test_a_browser_is_not_asked_to_install_what_it_cannot(installed):
         {each.name for each in listed if not each.marker or each.marker.evaluate(where)}
         for where in ({"sys_platform": "linux"}, {"sys_platform": "emscripten"})
     )
-    assert {name.replace("-", "_") for name in here - in_a_browser} == {"matplotlib", "ml_dtypes"}
+    left_out = {name.replace("-", "_") for name in here - in_a_browser}
+    assert left_out == {"matplotlib", "ml_dtypes", "platformdirs"}
 
 
 def test_the_readme_runs(tmp_path, monkeypatch, capsys):

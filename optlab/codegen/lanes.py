@@ -4,17 +4,17 @@ Runs go in blocks of `LANES`, small enough to stay in the nearest cache. What a 
 common, such as the step count and beta1**t, is computed once for the block.
 """
 
-import functools
-from collections.abc import Callable, Sequence
+import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from optlab.codegen import interrupts, python
+from optlab.codegen import python
 from optlab.codegen.fused import loads_numba, threads
 from optlab.codegen.operators import NUMBA
 from optlab.codegen.python import Printer, dependents, indented, listed
-from optlab.codegen.trace import Node, Untranslatable, outermost, reachable
+from optlab.codegen.trace import Node, outermost, reachable
 
 LANES = 64
 _AT_ONCE = 2
@@ -78,23 +78,29 @@ class Lanes:
         self.own = [f"row{i}" for i in sorted(unshared)]
         self.own += [f"h{i}" for i in range(len(h)) if i not in shared_h]
         self.common = [name for name in values if name not in self.own]
-        self.lanes = np.hstack([values[name][self.runs] for name in self.own], dtype=float)
+        lanes = np.hstack([values[name][self.runs] for name in self.own])
+        self.lanes = np.ascontiguousarray(lanes, float)
         self.shared = np.zeros((len(self.runs), len(self.common)))
         for place, name in enumerate(self.common):
             self.shared[:, place] = values[name][self.runs[:, 0]]
         source, self.constants = _source(after, varying, self.own, self.common, noises)
-        self.kernel = _kernel(source)
+        from optlab.codegen.fused import native  # `import optlab` does without it.
+
+        self.kernel = native.compiled(source, "float64")
 
     def walk(self, noise: np.ndarray) -> None:
         """Take a turn for each row of noise, on all cores."""
+        noise, blocks = np.ascontiguousarray(noise, float), len(self.lanes)
+        addresses = [x.ctypes.data for x in (self.lanes, self.shared, self.constants, noise)]
         # Each thread takes the next few blocks, so that a busy core holds nothing up.
-        waiting = iter(range(0, len(self.lanes), _AT_ONCE))
+        waiting = iter(range(0, blocks, _AT_ONCE))
 
         def work() -> None:
-            for part in (slice(first, first + _AT_ONCE) for first in waiting):
-                self.kernel(self.lanes[part], self.shared[part], self.constants, noise)
+            for first in waiting:
+                job = first, min(first + _AT_ONCE, blocks), len(noise), *addresses
+                self.kernel.ctypes((ctypes.c_int64 * len(job))(*job))
 
-        threads.together(work, min(threads.cores(), len(self.lanes) // _AT_ONCE))
+        threads.together(work, min(threads.cores(), blocks // _AT_ONCE))
 
     def __getitem__(self, index: int) -> np.ndarray:
         """An entry of the row, for each run."""
@@ -113,7 +119,11 @@ def _reads(node: Node, argument: str) -> bool:
 def _source(
     after: Sequence[Any], varying: set[Node], own: list[str], common: list[str], noises: int
 ) -> tuple[str, np.ndarray]:
-    """The kernel, and its numbers. They are an argument, so that new ones compile nothing."""
+    """The kernel, and its numbers. They are an argument, so that new ones compile nothing.
+
+    Its job is the first block, the end of the blocks, the number of turns, and the addresses of the
+    lanes, the shared values, the numbers and the noise.
+    """
     constants: dict[str, int] = {}
 
     def number(x: Any) -> str:
@@ -131,29 +141,17 @@ def _source(
     lane = [f"{name} = {place}" for name, place in places.items()] + for_each
     lane += [f"{place} = {new[name]}" for name, place in places.items() if name in new]
     moving = [name for name in common if name in new]
-    turn = [f"noise{i} = noise[turn, {i}]" for i in range(noises)] + for_all
+    turn = [f"noise{i} = noise[{noises} * turn + {i}]" for i in range(noises)] + for_all
     turn += [f"for i in range({LANES}):", *indented(lane)]
     turn += [f"{listed(moving)} = {listed(new[name] for name in moving)}"] if moving else []
-    held = [(name, f"shared[block, {k}]") for k, name in enumerate(common)]
-    block = ["lane = lanes[block]", *(f"{name} = {place}" for name, place in held)]
-    block += ["for turn in range(len(noise)):", *indented(turn)]
+    held = [(name, f"shared[{k}]") for k, name in enumerate(common)]
+    block = [f"lane = pointer(job[3], float64, {LANES * len(own)} * block)"]
+    block += [f"shared = pointer(job[4], float64, {len(common)} * block)"]
+    block += [f"{name} = {place}" for name, place in held]
+    block += ["for turn in range(job[2]):", *indented(turn)]
     block += [f"{place} = {name}" for name, place in held]
-    body = [f"c{k} = constants[{k}]" for k in range(len(constants))]
-    body += ["for block in range(len(lanes)):", *indented(block)]
-    lines = ["def walk(lanes, shared, constants, noise):", *indented(body)]
+    body = ["constants, noise = pointer(job[5], float64, 0), pointer(job[6], float64, 0)"]
+    body += [f"c{k} = constants[{k}]" for k in range(len(constants))]
+    body += ["for block in range(job[0], job[1]):", *indented(block)]
+    lines = ["def kernel(job):", *indented(body)]
     return "\n".join(lines), np.array(list(map(float, constants)))
-
-
-@functools.lru_cache(maxsize=64)
-@interrupts.deferred()
-def _kernel(source: str) -> Callable[..., None]:
-    import numba
-
-    from optlab.codegen.fused import native
-
-    walk = native.defined(source, "float64")["walk"]
-    signature = "void(f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1])"
-    try:
-        return numba.njit(signature, nogil=True, error_model="numpy")(walk)
-    except numba.TypingError as error:
-        raise Untranslatable("it needs an integer, as t & 1 does") from error

@@ -41,15 +41,15 @@ for left in (1, 0):
         assert len(moments) == left
 np.testing.assert_allclose(work(True), work(False), rtol=1e-12)
 
-from optlab.codegen import lanes
 from optlab.codegen.fused import native
 
-assert (native.compiled if work is step else lanes._kernel).cache_info().currsize
+assert native.compiled.cache_info().currsize
 """
 
 
 @pytest.mark.parametrize("work", ["step", "sweep"])
-def test_work_is_compiled_after_an_interrupted_first_try(work):
+def test_work_is_compiled_after_an_interrupted_first_try(work, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPTLAB_CACHE", str(tmp_path))
     subprocess.run([sys.executable, "-c", CHILD, work], check=True)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from optlab.codegen import javascript, python
-from optlab.codegen.fused import native
+from optlab.codegen.fused import machine_code
 from optlab.codegen.operators import NUMBA, OPERATORS
 from optlab.codegen.trace import Node, outermost
 
@@ -66,14 +66,14 @@ def test_numba(dtype):
     lines = printer.statements(outermost(nodes))
     results = python.listed(f"float64({printer.name(x)})" for x in nodes)
     source = "\n".join(["def f(row0, row1):", *python.indented([*lines, f"return {results}"])])
-    f = numba.njit(error_model="numpy")(native.defined(source, dtype)["f"])
+    f = numba.njit(error_model="numpy")(machine_code.defined(source, dtype)["f"])
     points = POINTS.astype(dtype)
     for op, found in zip(NUMBA, np.array([f(*point) for point in points]).T, strict=True):
         assert_is_numpys(op, found, dtype)
 
 
 def test_tanh_in_float32_is_right_to_the_last_place():
-    f = numba.vectorize(native.defined("def f(x): return tanh(x)", "float32")["f"])
+    f = numba.vectorize(machine_code.defined("def f(x): return tanh(x)", "float32")["f"])
     x = np.float32([*np.linspace(-12, 12, 20_001), *np.logspace(-40, 38, 500)])
     np.testing.assert_array_max_ulp(f(x), np.tanh(x.astype(float)).astype("float32"), 1)
 

@@ -9,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import optlab
-from optlab.codegen import lanes
+from optlab.codegen.fused import native
 from optlab.lab.sweep import sweep as sweeping
 from optlab.lab.sweep.cohort import CohortTurn
 from optlab.viz.explorer.knobs import for_exploring
@@ -155,13 +155,13 @@ def test_numba_gives_the_same_bits_and_compiles_once(monkeypatch, together):
     pytest.importorskip("numba")
     problem = optlab.problem("rosenbrock", noise=0.5)
     axes = {"lr": np.geomspace(1e-4, 1, 70), "beta": [0.1, 0.5, 0.9]}
-    lanes._kernel.cache_clear()
+    native.compiled.cache_clear()
     compiled = optlab.sweep(Halving, problem, 60, fused=True, **axes)
     optlab.sweep(Halving, problem, 30, (0, 1), fused=True, **axes | {"lr": np.linspace(0, 1, 60)})
-    assert lanes._kernel.cache_info()[:2] == (1, 1)
+    assert native.compiled.cache_info()[:2] == (1, 1)
     monkeypatch.setitem(sys.modules, "numba", None)
     without = optlab.sweep(Halving, problem, 60, fused=True, **axes)
-    assert lanes._kernel.cache_info()[:2] == (1, 1)
+    assert native.compiled.cache_info()[:2] == (1, 1)
     assert 0 < compiled.diverged.sum() < 200
     for name in ("final_loss", "final_point", "diverged_at"):
         np.testing.assert_array_equal(getattr(compiled, name), getattr(without, name))

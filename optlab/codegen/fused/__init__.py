@@ -14,10 +14,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from optlab.arrays.backend import backend_of, is_transformed
-from optlab.codegen import interrupts
 from optlab.core.state import counted, updated
 from optlab.core.step import Call, Result, Step
-from optlab.errors import log
 
 _LEAST_WORK = 2**17
 """Entries below which a plain step takes under a millisecond, and compiling would not pay."""
@@ -84,17 +82,11 @@ def _is_large(call: Call) -> bool:
     return False
 
 
-@interrupts.deferred()
 def loads_numba() -> bool:
-    """Import numba, and what optlab adds to it. Returns whether it is installed."""
-    try:
-        import numba  # noqa: F401
+    """Whether there are numba's kernels to be had. Those in the cache need no import of it."""
+    from optlab.codegen.fused import native
 
-        from optlab.codegen.fused import native  # noqa: F401
-    except ImportError as error:
-        log("fused", "Steps take the plain path: %s. For speed: pip install numba", error)
-        return False
-    return True
+    return native.is_available()
 
 
 _has_numba = functools.cache(loads_numba)

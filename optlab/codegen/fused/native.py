@@ -1,177 +1,133 @@
-"""Compile a kernel's source with numba. The helpers here are what that source may call.
+"""A kernel's machine code, from the cache if it is there, and otherwise from numba.
 
-Kernels are C functions of raw pointers: they compile several times faster than functions of
-arrays, take any number of parameters in one call, and can run on another library's threads.
+Importing numba and starting its compiler take most of a first step. Loading an object file needs
+only llvmlite, so a process that finds all its kernels in the cache never imports numba.
 """
 
+import ctypes
 import functools
-import math
-import platform
-from typing import Any
+import hashlib
+import importlib.metadata
+import importlib.util
+import os
+import pathlib
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba import types
-from numba.extending import intrinsic, register_jitable
 
 from optlab.arrays import random
 from optlab.codegen import interrupts
+from optlab.codegen.fused import cache
 from optlab.codegen.trace import Untranslatable
+from optlab.errors import log
 
-_I16, _I32, _I64 = (ir.IntType(bits) for bits in (16, 32, 64))
-
-
-@intrinsic
-def pointer(typing: Any, address: Any, dtype: Any, offset: Any) -> Any:
-    """A pointer to the entry `offset` of the array at `address`."""
-    result = types.CPointer(dtype.instance_type)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.gep(builder.inttoptr(args[0], context.get_value_type(result)), [args[2]])
-
-    return result(types.int64, dtype, types.int64), emit
+_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64))
+_NOT_ABOUT_CODE = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER")
+_FOR_EXCEPTIONS = frozenset({"numba_gil_ensure", "numba_gil_release"})
+"""numba sometimes leaves in its code for reporting an exception, though a kernel raises none."""
 
 
-@intrinsic
-def claim(typing: Any, job: Any) -> Any:
-    """The number of a task that no other thread has."""
+class Kernel(NamedTuple):
+    """A C function of one array of integers."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", args[0], _I64(1), "monotonic")
-
-    return types.int64(job), emit
-
-
-@intrinsic
-def prefer_256_bits(typing: Any) -> Any:
-    """Where LLVM picks 512-bit vectors, they do arithmetic faster but stream memory more slowly."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # llvmlite knows no attribute with a value, but prints whatever the set holds.
-        set.add(builder.function.attributes, '"prefer-vector-width"="256"')
-        return context.get_dummy_value()
-
-    return types.none(), emit
+    address: int
+    ctypes: Callable[[Any], None]
+    """Calls it, and releases the interpreter meanwhile."""
+    owner: Any
+    """What keeps the code in memory."""
 
 
-@intrinsic
-def select(typing: Any, condition: Any, a: Any, b: Any) -> Any:
-    """`a if condition else b`, without a branch, so that the loop can use vector registers."""
-    both = typing.unify_types(a, b)
-    return both(types.boolean, both, both), lambda context, builder, _, args: builder.select(*args)
-
-
-@intrinsic
-def add_in_any_order(typing: Any, a: Any, b: Any) -> Any:
-    """Lets a sum use vector registers. All other arithmetic is done exactly as it is written."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(*args, flags=("reassoc",))
-
-    return a(a, a), emit
-
-
-@intrinsic
-def from_float16(typing: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fpext(builder.bitcast(args[0], ir.HalfType()), ir.FloatType())
-
-    return types.float32(types.uint16), emit
-
-
-@intrinsic
-def to_float16(typing: Any, x: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.fptrunc(args[0], ir.HalfType()), _I16)
-
-    return types.uint16(types.float32), emit
-
-
-@intrinsic
-def from_bfloat16(typing: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.shl(builder.zext(args[0], _I32), _I32(16)), ir.FloatType())
-
-    return types.float32(types.uint16), emit
-
-
-@intrinsic
-def to_bfloat16(typing: Any, x: Any) -> Any:
-    """The upper half of a float32, rounded to nearest with ties to even."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[0], _I32)
-        odd = builder.and_(builder.lshr(bits, _I32(16)), _I32(1))
-        rounded = builder.lshr(builder.add(bits, builder.add(odd, _I32(0x7FFF))), _I32(16))
-        is_nan = builder.fcmp_unordered("uno", args[0], args[0])
-        return builder.trunc(builder.select(is_nan, _I32(0x7FC0), rounded), _I16)
-
-    return types.uint16(types.float32), emit
-
-
-@intrinsic
-def _rough_cube_root(typing: Any, x: Any) -> Any:
-    """Within 4%, by dividing the exponent's bits by three."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        high = builder.trunc(builder.lshr(builder.bitcast(args[0], _I64), _I64(32)), _I32)
-        third = builder.add(builder.udiv(high, _I32(3)), _I32(int((682 - 0.033) * 2**20)))
-        return builder.bitcast(builder.shl(builder.zext(third, _I64), _I64(32)), ir.DoubleType())
-
-    return types.float64(types.float64), emit
-
-
-@register_jitable(error_model="numpy", inline="always")
-def third_power(x: Any) -> Any:
-    """A float32 to the power 1/3, by two steps of Halley's method, in half the time of pow."""
-    a = np.float64(x)
-    y = _rough_cube_root(a)
-    y *= (y * y * y + 2 * a) / (2 * y * y * y + a)
-    y *= (y * y * y + 2 * a) / (2 * y * y * y + a)
-    # At zero, at infinity and below zero, the square root has the same values.
-    return select((a > 0) & (a < math.inf), np.float32(y), math.sqrt(x))
-
-
-@register_jitable(error_model="numpy", inline="always")
-def _tanh32(x: Any) -> Any:
-    """tanh of a float32, by Lambert's continued fraction. The C library's is slower than numpy."""
-    half = select(abs(x) > 10, math.copysign(10.0, x), np.float64(x)) / 2  # Past 10 it rounds to 1.
-    above, below = 1.0, 17.0
-    for level in range(8):
-        above, below = below, (15 - 2 * level) * below + half * half * above
-    above *= half  # Now tanh(x / 2) is above / below.
-    return np.float32(2 * above * below / (above * above + below * below))
-
-
-register_jitable(random.scramble)
-uniform = register_jitable(random.uniform)
-
-
-def defined(source: str, dtype: str) -> dict[str, Any]:
-    """What this source defines, with this module's names and math's in scope."""
-    scope = vars(math) | globals() | {"real": getattr(types, dtype)}
-    scope |= {name: getattr(types, name) for name in ("int64", "uint16", "float32", "float64")}
-    if dtype == "float32":
-        scope["tanh"] = _tanh32
-    exec(source, scope)
-    return scope
+@interrupts.deferred()
+def is_available() -> bool:
+    """Whether numba is installed and starts. The cache remembers that it did."""
+    try:
+        if importlib.util.find_spec("numba") is None:
+            raise ImportError("numba is not installed")
+        if cache.read(_key(_versions(), "starts")) is None:
+            _machine_code()
+    except (ImportError, OSError, Untranslatable) as error:
+        log("fused", "No kernel is compiled: %s. For speed: pip install numba", error)
+        return False
+    return True
 
 
 @functools.cache
 @interrupts.deferred()
-def compiled(source: str, dtype: str) -> Any:
-    """The kernel, with its `address` and a `ctypes` function that releases the interpreter."""
-    if "_float16" in source and not _has_float16():
-        raise Untranslatable("this processor cannot convert float16")
-    signature = types.void(types.CPointer(types.int64))
-    return numba.cfunc(signature, error_model="numpy")(defined(source, dtype)["kernel"])
+def compiled(source: str, dtype: str) -> Kernel:
+    """The function `kernel` of this source, in which `real` is `dtype`."""
+    if (kept := cache.read(_key(_versions(), source, dtype))) and (kernel := _loaded(kept)):
+        return kernel
+    compiler = _machine_code()
+    made = compiler.compiled(source, dtype)
+    symbols, code = compiler.exported(made)
+    cache.write(_key(compiler.VERSIONS, source, dtype), " ".join(symbols).encode() + b"\n" + code)
+    return Kernel(made.address, _FUNCTION(made.address), made)
 
 
-def _has_float16() -> bool:
-    """Without the instructions, LLVM would call a function that numba does not link."""
-    if platform.machine().lower() in ("arm64", "aarch64"):
-        return True
-    config: Any = numba.config
-    is_host = config.ENABLE_AVX and not (config.CPU_NAME or config.CPU_FEATURES)
-    return bool(is_host and binding.get_host_cpu_features().get("f16c"))
+@functools.cache
+def _machine_code() -> ModuleType:
+    try:
+        from optlab.codegen.fused import machine_code
+    except Exception as error:  # A numba that is built for another numpy can raise anything.
+        raise Untranslatable(f"numba does not start ({error!r})") from error
+    cache.write(_key(machine_code.VERSIONS, "starts"), b"")
+    return machine_code
+
+
+def _loaded(kept: bytes) -> Kernel | None:
+    """None if the code calls something that only an import of numba provides."""
+    from llvmlite import binding
+
+    symbols, _, code = kept.partition(b"\n")
+    name, *needs = symbols.decode().split()
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    # Each has an engine to itself, because kernels from different processes can share a name.
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine()
+    unreached = _FOR_EXCEPTIONS.intersection(needs)
+    module = binding.parse_assembly("".join(f"define void @{x}() {{ret void}}" for x in unreached))
+    engine = binding.create_mcjit_compiler(module, machine)
+    if not all(map(binding.address_of_symbol, {*needs} - unreached)):  # LLVM would end the process.
+        return None
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address = engine.get_function_address(name)
+    return Kernel(address, _FUNCTION(address), engine)
+
+
+def _key(versions: tuple[str, bytes], *about: str) -> str:
+    return hashlib.sha256(repr((_surroundings(), versions, about)).encode()).hexdigest()
+
+
+@functools.cache
+def _versions() -> tuple[str, bytes]:
+    """What `machine_code.VERSIONS` would be, were it imported now."""
+    numba = next((found.version for found in importlib.metadata.distributions(name="numba")), "")
+    return numba, pathlib.Path(__file__).with_name("machine_code.py").read_bytes()
+
+
+@functools.cache
+def _surroundings() -> str:
+    """All else that decides what a source is compiled to."""
+    import llvmlite
+    from llvmlite import binding
+
+    try:
+        features = binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM knows this processor only by its name.
+        features = ""
+    processor = binding.get_process_triple(), binding.get_host_cpu_name(), features
+    numba: Any = importlib.util.find_spec("numba")
+    libraries = sys.version, np.__version__, llvmlite.__version__, binding.llvm_version_info
+    settings = {k: x for k, x in os.environ.items() if k.startswith("NUMBA_")}
+    chosen = sorted(item for item in settings.items() if item[0] not in _NOT_ABOUT_CODE)
+    # The file may be newer than the functions that were imported from it, so both count.
+    drawing = [
+        (f.__code__.co_code, f.__code__.co_consts) for f in (random.scramble, random.uniform)
+    ]
+    files = [pathlib.Path(path).read_bytes() for path in (random.__file__, __file__)]
+    facts = processor, numba.origin, libraries, chosen, drawing, files
+    return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -95,9 +95,11 @@ def _pool() -> concurrent.futures.ThreadPoolExecutor:
 
 @functools.cache
 def cores() -> int:
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    cores = sys.modules["numba"].config.NUMBA_NUM_THREADS
-    return min(cores, int(limit)) if limit.isdigit() else cores
+    """Those that this process may use, unless the environment says otherwise."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    numba, omp = (os.environ.get(f"{name}_NUM_THREADS", "") for name in ("NUMBA", "OMP"))
+    count = int(numba) if numba.isdigit() else count or 1
+    return min(count, int(omp)) if omp.isdigit() else count
 
 
 def _after_fork() -> None:
