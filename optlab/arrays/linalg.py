@@ -1,9 +1,12 @@
 """The linear algebra that matrix rules are written with, beside `@`."""
 
+import sys
+from collections.abc import Callable
+
 import numpy as np
 
 from optlab.arrays import ops
-from optlab.arrays.backend import Array, backend_of, call
+from optlab.arrays.backend import Array, backend_of, call, is_on_host
 from optlab.arrays.conversion import dtype_name, like
 
 
@@ -24,6 +27,8 @@ def transpose(x: Array) -> Array:
 
 def eye(n: int, model: Array) -> Array:
     """The n by n identity, with the backend, dtype and device of `model`."""
+    if backend_of(model) == "torch":
+        return sys.modules["torch"].eye(n, dtype=model.dtype, device=model.device)
     if backend_of(model) == "proxy" and n:
         # A checkpoint is checked on stand-ins of any size, so the rows are views of one long row.
         row = np.eye(1, 2 * n - 1, n - 1)[0]
@@ -33,8 +38,17 @@ def eye(n: int, model: Array) -> Array:
 
 def ones(shape: tuple[int, ...], model: Array) -> Array:
     """Ones in this shape, with the backend, dtype and device of `model`."""
+    if backend_of(model) == "torch":
+        return sys.modules["torch"].ones(shape, dtype=model.dtype, device=model.device)
     is_stand_in = backend_of(model) == "proxy"
     return _constant(np.broadcast_to(1.0, shape) if is_stand_in else np.ones(shape), model)
+
+
+def counting(n: int, model: Array) -> Array:
+    """0, 1, ..., n - 1, with the backend, dtype and device of `model`."""
+    if backend_of(model) == "torch":
+        return sys.modules["torch"].arange(n, dtype=model.dtype, device=model.device)
+    return _constant(np.arange(n, dtype=float), model)
 
 
 def _constant(values: np.ndarray, model: Array) -> Array:
@@ -53,9 +67,28 @@ def triu(x: Array) -> Array:
     return call("triu", x)
 
 
+def diagonal(a: Array) -> Array:
+    """The diagonal of a square matrix, as a vector."""
+    if backend_of(a) == "proxy":
+        return ops.sum(a * eye(a.shape[0], a), 0)[0]
+    return a.diagonal()
+
+
 def solve(a: Array, b: Array) -> Array:
     """The matrix x with a @ x = b, for an invertible matrix a and a matrix b."""
+    if backend_of(a) == backend_of(b) == "torch" and not a.is_cpu:
+        return sys.modules["torch"].linalg.solve_ex(a, b)[0]  # `solve` waits to hear of an error.
     return call("solve", a, b)
+
+
+def divide_by_triangle(b: Array, a: Array) -> Array:
+    """The matrix x with x @ a = b, for an invertible matrix a with zeros below its diagonal."""
+    match backend_of(a):
+        case "torch":
+            return sys.modules["torch"].linalg.solve_triangular(a, b, upper=True, left=False)
+        case "jax":
+            return sys.modules["jax"].lax.linalg.triangular_solve(a, b)
+    return transpose(solve(transpose(a), transpose(b)))  # numpy has only the general solver.
 
 
 def eigh(a: Array) -> tuple[Array, Array]:
@@ -64,22 +97,35 @@ def eigh(a: Array) -> tuple[Array, Array]:
     Backends differ in each vector's sign, and in the basis they choose for a repeated eigenvalue.
     A matrix that is not finite gives NaN.
     """
-    # LAPACK raises on such a matrix, which would turn a diverging run into a crash.
-    finite = ops.isfinite(ops.max(ops.abs(a)))
-    a = ops.where(finite, a, 0.0)
-    values, vectors = _shifted_eigh(a) if backend_of(a) == "torch" else call("eigh", a)
-    return ops.where(finite, values, np.nan), ops.where(finite, vectors, np.nan)
+    a, finite, restore = _solvable(a)
+    values, vectors = call("eigh", a)
+    return restore(values), ops.where(finite, vectors, np.nan)
 
 
-def _shifted_eigh(a: Array) -> tuple[Array, Array]:
-    """`eigh` by way of a / size + shift·I, which has the same eigenvectors.
+def top_eigenvalue(a: Array) -> Array:
+    """The last of `eigh`'s values, which takes half the time without the vectors."""
+    backend = backend_of(a)
+    if backend not in ("numpy", "torch"):
+        return eigh(a)[0][-1]
+    a, _, restore = _solvable(a)
+    return restore(sys.modules[backend].linalg.eigvalsh(a)[-1])
 
-    On the CPU, torch's solver raises or gives NaN for a matrix with many rows of zeros, such as an
-    embedding's statistics. A shift far below rounding is enough to prevent that.
+
+def _solvable(a: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
+    """A matrix with a's eigenvectors, whether a is finite, and a function for a's eigenvalues.
+
+    LAPACK raises on a matrix that is not finite, which would turn a diverging run into a crash.
+    On the CPU, torch's solver also fails on one with many rows of zeros, such as an embedding's
+    statistics. A shift far below rounding is enough to prevent that.
     """
-    size, shift = ops.max(ops.abs(a)), machine_epsilon(a) ** 2
-    values, vectors = call("eigh", ops.ratio(a, size, 0.0) + shift * eye(a.shape[-1], a))
-    return (values - shift) * size, vectors
+    size = ops.max(ops.abs(a))
+    finite = ops.isfinite(size)
+    a = ops.where(finite, a, 0.0)
+    if backend_of(a) != "torch":
+        return a, finite, lambda values: ops.where(finite, values, np.nan)
+    shift = machine_epsilon(a) ** 2
+    a = a / ops.where(finite & (size > 0), size, 1.0) + shift * eye(a.shape[-1], a)
+    return a, finite, lambda values: ops.where(finite, (values - shift) * size, np.nan)
 
 
 def eigenbasis(a: Array) -> Array:
@@ -89,12 +135,18 @@ def eigenbasis(a: Array) -> Array:
     """
     n = a.shape[0]
     values, vectors = eigh(a)
-    # Any basis of the null space would do, and rounding would pick one. So that space is given
-    # distinct negative eigenvalues, which leaves the other eigenvectors as they are.
-    null = ops.where(values > 32 * machine_epsilon(a) * values[-1], 0.0, vectors)
-    projector = null @ transpose(null)
-    spread = (projector * _constant(np.linspace(2, 1, n), a)) @ projector
-    vectors = eigh(ops.ratio(a, values[-1], 0.0) - spread)[1]
+    values, place = ops.ratio(values, values[-1], 0.0), counting(n, a)
+    is_null = values <= 32 * machine_epsilon(a)
+    # The null space is the first k columns. If k cannot be read, all of them are worked on.
+    backend = backend_of(a)
+    k = int(is_null.sum()) if backend != "jax" and is_on_host(a) else n
+    if k > 1:
+        # Any basis of it would do, and rounding would pick one. So it is given distinct negative
+        # eigenvalues, which leaves the other eigenvectors as they are.
+        null = ops.where(is_null[:k], vectors[:, :k], 0.0)
+        spread = (transpose(null) * (2 - place / (n - 1))) @ null
+        first = vectors[:, :k] @ eigh(values[:k] * eye(k, a) - spread)[1]
+        vectors = sys.modules[backend].hstack([first, vectors[:, k:]]) if k < n else first
     # No vector with a simple pattern, such as (1, -1), is perpendicular to these weights.
-    leaning = _constant(np.cos(np.arange(n)), a) @ vectors
-    return ops.where(leaning < 0, -vectors, vectors)
+    leaning = ops.cos(place) @ vectors
+    return vectors * ops.where(leaning < 0, -1.0, ops.ones_like(leaning))

@@ -3,12 +3,13 @@
 Slots such as `L0` and `Q1` are numbered by axis. A factor that is a vector stands for a diagonal.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
 from optlab import ops
 from optlab.arrays.backend import Array
-from optlab.arrays.linalg import machine_epsilon
+from optlab.arrays.linalg import diagonal, divide_by_triangle, machine_epsilon, top_eigenvalue
 from optlab.arrays.random import Random
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
@@ -26,17 +27,38 @@ def identity(n: int, model: Array, full: bool = True) -> Array:
     return eye(n, model) if full else ops.ones((n,), model)
 
 
+def lettered(letter: str, slots: Slots) -> Slots:
+    return {slot: a for slot, a in slots.items() if slot[0] == letter}
+
+
+def rows(x: Array, axis: int) -> Array:
+    """x as a matrix, with one row for each index of this axis."""
+    return reshape(moveaxis(x, axis, 0), (x.shape[axis], -1))
+
+
 def gram(x: Array, axis: int, full: bool = True) -> Array:
     """X Xᵀ or its diagonal, where X has one row for each index of this axis of x."""
-    rows = reshape(moveaxis(x, axis, 0), (x.shape[axis], -1))
-    return rows @ transpose(rows) if full else ops.dot(rows, rows, 1)[:, 0]
+    x = rows(x, axis)
+    return x @ transpose(x) if full else ops.dot(x, x, 1)[:, 0]
+
+
+def along(axis: int, x: Array, f: Callable[[Array], Array]) -> Array:
+    """x after f, which is given it as a matrix with one column for each index of this axis."""
+    x = moveaxis(x, axis, -1)
+    return moveaxis(reshape(f(reshape(x, (-1, x.shape[-1]))), x.shape), -1, axis)
+
+
+def times(a: Array, axis: int, x: Array) -> Array:
+    """x with one axis multiplied by the factor a."""
+    if a.ndim == 1:
+        return reshape(a, (-1, *[1] * (x.ndim - 1 - axis))) * x
+    return a @ x if axis == 0 and x.ndim <= 2 else along(axis, x, lambda x: x @ transpose(a))
 
 
 def multiply(factors: Slots, x: Array, f: Callable[[Array], Array] = lambda a: a) -> Array:
     """x with each axis multiplied by f of its factor. For a matrix, that is f(A₀) X f(A₁)ᵀ."""
     for slot in sorted(factors):
-        a, x = f(factors[slot]), moveaxis(x, axis_of(slot), -1)
-        x = moveaxis(x @ transpose(a) if a.ndim == 2 else x * a, -1, axis_of(slot))
+        x = times(f(factors[slot]), axis_of(slot), x)
     return x
 
 
@@ -54,8 +76,13 @@ class Shampoo(Rule):
     \end{aligned}$$
 
     L and R are the slots L0 and L1. An array with k axes has k of them, each to the power -1/2k, so
-    on a vector this is full-matrix AdaGrad. The roots are worked out afresh on every step. An
-    eigenvalue that is lost in the rounding of L or R is taken to be as large as that rounding.
+    on a vector this is full-matrix AdaGrad. An eigenvalue that is lost in the rounding of L or R is
+    taken to be as large as that rounding.
+
+    The roots are worked out afresh on every step, unless `precondition_frequency` keeps them in the
+    slots P0 and P1. A kept root would magnify a gradient in a direction that it has not seen. So
+    its rows and columns shrink as the diagonal of L or R grows, and the step is never longer than
+    fresh roots could make it: √min(m, n) times the rate, for an m by n matrix.
 
     This is the paper's algorithm, without the momentum, blocks and grafting that Distributed
     Shampoo adds. Google's code for both starts from a rate of 1, which here would move a matrix by
@@ -69,35 +96,65 @@ class Shampoo(Rule):
     lr: float = rate(1e-2, explore=1.0, most=10)
     eps: float = epsilon(1e-4, "Added to the eigenvalues, to keep them away from zero.")
     max_size: int = hyper(1024, "A longer axis keeps only its diagonal.", at_least=0)
+    precondition_frequency: int = hyper(
+        1, "Steps between refreshes of the roots.", at_least=1, slider=(1, 50)
+    )
 
     def init(self, w: Array) -> Slots:
-        sides = enumerate(w.shape or (1,))
-        return {f"L{i}": 0 * identity(n, w, n <= self.max_size) for i, n in sides}
+        sides = list(enumerate(w.shape or (1,)))
+        letters = "LP" if self.precondition_frequency > 1 else "L"
+        return {
+            f"{x}{i}": 0 * identity(n, w, n <= self.max_size) for x in letters for i, n in sides
+        }
 
-    def update(self, w: Array, g: Array, t: Array, **L: Array) -> Update:
-        g = reshape(g, g.shape or (1,))
-        L = {slot: a + gram(g, axis_of(slot), a.ndim == 2) for slot, a in L.items()}
-        step = g
-        for slot in sorted(L):
-            step = self.precondition(step, slot, L[slot], g)
-        return self.lr * reshape(step, w.shape), L
+    def update(self, w: Array, g: Array, t: Array, **slots: Array) -> Update:
+        g, old, P = reshape(g, g.shape or (1,)), lettered("L", slots), lettered("P", slots)
+        L = {slot: a + gram(g, axis_of(slot), a.ndim == 2) for slot, a in old.items()}
+        if P:
+            due = (t - 1) % self.precondition_frequency == 0
+            P = when(due, lambda: self.fresh_roots(L, g), self.kept_roots(P, old, L))
+            step = self.cap(multiply(P, g), L)
+        else:
+            H = {slot: self.half_root(a, axis_of(slot), g) for slot, a in L.items()}
+            step = multiply(H, multiply(H, g, transposed))
+        return self.lr * reshape(step, w.shape), L | P
 
-    def precondition(self, x: Array, slot: str, a: Array, g: Array) -> Array:
-        """x with one axis multiplied by the inverse root of its statistic, a."""
+    def half_root(self, a: Array, axis: int, g: Array) -> Array:
+        """An H for which H Hᵀ is the inverse root of this axis's statistic, a."""
         if a.ndim == 1:
-            return multiply({slot: self.inverse_root(a, 2 * g.ndim)}, x)
+            return self.inverse_root(a, 4 * g.ndim)
         values, vectors = eigh(a)
-        back = {slot: transpose(vectors)}
         # A value that comes out too small would magnify the rounding in g. None can be below what
         # g has just added to it, nor known more finely than the entries that it is made of.
-        added = gram(multiply(back, g), axis_of(slot), full=False)
-        diagonal = ops.sum(a * eye(a.shape[0], a), 0)
-        rounding = machine_epsilon(a) * (diagonal @ vectors**2)[0]
-        roots = self.inverse_root(maximum(values, maximum(added, rounding)), 2 * g.ndim)
-        return multiply({slot: vectors * roots}, multiply(back, x))
+        added = gram(times(transpose(vectors), axis, g), axis, full=False)
+        rounding = machine_epsilon(a) * (diagonal(a) @ vectors**2)
+        return vectors * self.inverse_root(maximum(values, maximum(added, rounding)), 4 * g.ndim)
 
     def inverse_root(self, values: Array, p: int) -> Array:
         return ratio(1.0, (values + self.eps) ** (1 / p), 0.0)
+
+    def fresh_roots(self, L: Slots, g: Array) -> Slots:
+        H = {axis_of(slot): self.half_root(a, axis_of(slot), g) for slot, a in L.items()}
+        return {f"P{i}": gram(h, 0) if h.ndim == 2 else h * h for i, h in H.items()}
+
+    def kept_roots(self, P: Slots, old: Slots, L: Slots) -> Slots:
+        """The roots as L grows from `old`. They stay exact if it is diagonal."""
+        kept = {}
+        for slot, a in L.items():
+            root = f"P{axis_of(slot)}"
+            if a.ndim == 1:
+                kept[root] = self.inverse_root(a, 2 * len(L))
+            else:
+                before, after = diagonal(old[slot]) + self.eps, diagonal(a) + self.eps
+                shrink = ratio(before, after, 1.0) ** (1 / (4 * len(L)))
+                kept[root] = shrink[:, None] * P[root] * shrink
+        return kept
+
+    def cap(self, step: Array, L: Slots) -> Array:
+        """With fresh roots, the squared length is at most the geometric mean of the L's ranks."""
+        size = math.prod(step.shape)
+        ranks = [min(n, size // n) if L[f"L{i}"].ndim == 2 else n for i, n in enumerate(step.shape)]
+        return step / maximum(1.0, ops.norm(step) / math.prod(ranks) ** (1 / (2 * step.ndim)))
 
 
 @register("soap")
@@ -143,12 +200,13 @@ class SOAP(Adam):
         return slots
 
     def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, **factors: Array) -> Update:
-        L, Q = ({k: a for k, a in factors.items() if k[0] == letter} for letter in "LQ")
+        L, Q = lettered("L", factors), lettered("Q", factors)
         if not Q:
             return super().update(w, g, t, m, v)
-        m = multiply(Q, m, transpose)
-        step, new = super().update(w, multiply(Q, g, transpose), t, m, maximum(v, self.least_v(m)))
-        step, m, v = multiply(Q, step), multiply(Q, new["m"]), new["v"]
+        rotated_g, rotated_m = multiply(Q, g, transpose), multiply(Q, m, transpose)
+        step, new = super().update(w, rotated_g, t, rotated_m, maximum(v, self.least_v(rotated_m)))
+        # Rotating Adam's new m back would give the same, for more work.
+        step, m, v = multiply(Q, step), self.beta1 * m + (1 - self.beta1) * g, new["v"]
         share = ops.sqrt(1 - self.beta2) * g  # Weighted first, since G Gᵀ itself may overflow.
         L = {k: self.beta2 * a + gram(share, axis_of(k)) for k, a in L.items()}
         due = (t == 1) | (t % self.precondition_frequency == 0)
@@ -237,17 +295,19 @@ class Kron(Rule):
 
     def fit(self, Q: Slots, x: Array, v: Array) -> Slots:
         """The factors after one step towards whitening x."""
-        a, b = multiply(Q, x + self.eps * v), multiply(Q, v, self.inverse_transposed)
+        a, b = multiply(Q, x + self.eps * v), self.divide(Q, v)
         size = maximum(ops.max(ops.abs(a)), ops.max(ops.abs(b)))
         a, b = ratio(a, size, 0.0), ratio(b, size, 0.0)  # Only ratios count, and squares overflow.
         new = {}
         for slot, q in Q.items():
-            aa, bb = (gram(each, axis_of(slot), q.ndim == 2) for each in (a, b))
+            axis = axis_of(slot)
+            aa, bb = (gram(each, axis, q.ndim == 2) for each in (a, b))
             if q.ndim == 2:
-                slope = ops.triu(ratio(aa - bb, self.spectral_norm(aa + bb), 0.0)) @ q
+                norm = self.spectral_norm(aa + bb, rows(a, axis), rows(b, axis))
+                slope = ops.triu(aa - bb) @ q
             else:
-                slope = ratio(aa - bb, ops.max(aa + bb), 0.0) * q
-            new[slot] = q - self.precond_lr * slope
+                norm, slope = ops.max(aa + bb), (aa - bb) * q
+            new[slot] = q - ratio(self.precond_lr, norm, 0.0) * slope
         return self.balance(new)
 
     def balance(self, Q: Slots) -> Slots:
@@ -256,11 +316,21 @@ class Kron(Rule):
         mean = math.prod(size ** (1 / len(Q)) for size in sizes.values())
         return {slot: q * (mean / sizes[slot]) for slot, q in Q.items()}
 
-    def inverse_transposed(self, q: Array) -> Array:
-        return transpose(ops.solve(q, eye(q.shape[0], q))) if q.ndim == 2 else 1 / q
+    def divide(self, Q: Slots, x: Array) -> Array:
+        """x with each axis multiplied by the inverse of its factor's transpose."""
+        for slot, q in sorted(Q.items()):
+            if q.ndim == 2:
+                x = along(axis_of(slot), x, functools.partial(divide_by_triangle, a=q))
+            else:
+                x = times(1 / q, axis_of(slot), x)
+        return x
 
-    def spectral_norm(self, a: Array) -> Array:
-        return eigh(a)[0][-1]
+    def spectral_norm(self, total: Array, a: Array, b: Array) -> Array:
+        """That of total = A Aᵀ + B Bᵀ. With C = [A B] this is C Cᵀ, and Cᵀ C may be smaller."""
+        height, width = a.shape
+        if 2 * width < height:
+            total = gram(rows(ops.stack([a, b]), 1), 1)
+        return top_eigenvalue(total)
 
     def cap(self, u: Array) -> Array:
         # The RMS alone would let a sparse gradient, such as an embedding's, move a few rows far.
