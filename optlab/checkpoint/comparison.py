@@ -97,6 +97,8 @@ def _completed(described: Any, opt: Saveable) -> Any:
             # A setting that is left to the roles follows the saved state, which records them.
             by_role = (k for implied in getattr(rule, "by_role", {}).values() for k in implied)
             added |= {k: None for k in by_role if part.settings[k] is None}
+            # A run from before Muon could round its iteration may go on either way.
+            added |= {k: part.settings[k] for k in added.keys() & {"ns_dtype"}}
             saved["settings"] = {k: config.encode(x) for k, x in added.items()} | saved["settings"]
     return described
 

@@ -64,6 +64,7 @@ def values(plan: Plan) -> dict[str, Any]:
     found = {k: x for part in (*plan.modifiers, plan.rule) for k, x in part.settings.items()}
     # These are what None means for an array with no role.
     found |= {k: None for k, x in (("use_muon", True), ("layout", "out_in")) if found.get(k) == x}
+    found.pop("ns_dtype", None)  # It changes only the rounding.
     if not found.get("weight_decay"):
         found |= {"weight_decay": 0.0, "decay_mode": None, "peak_lr": None}
     return found | ({"momentum_decay": None} if isinstance(plan.rule, ConstantMomentum) else {})

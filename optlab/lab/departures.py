@@ -26,13 +26,10 @@ DECAYS: dict[Any, str] = {
     "unscaled": "not multiplied by the rate",
     "proximal": "a division of the new weights",
 }
-_BFLOAT16 = "Newton-Schulz runs in bfloat16, which moves a step by a percent or more."
 _DRAWS = "Its random numbers are not ours."
 # What a library does and its dialect does not, so that no quirk tells of it.
 UNMATCHED = {
-    ("torch", "Muon"): ["It refuses every array that does not have two axes.", _BFLOAT16],
-    ("timm", "Muon"): [_BFLOAT16],
-    ("timm", "AdaMuon"): [_BFLOAT16],
+    ("torch", "Muon"): ["It refuses every array that does not have two axes."],
     ("timm", "Kron"): [_DRAWS],
     ("timm", "AdaHessian"): [_DRAWS],
     ("optax", "Sophia"): [_DRAWS],

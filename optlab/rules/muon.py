@@ -5,6 +5,7 @@ import math
 from typing import Any, ClassVar
 
 from optlab.arrays.backend import Array
+from optlab.arrays.rounding import rounded
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
@@ -45,6 +46,9 @@ class Muon(Oriented):
     ns_a: float = hyper(3.4445, "Newton-Schulz coefficient of X.", slider=(1, 3.6))
     ns_b: float = hyper(-4.775, "Newton-Schulz coefficient of the cube.", slider=(-5.2, -1))
     ns_c: float = hyper(2.0315, "Newton-Schulz coefficient of the fifth power.", slider=(0, 2.2))
+    ns_dtype: str | None = hyper(
+        None, "Iterate in this format, which is faster and less exact.", choices=("bfloat16",)
+    )
     target_rms: float | None = hyper(
         None,
         "If set, a matrix's step has about this RMS, in units of lr, whatever its shape.",
@@ -89,19 +93,22 @@ class Muon(Oriented):
 
     def newton_schulz(self, x: Array) -> Array:
         tall = x.shape[-2] > x.shape[-1]  # On its side, it gives smaller products.
-        x = self.normalize(transpose(x) if tall else x)
+        x = self.round(self.normalize(self.round(transpose(x) if tall else x)))
         for i in range(self.ns_steps):
             a, b, c = self.coefficients(i)
-            gram = x @ transpose(x)
-            x = a * x + (b * gram + c * gram @ gram) @ x
+            gram = self.round(x @ transpose(x))
+            x = self.round(a * x + self.round(b * gram + c * (gram @ gram)) @ x)
         return transpose(x) if tall else x
+
+    def round(self, x: Array) -> Array:
+        return rounded(x, self.ns_dtype) if self.ns_dtype else x
 
     def normalize(self, x: Array) -> Array:
         """x with no singular value above 1, where the iteration is safe."""
         return ratio(x, maximum(self.length(x), self.eps), 0.0)
 
     def length(self, x: Array) -> Array:
-        return norm(x, (-2, -1))
+        return self.round(norm(x, (-2, -1)))
 
     def coefficients(self, i: int) -> tuple[Array, ...]:
         return self.ns_a, self.ns_b, self.ns_c

@@ -9,7 +9,7 @@ from inputs.with_zeros import TIMM, last
 from libraries import assert_timm_case_replays, replay_in_optax, replay_in_torch
 
 import optlab
-from optlab.dialects.quirks.factored import rounded
+from optlab.arrays.rounding import rounded
 
 
 def falling(step):

@@ -10,6 +10,7 @@ from inputs.matrix import digest, gradients, ours, parameters, rates, scattered,
 from libraries import recorded
 
 import optlab
+from optlab import config
 
 CASES = recorded("matrix")["cases"]
 
@@ -63,8 +64,39 @@ def test_muon_is_torchs_but_for_bfloat16(monkeypatch, like, options):
         for g in some(shape):
             w.grad = torch.tensor(g)
             oracle.step()
-        opt = optlab.create("muon", like=like, **options)
+        opt = optlab.create("muon", like=like, **options).replace(ns_dtype=None)
         assert_close(walk(opt, scattered(shape, -1), some(shape))[0], w)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch", "jax"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("options", [{"like": "torch"}, {"ns_dtype": "bfloat16"}])
+def test_muon_rounds_where_torchs_does(backend, dtype, options):
+    for shape in [(7, 4), (3, 5)]:
+        start, *grads = (x.astype(dtype) for x in some(shape, 4))
+        w = torch.tensor(start)
+        oracle = torch.optim.Muon([w], lr=1)
+        for g in grads:
+            w.grad = torch.tensor(g)
+            oracle.step()
+        opt = optlab.create("muon", lr=1, **options)
+        # Without the rounding, the gap is about 0.01.
+        assert_close(walk(opt, *on(backend, (start, grads)))[0], w, 1e-6)
+
+
+def test_a_run_saved_before_muon_could_round_goes_on(tmp_path, monkeypatch):
+    def older(opt, *args):
+        described = to_config(opt, *args)
+        del described["settings"]["ns_dtype"]
+        return described
+
+    opt, to_config = optlab.create("muon", like="torch"), config.to_config
+    w, state = walk(opt, scattered((7, 4), -1), some((7, 4)))
+    with monkeypatch.context() as patch:
+        patch.setattr(config, "to_config", older)
+        optlab.save(tmp_path / "run", opt, w, state)
+    assert optlab.load(tmp_path / "run")[0].rule.ns_dtype is None
+    assert_close(optlab.load(tmp_path / "run", opt=opt)[2], state)
 
 
 def test_timms_kron_updates_ever_less_often():

@@ -45,6 +45,8 @@ def digest(params):
 def ours(case):
     rate = "learning_rate" if case["like"] in ("keras", "optax") else "lr"
     opt = optlab.create(case["name"], like=case["like"], **{rate: rates(case)}, **case["options"])
+    if opt.settings.get("ns_dtype"):  # The library was recorded in float64 throughout.
+        opt = opt.replace(ns_dtype=None)
     params = parameters(case)
     state = opt.init(params)
     for grads in gradients(case):

@@ -7,28 +7,13 @@ import numpy as np
 
 from optlab.arrays.backend import Array
 from optlab.arrays.conversion import dtype_name
+from optlab.arrays.rounding import rounded
 from optlab.core.hyper import hyper
 from optlab.core.modifiers import WeightDecay
 from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
-from optlab.ops import abs, floor, log, maximum, minimum, ratio, sqrt, where, zeros_like
+from optlab.ops import maximum, minimum, ratio, sqrt, where, zeros_like
 from optlab.rules.adafactor import Adafactor, Axes, BigVisionAdafactor, Factored
-
-# Bits after the binary point, and the exponent below which the spacing stops shrinking. The wide
-# formats go on to -126, but a spacing that small would be flushed to zero in float32.
-_FORMATS = {"float16": (10, -14), "bfloat16": (7, -100), "float32": (23, -100)}
-
-
-def rounded(x: Array, dtype: str) -> Array:
-    """The nearest values that `dtype` holds, ties to even, still in the dtype of x.
-
-    This is arithmetic because numpy has no bfloat16 and the browser has no casts.
-    """
-    bits, lowest = _FORMATS[dtype]
-    spacing = 2.0 ** (floor(log(maximum(abs(x), 2.0**lowest)) / math.log(2)) - bits)
-    below = floor(x / spacing)
-    rest = x / spacing - below
-    return spacing * where((rest > 0.5) | ((rest == 0.5) & (below % 2 == 1)), below + 1, below)
 
 
 @quirk("Factored.LargestAxes")

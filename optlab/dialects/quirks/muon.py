@@ -95,8 +95,8 @@ class EpsilonScaledByShape(Muon):
     def newton_schulz(self, x: Array) -> Array:
         # The iteration turns a tall matrix on its side, so ε is fixed first.
         eps = self.eps * math.sqrt(x.shape[-1] / x.shape[-2])
-        x = ops.ratio(x, self.length(x) + eps, 0.0)
-        return super().newton_schulz(x)
+        x = self.round(x)
+        return super().newton_schulz(ops.ratio(x, self.round(self.length(x) + eps), 0.0))
 
     def normalize(self, x: Array) -> Array:
         return x
@@ -109,7 +109,7 @@ class SafetyFactor(Muon):
     safety_factor: float = hyper(1.0, "Multiplies the norm.", above=0, slider=(1, 2))
 
     def length(self, x: Array) -> Array:
-        return self.safety_factor * super().length(x)
+        return self.round(self.safety_factor * super().length(x))
 
 
 @quirk("Muon.SpectralNorm")

@@ -94,6 +94,7 @@ def muon(
         momentum=momentum,
         nesterov=nesterov,
         ns_steps=ns_steps,
+        ns_dtype="bfloat16",
         **quirks.coefficient_settings(table),
         target_rms=0.2 if adaptive or match_rms else None,
         adam_lr_ratio=fallback_lr_scale,

@@ -29,6 +29,7 @@ def muon(
         ns_a=a,
         ns_b=b,
         ns_c=c,
+        ns_dtype="bfloat16",
         target_rms=0.2 if adjust_lr_fn == "match_rms_adamw" else None,
         eps=eps,
         weight_decay=weight_decay or None,

@@ -1,0 +1,46 @@
+"""Round to a shorter format, and keep the dtype: how a rule says that it works in less precision.
+
+The compiler keeps values that were rounded to bfloat16 in that type, and multiplies them there.
+"""
+
+import math
+import sys
+
+import numpy as np
+
+from optlab.arrays import ops
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.conversion import cast, dtype_name
+
+# Bits after the binary point, and the exponent below which the spacing stops shrinking. The wide
+# formats go on to -126, but a spacing that small would be flushed to zero in float32.
+_FORMATS = {"float16": (10, -14), "bfloat16": (7, -100), "float32": (23, -100)}
+
+
+def rounded(x: Array, dtype: str) -> Array:
+    """The nearest values that `dtype` holds, ties to even, still in the dtype of x."""
+    if dtype == "bfloat16":
+        match backend_of(x):
+            case "numpy":
+                return _upper_half(x)
+            case "jax":  # XLA may drop a pair of casts.
+                return sys.modules["jax"].lax.reduce_precision(x, 8, 7)
+            case backend if backend == "torch" or hasattr(type(x), "astype"):
+                return cast(cast(x, dtype), dtype_name(x))
+    return _by_arithmetic(x, *_FORMATS[dtype])
+
+
+def _upper_half(x: Array) -> Array:
+    """A bfloat16 is the upper half of a float32. numpy has no such type of its own."""
+    bits = x.astype(np.float32).view(np.uint32)
+    nearest = (bits + (0x7FFF + (bits >> 16 & 1))) & 0xFFFF0000
+    return np.where(np.isnan(x), x, nearest.view(np.float32))
+
+
+def _by_arithmetic(x: Array, bits: int, lowest: int) -> Array:
+    """This needs no casts, so it runs in the browser too."""
+    exponent = ops.floor(ops.log(ops.maximum(ops.abs(x), 2.0**lowest)) / math.log(2))
+    spacing = 2.0 ** (exponent - bits)
+    below = ops.floor(x / spacing)
+    rest = x / spacing - below
+    return spacing * ops.where((rest > 0.5) | ((rest == 0.5) & (below % 2 == 1)), below + 1, below)
