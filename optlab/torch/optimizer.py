@@ -146,7 +146,6 @@ class Optimizer(torch.optim.Optimizer):
         self._follow_model()
         super().zero_grad(set_to_none)
 
-    @torch.compiler.disable
     def step(self, closure: Closure | None = None, *, loss: Any = None) -> Any:
         """Take one step, and return what the closure returned.
 
@@ -154,6 +153,23 @@ class Optimizer(torch.optim.Optimizer):
         Rules that evaluate more than once a step need one. For a rule that only reads the loss,
         `loss=` will do.
         """
+        if not torch.compiler.is_compiling():
+            return self._step(closure, loss)
+        loss, left = self._step_but_for_arithmetic(closure, loss)
+        if left:
+            with torch.no_grad():
+                left[0](*left[1])
+        return loss
+
+    @torch.compiler.disable
+    def _step_but_for_arithmetic(self, closure: Closure | None, loss: Any) -> tuple[Any, Any]:
+        from optlab.torch.deferred import Deferred  # It loads the compiler.
+
+        later = Deferred()
+        return self._step(closure, loss, later), later.graph()
+
+    @torch.compiler.disable
+    def _step(self, closure: Closure | None, loss: Any, later: Any = None) -> Any:
         groups = self.param_groups
         self.catch_up(is_step=True)
         self._mode.check_loaded_weights(groups)
@@ -164,7 +180,7 @@ class Optimizer(torch.optim.Optimizer):
                 self.eval()
         else:
             self._mode.check_step(groups, has_closure=closure is not None)
-            loss = self.stepper.step(groups, self.state, closure, loss, self._module)
+            loss = self.stepper.step(groups, self.state, closure, loss, self._module, later)
             self.advance_schedules()
         self._show_shared()
         return loss

@@ -1,59 +1,73 @@
 """Take a compiled step again without the layers, once it is clear that nothing has been changed.
 
-A step streams the whole model through the processor's caches, so the Python around it always runs
-cold. The general route then costs a millisecond, which is as much as a quarter of an SGD step.
+The general route costs more than all of a small model's arithmetic. A large model's step streams
+through the processor's caches, so the Python around it always runs cold, and costs a millisecond.
 """
 
-from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 import torch
 
 from optlab.arrays.backend import is_transformed
-from optlab.codegen.fused.batches import Batch, Columns
-from optlab.codegen.fused.memory import TorchMemory
+from optlab.codegen.fused import Compiler, program, together
+from optlab.codegen.fused.batches import Batch, Runner
+from optlab.codegen.fused.memory import Memory
+from optlab.codegen.fused.program import Columns
 from optlab.codegen.fused.tracing import Known, tracer_of
-from optlab.core.layers.stack import leaf
+from optlab.core.layers import idle
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
+from optlab.core.specs import has_marks
 from optlab.core.state import Leaves
 from optlab.errors import log
 from optlab.torch.spelling import Group
 
 
 def repeat_of(
-    batches: Sequence[Batch], groups: list[Group], plans: list[Plan], params: Leaves, state: Any
+    compiler: Compiler,
+    groups: list[Group],
+    plans: list[Plan],
+    params: Leaves,
+    state: Any,
+    shared: Slots,
 ) -> "Repeat | None":
-    """The step just taken, unless it needed more than its batches: a dense copy, or a norm."""
+    """The step just taken, unless it needed more than its batches, such as a dense copy."""
+    batches = [*chain(*compiler.teams)]
     if sum(len(batch.names) for batch in batches) < len(params):
         return None
-    if not {id(batch.plan) for batch in batches} <= set(map(id, plans)):
+    if any(batch.has_copies for batch in batches):
         return None
     if any(p.grad is None or p.grad.layout is not torch.strided for p in params.values()):
         return None
     try:
-        return Repeat(batches, groups, plans, params, state)
+        return Repeat(compiler, groups, plans, params, state, shared)
     except (AttributeError, TypeError) as error:  # A torch with no `TensorGuards`, or another.
         log("fused", "Each step takes the general route: %r", error)
         return None
 
 
 class _Part:
-    """One batch, and all that its kernels assume of their tensors."""
+    """One batch, and all that its program assumes of its tensors."""
 
-    def __init__(self, batch: Batch, place: int, params: list[torch.Tensor], state: Any) -> None:
-        self.batch, self._place, self._params = batch, place, params
-        program = batch.program
-        self._slots = {
-            k: _spelt(k) for k in (*program.arrays, *program.small) if k not in ("w", "g")
-        }
-        self._counts = [_spelt(k) for k in program.count_names]
-        self._width = len(state[params[0]])
-        columns = self._columns([state[p] for p in params])
-        before = [*program.arrays, "g"].index("g") * len(params)
+    def __init__(
+        self,
+        batch: Batch,
+        place: int,
+        params: list[torch.Tensor],
+        state: Any,
+        shared: Slots,
+        memory: Memory,
+    ) -> None:
+        self.batch, self._place, self._params, self._memory = batch, place, params, memory
+        last, first = batch.program.last, state[params[0]]
+        self._slots = {k: _spelt(k) for k in (*last.arrays, *last.small) if k not in ("w", "g")}
+        self._counts = [_spelt(k) for k in batch.program.count_names]
+        self._width, self._has_marks = len(first), has_marks(tuple(first))
+        columns = self._columns([state[p] for p in params], shared)
+        before = [*last.arrays].index("g") * len(params)
         self._grads = slice(before, before + len(params))
-        self._starts = self._kept(batch.table(columns, columns, TorchMemory()))
+        self._starts = self._kept(self._table(columns))
         # What torch.compile checks its inputs with: type, device, dtype, shape and strides.
         self._guard = torch._C._dynamo.guards.TensorGuards(
             *chain(*columns.values()),
@@ -61,40 +75,47 @@ class _Part:
             dynamic_dims_strides=None,
         )
 
-    def _columns(self, held: list[Slots]) -> Columns:
+    def _columns(self, held: list[Slots], shared: Slots) -> Columns:
         columns = {"w": self._params, "g": [p.grad for p in self._params]}
-        return columns | {k: [own[key] for own in held] for k, key in self._slots.items()}
+        for name, key in self._slots.items():
+            columns[name] = [own[key] for own in held]
+        for name in self.batch.program.last.common:
+            columns[name] = [shared[name[1:]]]
+        return columns
+
+    def _table(self, columns: Columns) -> list[int]:
+        arrays = chain(*map(columns.__getitem__, self.batch.program.last.arrays))
+        return [*map(self._memory.address, arrays)]
 
     def _kept(self, table: list[int]) -> list[int]:
         """The addresses of the weights and slots. Two parameters may share any that are new."""
         return table[: self._grads.start] + table[self._grads.stop :]
 
-    def ready(self, plans: list[Plan], state: Any, memory: TorchMemory, known: Known) -> Any:
-        """The slots, columns and table for this step, or None if anything has been changed."""
+    def ready(self, plans: list[Plan], state: Any, shared: Slots, known: Known) -> Any:
+        """The slots, and the program with its operands, or None if anything has been changed."""
         batch, held = self.batch, [*map(state.get, self._params)]
-        plan = plans[self._place].with_safe_divisors(self._params[0])
-        tracer, given = tracer_of(leaf, plan, in_place=True)
-        if tracer is not batch.tracer:
-            return None
         if set(map(len, held)) != {self._width}:
+            return None
+        plan = plans[self._place].with_safe_divisors(self._params[0])
+        plan = plan.with_spec(held[0]) if self._has_marks else plan
+        tracer, given = tracer_of(batch.tracer.work, plan, self._memory, in_place=True)
+        if tracer is not batch.tracer:
             return None
         for key in self._counts:
             (count,) = {own[key] for own in held}
             if type(count) is not int:
                 return None
             given.append(count)
-        columns = self._columns(held)
+        columns = self._columns(held, shared)
         if not self._guard.check(*chain(*columns.values())):
             return None
-        table = batch.table(columns, columns, memory)
+        table = self._table(columns)
         if 0 in table or self._kept(table) != self._starts:
             return None
-        for kinds in batch.kinds:
-            found = tracer.find(plan, kinds, tuple(given), known)
-            if not found or found[0] is not batch.program:
-                return None
-            batch.numbers = found[1]
-        return held, columns, table
+        if not (numbers := tracer.again(batch.program, plan, batch.kinds, tuple(given), known)):
+            return None
+        batch.numbers = numbers
+        return held, batch.on(columns, table)
 
 
 class Repeat:
@@ -102,41 +123,64 @@ class Repeat:
 
     def __init__(
         self,
-        batches: Sequence[Batch],
+        compiler: Compiler,
         groups: list[Group],
         plans: list[Plan],
         params: Leaves,
         state: Any,
+        shared: Slots,
     ) -> None:
-        self._memory, self._listed = TorchMemory(), _listed(groups)
+        self._memory, self._listed = compiler.memory, _listed(groups)
         stepped = set(map(id, params.values()))
         self._idle = [p for group in groups for p in group["params"] if id(p) not in stepped]
-        places = {id(plan): i for i, plan in enumerate(plans)}
-        self._parts = [
-            _Part(batch, places[id(batch.plan)], [params[name] for name in batch.names], state)
-            for batch in batches
-        ]
+        places = {id(p): i for i, group in enumerate(groups) for p in group["params"]}
+        # A parameter with no gradient has an average that goes on, once it has been given state.
+        self._resting = [p for p in self._idle if idle.needs_attention(plans[places[id(p)]])]
 
-    def step(self, groups: list[Group], plans: list[Plan], state: Any) -> bool:
+        def part(batch: Batch) -> _Part:
+            own = [params[name] for name in batch.names]
+            return _Part(batch, places[id(own[0])], own, state, shared, self._memory)
+
+        self._teams = [[*map(part, team)] for team in compiler.teams]
+        self._is_together = any(map(together.is_needed, plans))
+        self._division = self._is_together and together.division(plans)
+
+    def step(
+        self,
+        groups: list[Group],
+        plans: list[Plan],
+        state: Any,
+        shared: Slots,
+        later: Runner | None,
+    ) -> bool:
         """Whether the step was taken. If not, nothing has been touched."""
-        if is_transformed() or _listed(groups) != self._listed:
+        if is_transformed() or torch._C._is_any_autocast_enabled():
             return False
-        if any(p.grad is not None for p in self._idle):
+        if _listed(groups) != self._listed:
+            return False
+        if self._idle and any(p.grad is not None for p in self._idle):
+            return False
+        if self._resting and any(map(state.get, self._resting)):
             return False
         try:
-            known = Known()
-            ready = [part.ready(plans, state, self._memory, known) for part in self._parts]
+            if self._is_together and together.division(plans) != self._division:
+                return False
+            known, new = Known(), together.fresh(shared) if self._is_together else {}
+            teams = [[x.ready(plans, state, new, known) for x in team] for team in self._teams]
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             # State has been deleted, counts differ, or a tensor has no memory.
             log("fused", "This step takes the general route: %r", error)
             return False
-        if None in ready:
+        if None in chain(*teams):
             return False
-        for part, (held, columns, table) in zip(self._parts, ready, strict=True):
-            for name, count in part.batch.run(columns, columns, self._memory, table).items():
-                key = _spelt(name)
-                for own in held:
-                    dict.__setitem__(own, key, count)
+        for parts, team in zip(self._teams, teams, strict=True):
+            (later or program.run)([operands for _, operands in team], self._memory)
+            for part, (held, _) in zip(parts, team, strict=True):
+                for name, count in part.batch.counts.items():
+                    key = _spelt(name)
+                    for own in held:
+                        dict.__setitem__(own, key, count)
+        shared.update(new, step=shared["step"] + 1)
         return True
 
 

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from optlab.codegen.fused import Compiler
+from optlab.codegen.fused import LONG_RUN, Compiler
 from optlab.core import precision
 from optlab.core.layers import hessian
 from optlab.core.layers.stack import needs_of, stack
@@ -27,7 +27,7 @@ class Stepper(Gatherer):
         self.fused = fused
         self._repeat: Any = None
         self._closure_modules: Modules = {}
-        self._layouts: list[object] = []
+        self._setting: list[object] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = {key: vars(self)[key] for key in ("slot_names", "names", "roles")}
@@ -40,7 +40,9 @@ class Stepper(Gatherer):
         closure: Closure | None,
         loss: Any,
         model: torch.nn.Module | None,
+        later: Any = None,
     ) -> Any:
+        """Returns the loss. `later` is as `Compiler` takes it."""
         first, distinct = None, self.plans(groups)
         if closure is not None:
             self._refuse_scaled("calls the closure after it has unscaled the gradients")
@@ -52,11 +54,12 @@ class Stepper(Gatherer):
                 with torch.enable_grad():
                     loss = closure()
             distinct = self.plans(groups)
-        layouts = [planner.layout for planner in self.planners]
-        if self._repeat and layouts == self._layouts and self._repeat.step(groups, distinct, state):
-            self.shared["step"] += 1
+        # What the slots and the choice of an engine depend on.
+        setting = [*(x.layout for x in self.planners), self.shared["step"] < LONG_RUN, not later]
+        repeat = self._repeat if setting == self._setting else None
+        if repeat and repeat.step(groups, distinct, state, self.shared, later):
             return loss
-        self._repeat, self._layouts = None, layouts
+        self._repeat, self._setting = None, setting
         plans, params, grads, held = self.gather(groups, distinct, state)
         needs_loss = any(plan.rule.needs_loss for plan in distinct)
         device = next(iter(params.values())).device if params else torch.device("cpu")
@@ -88,7 +91,7 @@ class Stepper(Gatherer):
             objective=objective,
             hvp=hvp,
         )
-        compiler = None if self.fused is False else Compiler(self.fused, in_place=True)
+        compiler = None if self.fused is False else Compiler(self.fused, True, later)
         writing = (
             None if needs_loss else functools.partial(in_place.leaf_by_leaf, self.in_one_piece)
         )
@@ -105,11 +108,10 @@ class Stepper(Gatherer):
                 own["step"] = own.pop("t")
         self.share(sharded.gathered(new["shared"]))
         self._closure_modules = first.modules if first else self._closure_modules
-        is_by_leaf = not any(m.whole_tree for plan in distinct for m in plan.modifiers)
-        if compiler and compiler.batches and is_by_leaf:
+        if compiler and compiler.teams and not needs_loss:
             from optlab.torch.repeat import repeat_of  # It loads the compiler.
 
-            self._repeat = repeat_of(compiler.batches, groups, distinct, params, state)
+            self._repeat = repeat_of(compiler, groups, distinct, params, state, self.shared)
         return loss
 
     def _objective(

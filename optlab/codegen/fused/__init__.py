@@ -1,10 +1,11 @@
 """Compile the step of any rule, by tracing it: the rule's ten lines become one loop over memory.
 
-`tracing` runs the core's own step on the recording arrays of `graph`. `program` splits the record
-into passes, `source` prints each as a loop, and `native` compiles that with numba. On each step,
-`batches` finds the programs for the leaves, and `threads` runs them on all cores.
+`tracing` runs the core's own step on the recording arrays of `graph`, and makes a `program` of the
+record. Either of two engines runs that: `passes`, which are loops that numba compiles, or
+`foreach`, which calls torch's operations on lists of tensors. On each step, `batches` finds the
+programs for the leaves.
 
-`import optlab` loads this module, so the rest waits until an array is large enough.
+`import optlab` loads this module, so the rest waits until it is needed.
 """
 
 import dataclasses
@@ -14,63 +15,101 @@ from collections.abc import Sequence
 from typing import Any
 
 from optlab.arrays.backend import backend_of, is_transformed
+from optlab.core.layers.gradients import without
+from optlab.core.modifiers import SkipNonFinite
 from optlab.core.state import counted, updated
 from optlab.core.step import Call, Result, Step
 
 _LEAST_WORK = 2**17
-"""Entries below which a plain step takes under a millisecond, and compiling would not pay."""
+"""Entries below which a plain step takes under a millisecond, and numba would not pay at once."""
 
 _WORK_OF_A_LEAF = 2**11
 """What the plain path's Python costs for each array, counted in entries."""
 
+LONG_RUN = 1000
+"""The step from which numba pays for a small model too. By the clock, a run would not repeat."""
+
 
 @dataclasses.dataclass
 class Compiler:
-    """The layers that run a step as kernels: any step if `always`, and otherwise a large one.
+    """The layers that run a step by an engine: any step if `always`, and otherwise where it pays.
 
-    With `in_place`, torch's parameters and slots are overwritten and returned.
+    With `in_place`, torch's parameters and slots are overwritten and returned. `later` may then be
+    given the arithmetic to do, once the step has returned.
     """
 
     always: bool | None
     in_place: bool = False
-    batches: Sequence[Any] = ()
-    """Those of the last step in place, if it took every leaf and copied no array."""
+    later: Any = None
+    teams: Sequence[Any] = ()
+    """The batches of the last step, if nothing but their programs had a part in it."""
+    memory: Any = None
 
     def kernels(self, inner: Step, call: Call) -> Result:
         """Step the arrays that can be compiled, and leave the others to `inner`."""
-        if not (memory := self._memory(call)):
+        if not self._finds_engine(call):
             return inner(call)
         from optlab.codegen.fused import batches
 
-        done, ran = batches.step(batches.jobs_of(call), memory, self.in_place and memory.is_torch)
+        done, teams = batches.step(batches.jobs_of(call), self.memory, *self._manner(call))
         rest = {name: g for name, g in call.grads.items() if name not in done}
-        if self.in_place and not (rest or any(batch.has_copies for batch in ran)):
-            self.batches = ran
+        self.teams = teams if self.in_place and not rest else ()
         moved, state = inner(call._replace(grads=rest)) if rest else ({}, counted(call.state, {}))
         moved |= {name: w for name, (w, _) in done.items()}
         return moved, updated(state, {name: slots for name, (_, slots) in done.items()})
 
-    def measured(self, by_leaf: Step, inner: Step, call: Call) -> Result:
-        """Once a kernel has measured the gradient's norm, each array can step by itself."""
-        if call.loss is None and (memory := self._memory(call)):
-            from optlab.codegen.fused import norms
+    def together(self, by_leaf: Step, inner: Step, call: Call) -> Result:
+        """Step all the arrays with their sums across the tree, or else leave the call to `inner`."""
+        if result := self._together(by_leaf, call):
+            return result
+        self.later = None  # The layers within read what the kernels write.
+        result = inner(call)
+        self.teams = ()
+        return result
 
-            if plans := norms.one_at_a_time(call, memory):
-                return by_leaf(call._replace(plans={**call.plans, **plans}))
-        return inner(call)
-
-    def _memory(self, call: Call) -> Any:
-        """How to reach the call's arrays, or None if they are for the plain path."""
-        if not (self.always or _is_large(call)):
+    def _together(self, by_leaf: Step, call: Call) -> Result | None:
+        plans = {id(plan): plan for plan in call.plans.values()}.values()
+        if any(plan.needs_objective for plan in plans) or not self._finds_engine(call):
             return None
+        from optlab.codegen.fused import finite, together
+
+        if skips := any(type(m) is SkipNonFinite for plan in plans for m in plan.modifiers):
+            if not finite.is_sure(call, self.memory):
+                return None
+            call = without(SkipNonFinite, call)
+        if skips and not any(together.is_needed(call.plans[name]) for name in call.grads):
+            stepped = None if call.loss is not None else (by_leaf(call), ())
+        else:
+            stepped = together.step(call, self.memory, *self._manner(call))
+        self.teams = stepped[1] if stepped and self.in_place and not skips else ()
+        return stepped and stepped[0]
+
+    def _manner(self, call: Call) -> tuple[bool, Any]:
+        from optlab.codegen.fused import program
+
+        run = self.later if self.later and not call.idle else program.run
+        return self.in_place and self.memory.is_torch, run
+
+    def _finds_engine(self, call: Call) -> bool:
+        """Choose how to reach the call's arrays, unless they are for the plain path."""
         backend = backend_of(next(iter(call.params.values()), None))
         if backend not in ("numpy", "torch") or (backend == "torch" and is_transformed()):
-            return None
-        if not _has_numba():
-            return None
-        from optlab.codegen.fused import memory
+            return False
+        is_cpu = backend == "numpy" or all(w.is_cpu for w in call.params.values())
+        is_small = is_cpu and not (self.always or self.later or _is_large(call))
+        if is_small and not self.in_place:
+            return False
+        from optlab.codegen.fused import memory, tracing
 
-        return memory.Memory() if backend == "numpy" else memory.TorchMemory()
+        # A reader's code is traced on every step, which takes longer than a small plain step.
+        if is_small and any(map(tracing.is_readers, map(call.plans.get, call.grads))):
+            return False
+        is_young = is_small and call.state["shared"]["step"] < LONG_RUN
+        if is_cpu and not (is_young or self.later) and _has_numba():
+            self.memory = memory.Memory() if backend == "numpy" else memory.TorchMemory()
+        else:
+            self.memory = memory.AnyDevice() if backend == "torch" else None
+        return self.memory is not None
 
 
 def _is_large(call: Call) -> bool:

@@ -1,33 +1,25 @@
 """Sort a step's leaves into batches that share a program, and run each batch in one call."""
 
 import collections
-import ctypes
 import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from optlab.arrays.backend import Array
-from optlab.arrays.conversion import dtype_name, like
-from optlab.codegen import verify
+from optlab.codegen.fused import program, trials
 from optlab.codegen.fused.memory import Form, Memory
-from optlab.codegen.fused.program import Program
-from optlab.codegen.fused.tracing import Found, Known, Tracer, Work, tracer_of
-from optlab.codegen.verify.rehearsal import Rehearsal
-from optlab.core.layers.stack import leaf
+from optlab.codegen.fused.program import Columns, Launch, Operands, Program
+from optlab.codegen.fused.tracing import Found, Job, Known, Tracer, Work, each_leaf, tracer_of
 from optlab.core.plan import Plan
-from optlab.core.precision import REMAINDER
-from optlab.core.rule import Slots, Update
+from optlab.core.rule import Update
 from optlab.core.step import Call
 from optlab.errors import log
 
-Job = tuple[Plan, Array, Array, Slots]
-"""One leaf's plan, parameter, gradient and slots."""
-
-Columns = dict[str, list[Array]]
-"""For w, for g and for each slot that is an array: that of every leaf in a batch."""
+Jobs = Mapping[str, Job]
+Runner = Callable[[Launch, Memory], list[dict[str, Any]]]
+"""`program.run`, or something that has it done later."""
 
 
 @dataclasses.dataclass
@@ -47,45 +39,36 @@ class Batch:
     has_copies: bool = False
     """Whether an array had to be copied into the order that the kernels use."""
 
-    def add(self, jobs: Mapping[str, Job], kinds: Any, columns: Columns, memory: Memory) -> None:
+    def add(self, jobs: Jobs, kinds: Any, columns: Columns, memory: Memory) -> None:
         """Take in some leaves of one kind, and put their arrays in `columns`."""
-        program, form = self.program, kinds[0][1]
-        keeps_order, misfits = _layout(kinds, program.takes_any_order)
+        last, form = self.program.last, kinds[0][1]
+        keeps_order, misfits = _layout(kinds, self.program.takes_any_order)
+        misfits = misfits if memory.is_raw else []
         self.names += jobs
         self.kinds.append(kinds)
         self.sizes += (math.prod(form.shape),) * len(jobs)
         self.extents += [form.extent()] * len(jobs)
         self.has_copies |= bool(misfits)
         _, ws, gs, held = zip(*jobs.values(), strict=True)
-        for k in (*program.arrays, *program.small):
+        for k in (*last.arrays, *last.small):
             arrays: Any = ws if k == "w" else gs if k == "g" else [slots[k] for slots in held]
             if k in misfits:
-                orders = ws if keeps_order and k in program.arrays else [None] * len(ws)
+                orders = ws if keeps_order and k in last.arrays else [None] * len(ws)
                 arrays = map(memory.reordered, arrays, orders)
             columns.setdefault(k, []).extend(arrays)
+        columns |= {k: [held[0][k]] for k in last.common}
 
-    def table(self, old: Columns, new: Columns, memory: Memory) -> list[int]:
-        """The addresses that the kernels read and write, column after column."""
-        columns = [old[k] for k in self.program.arrays]
-        columns += [] if new is old else [new[k] for k in self.program.stores]
-        return [*map(memory.address, itertools.chain(*columns))]
+    def on(self, columns: Columns, table: list[int] | None = None) -> tuple[Program, Operands]:
+        return self.program, Operands(dict(self.numbers), columns, self.sizes, table)
 
-    def run(
-        self, old: Columns, new: Columns, memory: Memory, table: list[int] | None = None
-    ) -> dict[str, Any]:
-        """Step from `old` into `new`, which may be `old` itself. Returns the other results."""
-        program, address = self.program, memory.address
-        table = table or self.table(old, new, memory)
-        small = {k: [*map(address, old[k])] for k in program.small}
-        if new is old and program.written:  # Before the kernels push the tensors out of the cache.
-            memory.mark_changed([*itertools.chain(*map(old.__getitem__, program.written))])
-        results = program.run(self.numbers, self.sizes, table, small, memory.is_torch)
-        for k in results.keys() & program.small.keys():
-            stacked = results.pop(k)
-            start, length = stacked.ctypes.data, stacked.nbytes // len(self.names)
-            for i, x in enumerate(new[k]):
-                ctypes.memmove(address(x), start + i * length, length)
-        return results | {k: self.numbers[i] for k, i in program.counts.items()}
+    @property
+    def counts(self) -> dict[str, Any]:
+        """The new value of each slot that is a Python number."""
+        return {k: self.numbers[i] for k, i in self.program.counts.items()}
+
+
+Team = list[tuple[Batch, Columns]]
+"""The batches whose sums run across all their leaves."""
 
 
 def jobs_of(call: Call) -> dict[str, Job]:
@@ -94,58 +77,79 @@ def jobs_of(call: Call) -> dict[str, Job]:
 
 
 def step(
-    jobs: Mapping[str, Job], memory: Memory, in_place: bool
-) -> tuple[dict[str, Update], list[Batch]]:
-    """The new weights and slots of the leaves that can be compiled, and the batches they ran in."""
-    batches = _sorted(leaf, jobs, memory, in_place)
-    if in_place and _overlap([batch for batch, _ in batches], jobs, memory):
+    jobs: Jobs,
+    memory: Memory,
+    in_place: bool,
+    run: Runner = program.run,
+    work: Work = each_leaf,
+    pools: Sequence[Sequence[str]] = (),
+) -> tuple[dict[str, Update], list[list[Batch]]]:
+    """The new weights and slots of the leaves that can be compiled, and the teams they ran in.
+
+    The leaves of each of `pools` step together. With those, all are stepped or none is.
+    """
+    shares = [{name: jobs[name] for name in pool} for pool in pools] or [jobs]
+    teams = [_sorted(work, share, memory, in_place) for share in shares]
+    if pools and not all(map(_is_complete, teams, shares)):
+        return {}, []
+    if in_place and _overlap([batch for team in teams for batch, _ in team], jobs, memory):
         log("fused", "The step takes the plain path: two parameters share their memory")
         return {}, []
     done: dict[str, Update] = {}
-    for batch, columns in batches:
-        done |= _stepped(batch, columns, jobs, memory, in_place)
-    return done, [batch for batch, _ in batches]
+    for team in filter(None, teams):
+        done |= _stepped(team, jobs, memory, run)
+    return done, [[batch for batch, _ in team] for team in teams]
 
 
-def _stepped(
-    batch: Batch, old: Columns, jobs: Mapping[str, Job], memory: Memory, in_place: bool
-) -> dict[str, Update]:
-    new, done = old, {}
-    if not in_place:
-        new = old | {k: [*map(memory.empty_like, old[k])] for k in batch.program.written}
-    counts = batch.run(old, new, memory)
-    changed = [k for k in new if k not in ("w", "g")]
-    for i, name in enumerate(batch.names):
-        _, w, _, slots = jobs[name]
-        slots = slots | counts
-        for k in changed:
-            slots[k] = new[k][i]
-        done[name] = w if new["w"][i] is w else memory.as_parameter(new["w"][i], w), slots
+def _stepped(team: Team, jobs: Jobs, memory: Memory, run: Runner) -> dict[str, Update]:
+    done, results = {}, run([batch.on(old) for batch, old in team], memory)
+    for (batch, old), result in zip(team, results, strict=True):
+        written, counts = batch.program.last.written, batch.counts
+        new = {k: result.get(k, old[k]) for k in ("w", *written)}
+        ws = new.pop("w")
+        for i, name in enumerate(batch.names):
+            _, w, _, slots = jobs[name]
+            slots = slots | counts | {k: column[i] for k, column in new.items()}
+            done[name] = w if ws[i] is w else memory.as_parameter(ws[i], w), slots
     return done
 
 
-def _overlap(batches: list[Batch], jobs: Mapping[str, Job], memory: Memory) -> bool:
+def _is_complete(team: Team, jobs: Jobs) -> bool:
+    """Whether every leaf has a program, and these take the same sums in the same rounds."""
+    if sum(len(batch.names) for batch, _ in team) < len(jobs):
+        return False
+    sums = {
+        (
+            batch.program.last.dtype,
+            batch.kinds[0][0][1].device,
+            *(tuple(survey.results) for survey in batch.program.surveys),
+        )
+        for batch, _ in team
+    }
+    if len(sums) > 1:
+        log("fused", "The step takes the plain path: its sums mix precisions, devices or terms")
+    return len(sums) == 1
+
+
+def _overlap(batches: list[Batch], jobs: Jobs, memory: Memory) -> bool:
     """Whether two parameters may hold one entry, which threads would then race to write."""
     spans = sorted(
-        (memory.address(jobs[name][1]), extent)
+        (*memory.place(jobs[name][1]), extent)
         for batch in batches
         for name, extent in zip(batch.names, batch.extents, strict=True)
     )
-    return any(start + extent > after for (start, extent), (after, _) in itertools.pairwise(spans))
+    return any(a[0] == b[0] and a[1] + a[2] > b[1] for a, b in itertools.pairwise(spans))
 
 
-def total(work: Work, jobs: Mapping[str, Job], memory: Memory) -> float | None:
-    """The sum of the "total" that `work` gives for each leaf, if all of them can be compiled."""
-    batches = _sorted(work, jobs, memory, in_place=True)
-    if sum(len(batch.names) for batch, _ in batches) < len(jobs):
+def totals(work: Work, jobs: Jobs, memory: Memory) -> list[Any] | None:
+    """For each batch, the "total" that `work` gives for its leaves, if all can be compiled."""
+    team = _sorted(work, jobs, memory, in_place=True)
+    if sum(len(batch.names) for batch, _ in team) < len(jobs):
         return None
-    totals = (batch.run(old, old, memory)["total"] for batch, old in batches)
-    return sum(float(x.sum(dtype=float)) for x in totals)
+    return [x["total"] for x in program.run([batch.on(old) for batch, old in team], memory)]
 
 
-def _sorted(
-    work: Work, jobs: Mapping[str, Job], memory: Memory, in_place: bool
-) -> list[tuple[Batch, Columns]]:
+def _sorted(work: Work, jobs: Jobs, memory: Memory, in_place: bool) -> Team:
     alike, form = collections.defaultdict(list), memory.form
     for name, (plan, w, g, slots) in jobs.items():
         alike[id(plan), tuple(slots), (form(w), form(g), *map(form, slots.values()))].append(name)
@@ -155,49 +159,34 @@ def _sorted(
     for (key, slot_names, forms), names in alike.items():
         plan = jobs[names[0]][0]
         if None in forms:
-            log("fused", "%r takes the plain path: it is not a plain array on the CPU", names[0])
+            log("fused", "%r takes the plain path: it is not a plain, dense array", names[0])
             continue
         try:
-            tracers[key] = tracers.get(key) or tracer_of(work, plan, in_place)
+            tracers[key] = tracers.get(key) or tracer_of(work, plan, memory, in_place)
         except TypeError as error:  # A setting that cannot be hashed.
             log("fused", "%s takes the plain path: %s", type(plan.rule).__name__, error)
             continue
         tracer, settings = tracers[key]
         counts = tuple([x for x in forms if type(x) is not tuple])
         kinds = _kinds_of(slot_names, forms)
-        trial = functools.partial(_trial, jobs[names[0]], tracer, memory)
+        by_program = functools.partial(_by_program, tracer, memory)
+        trial = functools.partial(trials.compare, jobs[names[0]], work, by_program)
         if not (found := tracer.find(plan, kinds, (*settings, *counts), known, trial)):
             continue
-        if (key, counts, found[0]) not in batches:
-            batches[key, counts, found[0]] = Batch(plan, tracer, *found), {}
-        batch, columns = batches[key, counts, found[0]]
+        key = key, counts, found[0], kinds[0][1].device
+        if key not in batches:
+            batches[key] = Batch(plan, tracer, *found), {}
+        batch, columns = batches[key]
         batch.add({name: jobs[name] for name in names}, kinds, columns, memory)
     return list(batches.values())
 
 
-def _trial(job: Job, tracer: Tracer, memory: Memory, traced: Rehearsal, found: Found) -> None:
-    """Step copies of a leaf by the kernel and by plain Python, and again with a steeper slope."""
-    plan, w, g, slots = job
-    compared = [k for k in slots if k != REMAINDER]  # It holds what rounding has left over.
-
-    def copies(scale: float) -> Job:
-        held = {k: like(x, x, copy=True) for k, x in slots.items()}
-        return plan, like(w, w, copy=True), like(scale * g, g), held
-
-    def numbers(w: Array, slots: Slots) -> list[Array]:
-        return [w, *(slots[k] for k in compared)]
-
-    def compiled(scale: float) -> list[Array]:
-        jobs, batch, columns = {"": copies(scale)}, Batch(plan, tracer, *found), Columns()
-        _, w, g, slots = jobs[""]
-        batch.add(
-            jobs, _kinds_of(slots, map(memory.form, (w, g, *slots.values()))), columns, memory
-        )
-        return numbers(*_stepped(batch, columns, jobs, memory, tracer.in_place)[""])
-
-    tolerance = {"float64": 1e-9, "float32": 1e-5}.get(dtype_name(w), 1e-2)
-    for scale, plain in verify.compare_paths(traced, (1, 64), lambda x: leaf(*copies(x))):
-        verify.compare_numbers(numbers(*plain), functools.partial(compiled, scale), tolerance)
+def _by_program(tracer: Tracer, memory: Memory, found: Found, jobs: Jobs) -> dict[str, Update]:
+    """Step some leaves of one kind by a program that is on trial."""
+    plan, w, g, slots = next(iter(jobs.values()))
+    batch, columns = Batch(plan, tracer, *found), Columns()
+    batch.add(jobs, _kinds_of(slots, map(memory.form, (w, g, *slots.values()))), columns, memory)
+    return _stepped([(batch, columns)], jobs, memory, program.run)
 
 
 def _kinds_of(slot_names: Iterable[str], forms: Iterable[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""The raw memory of numpy and torch arrays, which is all that a kernel sees of them."""
+"""How an engine reaches numpy's and torch's arrays. A kernel sees only their raw memory."""
 
 import logging
 import sys
@@ -16,6 +16,7 @@ class Form(NamedTuple):
     shape: Any
     dtype: Any
     strides: tuple[int, ...]
+    device: Any = None
 
     def order(self) -> tuple[int, ...] | None:
         """The axes longer than 1, outermost first; None if the entries have gaps or overlap."""
@@ -40,6 +41,8 @@ class Memory:
     """numpy's arrays. The methods that run for every array on every step are kept lean."""
 
     is_torch = False
+    is_raw = True
+    """Whether it is for kernels, which need every array's entries in one order."""
 
     def form(self, x: Any) -> Any:
         """The fields of a `Form`; a Python number itself; or None if no kernel may touch x."""
@@ -50,6 +53,10 @@ class Memory:
 
     def address(self, x: Array) -> int:
         return x.ctypes.data
+
+    def place(self, x: Array) -> tuple[int, int]:
+        """A stretch of memory that overlaps no other, and where x starts in it."""
+        return 0, self.address(x)
 
     def empty_like(self, x: Array) -> Array:
         return np.empty_like(x)
@@ -82,8 +89,9 @@ class TorchMemory(Memory):
             return x if type(x) in (int, float) else None
         try:
             # The imaginary part of a conjugate is a view whose memory has the opposite sign.
-            is_plain = x.is_cpu and x.data_ptr() and not x.is_neg()
-            return (x.shape, x.dtype, x.stride()) if is_plain else None
+            is_plain = (x.is_meta or x.data_ptr()) and not x.is_neg()
+            is_in_reach = x.is_cpu or not self.is_raw
+            return (x.shape, x.dtype, x.stride(), x.device) if is_plain and is_in_reach else None
         except RuntimeError as error:  # It is sparse, or autograd's zeros.
             logging.getLogger("optlab.fused").debug("A tensor has no memory of its own: %s", error)
             return None
@@ -103,3 +111,14 @@ class TorchMemory(Memory):
     def mark_changed(self, arrays: Sequence[Array]) -> None:
         """So that autograd refuses a backward pass that needs the old values."""
         self.torch.autograd.graph.increment_version(arrays)
+
+
+class AnyDevice(TorchMemory):
+    """Dense tensors on any device, for torch's own operations."""
+
+    is_raw = False
+
+    def place(self, x: Array) -> tuple[int, int]:
+        if x.is_cpu:
+            return super().place(x)
+        return x.untyped_storage().data_ptr() or id(x), x.storage_offset() * x.itemsize

@@ -1,27 +1,33 @@
-"""A traced step, split into passes over the entries and the small sums between them.
+"""What a traced step reads and writes, whichever engine runs it."""
 
-Every pass but the last only reads. It works out reductions, such as a norm, and recomputes whatever
-they need: arithmetic is cheaper than writing a temporary array and reading it back. A pass whose
-sums `where` would all discard is skipped, such as the second try at a norm.
-"""
-
-import array
 import collections
-import ctypes
-import functools
-import logging
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from optlab.arrays.backend import call
-from optlab.codegen.fused import native, threads
-from optlab.codegen.fused.graph import FULL, NUMBER, REDUCTIONS, SMALL, Graph, Node
-from optlab.codegen.fused.source import Pass
+from optlab.arrays.backend import Array, call
+from optlab.arrays.conversion import like
+from optlab.codegen.fused.graph import FULL, NUMBER, SMALL, Graph, Node, Shape
+from optlab.codegen.fused.memory import Memory
+from optlab.errors import log
 
-_FOLDS = {"sum": (np.add, 0.0), "max": (np.maximum, -math.inf)}
+Columns = dict[str, list[Array]]
+"""For w, for g and for each slot that is an array: that of every leaf in a batch."""
+
+_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
+
+
+class Operands(NamedTuple):
+    """What one program is run on."""
+
+    values: dict[int, Any]
+    """The scalars, by their place in the graph."""
+    columns: Columns
+    sizes: tuple[int, ...]
+    table: list[int] | None = None
+    """The addresses of the program's `arrays`, column after column, if they are known."""
 
 
 def outline(graph: Graph, results: Mapping[str, int]) -> tuple[Any, ...]:
@@ -31,173 +37,179 @@ def outline(graph: Graph, results: Mapping[str, int]) -> tuple[Any, ...]:
     return is_shaped and graph.shape, *graph.count_names, *nodes, *graph.guards, *results.items()
 
 
-class Program:
-    """Steps any number of parameters that have the same settings and step count."""
+def needed(nodes: Sequence[Node], results: Iterable[int], given: str = "across") -> list[int]:
+    """The places that lead to these results, in order. The operation `given` needs nothing."""
+    live = set(results)
+    for i in reversed(range(len(nodes))):
+        if i in live and nodes[i].op != given:
+            live.update(nodes[i].args)
+    return sorted(live)
 
-    def __init__(self, graph: Graph, results: Mapping[str, int], in_place: bool) -> None:
-        self.nodes = nodes = graph.nodes
-        self.dtype, self.guards = np.dtype(graph.dtype), graph.guards
+
+def users_of(nodes: Sequence[Node], order: Iterable[int], results: Iterable[int]) -> Any:
+    """For each place, those that read it. None stands for the caller."""
+    users = collections.defaultdict(set)
+    for k, user in [*((k, i) for i in order for k in nodes[i].args), *((i, None) for i in results)]:
+        users[k].add(user)
+    return users
+
+
+def condition(nodes: Sequence[Node], i: int, users: Any, stage: Mapping[int, int]) -> int | None:
+    """The small value, known a stage before the sum i, without which nothing reads that sum."""
+    known = stage[i] - 1
+    while len(users[i]) == 1 and None not in users[i]:
+        (user,) = users[i]
+        node = nodes[user]
+        if node.level != SMALL:
+            break
+        if node.op == "where" and i not in node.args[::2] and stage[node.args[0]] <= known:
+            return node.args[0]
+        i = user
+    return None
+
+
+class Section:
+    """An engine's code for some of a graph's results. It is given every sum across the leaves.
+
+    `arrays` has the dtype of each input that is as large as the parameter, `small` the place of
+    each smaller slot, and `common` that of each scalar that the leaves share.
+    """
+
+    takes_any_order = True
+    """Whether the place of an entry matters not, so that a transposed array needs no copy."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        shape: Shape,
+        dtype: str,
+        results: Mapping[Any, int],
+        in_place: bool,
+    ) -> None:
+        self.nodes, self.shape, self.dtype, self.in_place = nodes, shape, dtype, in_place
+        self.results, self.order = results, needed(nodes, results.values())
         inputs = {n.detail: (i, n) for i, n in enumerate(nodes) if n.op == "load"}
         self.arrays = {name: n.dtype for name, (_, n) in inputs.items() if n.level == FULL}
         self.small = {name: i for name, (i, n) in inputs.items() if n.level == SMALL}
-        changed = {k: i for k, i in results.items() if k not in inputs or inputs[k][0] != i}
-        self.stores = {name: i for name, i in changed.items() if name in self.arrays}
-        self.small_stores = {
-            name: i
-            for name, i in changed.items()
-            if nodes[i].level == SMALL and name not in self.arrays
-        }
-        self.counts = {name: i for name, i in changed.items() if nodes[i].level == NUMBER}
-        self.written = [name for name in changed if name in inputs]
+        self.common = {n.detail: i for i, n in enumerate(nodes) if n.op == "common"}
+        self.stores = {name: i for name, i in results.items() if name in self.arrays}
+        self.small_stores = {name: i for name, i in results.items() if name not in self.arrays}
+        read = (k for i in self.order if nodes[i].level != NUMBER for k in nodes[i].args)
+        self.scalars = sorted({k for k in read if nodes[k].level == NUMBER})
+        """The places of the Python numbers that meet an array."""
+        self.written = [name for name in results if name in inputs]
+
+    def run(self, operands: Operands, memory: Memory) -> dict[Any, Any]:
+        """The new arrays of each name in `written`, unless they are written in place.
+
+        Any other result comes as one array, whose first axis runs over the leaves.
+        """
+        raise NotImplementedError
+
+
+class Program:
+    """Steps any number of parameters that have the same settings and step count.
+
+    Each of `surveys` only reads, and works out the leaves' shares of some sums across the tree.
+    Then `last` writes.
+    """
+
+    def __init__(
+        self, graph: Graph, results: Mapping[str, int], engine: type[Section], in_place: bool
+    ) -> None:
+        self.nodes = nodes = [*graph.nodes]
         self.count_names = graph.count_names
-
-        live = {*changed.values(), *(i for i, _ in self.guards)}
-        for i in reversed(range(len(nodes))):
-            live.update(nodes[i].args if i in live else ())
-        order = sorted(live)
-        self._numbers = [(i, nodes[i]) for i in order if nodes[i].level == NUMBER]
-        # A value's stage is the number of passes that must come before it.
-        stage: dict[int, int] = {}
-        sums = [i for i in order if nodes[i].op in REDUCTIONS and self._level(nodes[i]) == FULL]
-        for i in order:
-            stage[i] = max((stage[k] for k in nodes[i].args), default=0) + (i in sums)
-        between = [i for i in order if nodes[i].level == SMALL and nodes[i].args and i not in sums]
-        users: dict[int, set[int | None]] = collections.defaultdict(set)
-        for i in order:
-            for k in nodes[i].args:
-                users[k].add(i)
-        for i in changed.values():
-            users[i].add(None)
-        self.stages, self.sources = [], []
-        last = max(stage.values())
-        for k in range(last + bool(self.stores)):
-            reductions = [i for i in sums if stage[i] == k + 1]
-            each = Pass(
-                nodes, graph.shape, graph.dtype, reductions, self.stores if k == last else {}
-            )
-            source = each.source(self.arrays, [] if in_place else list(self.stores))
-            self.sources.append(source)
-            kernel = functools.partial(native.compiled, source, graph.dtype)
-            conditions: list[Any] = [self._condition(i, users, stage) for i in reductions]
-            if not reductions or None in conditions:
-                conditions = []
-                kernel()  # What cannot be compiled must fail now, while the plain path can follow.
-            self.stages.append(([i for i in between if stage[i] == k], each, kernel, conditions))
-        draws = any(node.op == "uniform" for node in nodes)
-        self.takes_any_order = not draws and all(each.is_flat for _, each, *_ in self.stages)
-        """Whether the place of an entry matters not, so that a transposed array needs no copy."""
-
-    def _level(self, node: Node) -> int:
-        return self.nodes[node.args[0]].level
-
-    def _condition(self, i: int, users: Mapping[int, Any], stage: Mapping[int, int]) -> int | None:
-        """The small value, known before the sum i, without which nothing reads that sum."""
-        known = stage[i] - 1
-        while len(users[i]) == 1 and None not in users[i]:
-            (user,) = users[i]
-            node = self.nodes[user]
-            if node.level != SMALL:
-                break
-            if node.op == "where" and i not in node.args[::2] and stage[node.args[0]] <= known:
-                return node.args[0]
-            i = user
-        return None
+        given = {n.detail: i for i, n in enumerate(nodes) if n.op in ("load", "common")}
+        changed = {name: i for name, i in results.items() if given.get(name) != i}
+        self.counts = {name: i for name, i in changed.items() if nodes[i].level == NUMBER}
+        stores = {name: i for name, i in changed.items() if name not in self.counts}
+        order = needed(nodes, [*changed.values(), *(i for i, _ in graph.guards)], given="")
+        self._guards = graph.guards
+        self._numbers = _compiled({i: nodes[i] for i in order if nodes[i].level == NUMBER})
+        self.across = {nodes[i].detail: i for i in order if nodes[i].op == "across"}
+        rounds = _rounds(nodes, order, stores.values())
+        self.surveys = [engine(nodes, graph.shape, graph.dtype, each, True) for each in rounds]
+        self.last = engine(nodes, graph.shape, graph.dtype, stores, in_place)
+        sections = *self.surveys, self.last
+        self.takes_any_order = all(each.takes_any_order for each in sections)
+        self.scalars = sorted({i for each in sections for i in each.scalars})
 
     def numbers(self, given: Sequence[Any]) -> dict[int, Any] | None:
         """The scalars, such as 1 - beta**t, or None if the rule would now take another branch."""
-        values: dict[int, Any] = {}
         try:
-            for i, node in self._numbers:
-                if node.args:
-                    values[i] = call(node.op, *[values[k] for k in node.args])
-                else:
-                    values[i] = node.detail[0] if node.op == "constant" else given[node.detail]
+            values = self._numbers(given)
         except (ArithmeticError, TypeError) as error:
-            logging.getLogger("optlab.fused").info("A trace does not hold at this step: %r", error)
+            log("fused", "A trace does not hold at this step: %r", error)
             return None
         if complex in map(type, values.values()):  # Python's fractional power of a negative number.
             return None
-        return values if all(values[i] == value for i, value in self.guards) else None
+        return values if all(values[i] == value for i, value in self._guards) else None
 
-    def run(
-        self,
-        values: dict[int, Any],
-        sizes: tuple[int, ...],
-        table: Sequence[int],
-        small: Mapping[str, Sequence[int]],
-        for_torch: bool,
-    ) -> dict[str, np.ndarray]:
-        """Step parameters of these sizes. Returns their new small slots, stacked.
 
-        `table` is as `Pass` describes it, and `small` has the addresses of the small slots.
-        """
-        count, addresses = len(sizes), array.array("q", table)
-        for name, i in self.small.items():
-            values[i] = stacked = np.empty((count, *self.nodes[i].shape), self.dtype)
-            start, length = stacked.ctypes.data, stacked.nbytes // count
-            for k, address in enumerate(small[name]):
-                ctypes.memmove(start + k * length, address, length)
-        with np.errstate(all="ignore"):
-            for between, each, kernel, conditions in self.stages:
-                for i in between:
-                    values[i] = self._small(self.nodes[i], values)
-                if not conditions or any(np.any(values[i]) for i in conditions):
-                    self._pass(each, kernel(), values, sizes, addresses, for_torch)
-                    continue
-                for i in each.reductions:
-                    values[i] = np.zeros((1, *self.nodes[i].shape), self.dtype)
-        return {name: self._stacked(i, values, count) for name, i in self.small_stores.items()}
+Launch = Sequence[tuple[Program, Operands]]
+"""Programs whose sums run across all their leaves."""
 
-    def _small(self, node: Node, values: Mapping[int, Any]) -> np.ndarray:
-        """A small value for all the parameters at once. Its first axis runs over them, or is 1."""
-        args = [values[i] for i in node.args]
-        if node.op in REDUCTIONS:
-            axes = range(args[0].ndim - 1) if node.detail is None else node.detail
-            result = _FOLDS[node.op][0].reduce(args[0], tuple(axis + 1 for axis in axes))
-        elif node.op == "fill":
-            result = np.full(node.shape, args[0])
-        elif node.op in ("cast", "reshape"):
-            result = args[0]
+
+def run(launch: Launch, memory: Memory) -> list[dict[str, Any]]:
+    """What each program's `last` gives. The scalars that the leaves share are overwritten."""
+    first, operands = launch[0]
+    for k, survey in enumerate(first.surveys):
+        shares = [program.surveys[k].run(own, memory) for program, own in launch]
+        for key in survey.results:
+            with np.errstate(all="ignore"):
+                total = _folded(key[1], [share[key] for share in shares])
+            for program, own in launch:
+                own.values[program.across[key]] = total
+    results = [program.last.run(own, memory) for program, own in launch]
+    for name in first.last.common.keys() & results[0].keys():
+        x = operands.columns[name][0]
+        x[...] = like(results[0][name][:1].reshape(()), x)
+    return results
+
+
+def _folded(by: str, shares: list[Array]) -> Array:
+    totals = [call(by, x) for x in shares]
+    return (call(by, call("stack", *totals)) if totals[1:] else totals[0]).reshape(1)
+
+
+def _rounds(nodes: list[Node], order: list[int], results: Iterable[int]) -> list[dict[Any, int]]:
+    """The place of a leaf's share in each sum across the tree, as soon as it can be known."""
+    stage: dict[int, int] = {}
+    for i in order:
+        stage[i] = max((stage[k] for k in nodes[i].args), default=0) + (nodes[i].op == "across")
+    users, rounds = users_of(nodes, order, results), []
+    sums = sorted((i for i in order if nodes[i].op == "across"), key=stage.__getitem__)
+    for _, places in itertools.groupby(sums, stage.__getitem__):
+        rounds.append({})
+        for i in places:
+            (share,) = nodes[i].args
+            wanted = condition(nodes, i, users, stage)
+            if wanted is not None and is_common(nodes, wanted):  # So an engine can skip the sum.
+                nodes.append(nodes[share]._replace(op="where", args=(wanted, share, wanted)))
+                share = len(nodes) - 1
+            rounds[-1][nodes[i].detail] = share
+    return rounds
+
+
+def is_common(nodes: Sequence[Node], i: int) -> bool:
+    """Whether a value is one scalar for all the leaves."""
+    sources = (nodes[k] for k in needed(nodes, [i]))
+    return not any(x.op == "load" or x.level == FULL or x.shape for x in sources)
+
+
+def _compiled(numbers: Mapping[int, Node]) -> Any:
+    """A function from the settings and counts to all of these scalars."""
+    lines, scope = ["def numbers(given):"], {"call": call}
+    for i, node in numbers.items():
+        args = [f"x{k}" for k in node.args]
+        if node.op == "constant":
+            scope[f"x{i}"] = node.detail[0]
+        elif not args:
+            lines.append(f"x{i} = given[{node.detail}]")
+        elif node.op in _SIGNS:
+            lines.append(f"x{i} = {f' {_SIGNS[node.op]} '.join(args)}")
         else:
-            result = call(node.op, *map(functools.partial(_aligned, len(node.shape)), args))
-        return np.asarray(result, node.dtype).reshape(-1, *node.shape)
-
-    def _stacked(self, i: int, values: Mapping[int, Any], count: int) -> np.ndarray:
-        x = values[i] if len(values[i]) == count else np.repeat(values[i], count, axis=0)
-        return np.ascontiguousarray(x, self.dtype)
-
-    def _pass(
-        self,
-        each: Pass,
-        kernel: Any,
-        values: dict[int, Any],
-        sizes: tuple[int, ...],
-        table: array.array,
-        for_torch: bool,
-    ) -> None:
-        count, lengths = len(sizes), each.lengths
-        # A pass that follows another starts where that one ended, which is still in the cache.
-        backwards = len(self.stages) > 1 and not each.reductions
-        if each.is_flat:
-            work = threads.tasks(sizes, 1, 1, backwards)
-        else:
-            inner = math.prod(lengths[1:])
-            work = threads.tasks((lengths[0],) * count, inner, each.least_rows, backwards)
-        numbers = array.array(self.dtype.char, [values[i] for i in each.numbers])
-        buffers = [self._stacked(i, values, count) for i in each.small]
-        for i in each.reductions:
-            shape = (work.count if i in each.partial else count, *self.nodes[i].shape)
-            buffers.append(np.full(shape, _FOLDS[self.nodes[i].op][1]))
-        rest = [table.buffer_info()[0], numbers.buffer_info()[0], count, *lengths]
-        rest += [x.ctypes.data for x in buffers]
-        threads.launch(kernel, work, rest, for_torch)
-        for i, totals in zip(each.reductions, buffers[len(each.small) :], strict=True):
-            if i in each.partial and work.count > count:
-                totals = _FOLDS[self.nodes[i].op][0].reduceat(totals, work.firsts)
-            values[i] = totals.astype(self.dtype)
-
-
-def _aligned(ndim: int, x: Any) -> Any:
-    if not isinstance(x, np.ndarray) or x.ndim > ndim:
-        return x
-    return x.reshape(len(x), *[1] * (ndim + 1 - x.ndim), *x.shape[1:])
+            lines.append(f"x{i} = call({node.op!r}, {', '.join(args)})")
+    lines.append(f"return {{{', '.join(f'{i}: x{i}' for i in numbers)}}}")
+    exec("\n    ".join(lines), scope)
+    return scope["numbers"]

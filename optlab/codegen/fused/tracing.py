@@ -4,23 +4,27 @@ import collections
 import functools
 import types
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from optlab.arrays.backend import Array
 from optlab.arrays.conversion import dtype_name
 from optlab.codegen import verify
 from optlab.codegen.fused.graph import HALVES, NUMBER, Graph
-from optlab.codegen.fused.memory import Form
-from optlab.codegen.fused.program import Program, outline
+from optlab.codegen.fused.memory import Form, Memory
+from optlab.codegen.fused.program import Program, Section, outline
 from optlab.codegen.trace import Untranslatable, translating
 from optlab.codegen.verify.rehearsal import NewPath, Rehearsal, current
 from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
-from optlab.core.rule import Update
+from optlab.core.rule import Slots, Update
 from optlab.errors import log
 
-Work = Callable[..., Update]
-"""What is traced: `layers.stack.leaf`, or a function like it."""
+Job = tuple[Plan, Array, Array, Slots]
+"""One leaf's plan, parameter, gradient and slots. A name with "@" is of one that all leaves share."""
+
+Work = Callable[[Mapping[str, Job]], dict[str, Update]]
+"""What is traced, on one leaf: `each_leaf`, or a function like it."""
 
 Given = tuple[Any, ...]
 """The real settings of a rule and its modifiers, and then its counts, such as t."""
@@ -38,6 +42,10 @@ _BRANCHES = 4
 
 _SHAPES = 4096
 """Bounds the memory of a sparse step, whose number of rows differs every time."""
+
+
+def each_leaf(jobs: Mapping[str, Job]) -> dict[str, Update]:
+    return {name: leaf(*job) for name, job in jobs.items()}
 
 
 class Known:
@@ -58,14 +66,35 @@ class Known:
         return None
 
 
-def tracer_of(work: Work, plan: Plan, in_place: bool) -> tuple["Tracer", list[float]]:
+def tracer_of(
+    work: Work, plan: Plan, memory: Memory, in_place: bool
+) -> tuple["Tracer", list[float]]:
     """The tracer for all plans that differ from this one only in real numbers, and those."""
     records = plan.rule, *plan.modifiers
     values = [x for record in records for x in record.settings.values()]
-    switches = tuple([float if type(x) is float else x for x in values])
-    classes = tuple(map(type, records))
-    tracer = _tracer(work, classes, switches, in_place, _methods(classes))
+    tracer = _tracer(work, *_code(records, values), memory.is_raw, in_place)
     return tracer, [x for x in values if type(x) is float]
+
+
+def is_readers(plan: Plan) -> bool:
+    """Whether a plan holds any Python that is not optlab's own."""
+    records = plan.rule, *plan.modifiers
+    values = [x for record in records for x in record.settings.values()]
+    try:
+        return _is_readers(*_code(records, values))
+    except TypeError:  # A setting that cannot be hashed.
+        return True
+
+
+def _code(records: tuple[Any, ...], values: list[Any]) -> tuple[Any, ...]:
+    """All that a trace depends on: the classes, the settings that are not reals, and the methods."""
+    classes = tuple(map(type, records))
+    return classes, tuple([float if type(x) is float else x for x in values]), _methods(classes)
+
+
+@functools.lru_cache(256)
+def _is_readers(classes: tuple[type, ...], switches: Any, _: Any) -> bool:
+    return verify.has_readers_code(*classes, switches)
 
 
 def _methods(classes: tuple[type, ...]) -> tuple[Any, ...]:
@@ -76,19 +105,22 @@ def _methods(classes: tuple[type, ...]) -> tuple[Any, ...]:
 
 @functools.lru_cache(256)
 def _tracer(
-    work: Work, classes: tuple[type, ...], switches: Any, in_place: bool, _: tuple[Any, ...]
+    work: Work, classes: tuple[type, ...], switches: Any, methods: Any, is_raw: bool, in_place: bool
 ) -> "Tracer":
-    roots = [*classes, switches]
-    if verify.has_readers_code(*roots):
-        return ReadersTracer(work, in_place, roots)
-    return Tracer(work, in_place)
+    if is_raw:
+        from optlab.codegen.fused.passes import Passes as Engine
+    else:
+        from optlab.codegen.fused.foreach import Foreach as Engine  # type: ignore[assignment]
+    if _is_readers(classes, switches, methods):
+        return ReadersTracer(work, Engine, in_place, [*classes, switches])
+    return Tracer(work, Engine, in_place)
 
 
 class Tracer:
     """The programs of one rule with its modifiers, by the shapes and dtypes of a leaf's arrays."""
 
-    def __init__(self, work: Work, in_place: bool) -> None:
-        self.work, self.in_place = work, in_place
+    def __init__(self, work: Work, engine: type[Section], in_place: bool) -> None:
+        self.work, self.engine, self.in_place = work, engine, in_place
         self.programs: dict[Any, list[Program] | None] = {}
         self._outlines: Any = weakref.WeakValueDictionary()
 
@@ -115,10 +147,17 @@ class Tracer:
         self.keep(kinds, [program, *programs][:_BRANCHES])
         return known.first_to_hold([program], given)
 
+    def again(
+        self, program: Program, plan: Plan, kinds: Sequence[Any], given: Given, known: Known
+    ) -> dict[int, Any] | None:
+        """The scalars of a program that has stepped these kinds, if it holds for this step too."""
+        found = known.first_to_hold([program], given)
+        return found and found[1]
+
     def program_of(self, graph: Graph, results: dict[str, int]) -> Program:
         program = self._outlines.get(key := outline(graph, results))
         if program is None:
-            program = self._outlines[key] = Program(graph, results, self.in_place)
+            program = self._outlines[key] = Program(graph, results, self.engine, self.in_place)
         return program
 
     def keep(self, kinds: Any, programs: list[Program] | None) -> None:
@@ -133,8 +172,8 @@ class ReadersTracer(Tracer):
     Each path through the code is put to a trial when it is first taken.
     """
 
-    def __init__(self, work: Work, in_place: bool, roots: list[Any]) -> None:
-        super().__init__(work, in_place)
+    def __init__(self, work: Work, engine: type[Section], in_place: bool, roots: list[Any]) -> None:
+        super().__init__(work, engine, in_place)
         self._roots = roots
         self._passed: dict[Any, set[int]] = collections.defaultdict(set)
         self._refusals: collections.Counter[Any] = collections.Counter()
@@ -146,8 +185,8 @@ class ReadersTracer(Tracer):
         fresh = (x for x in last if {(x, kinds), (x, rank)} & known.fresh)
         if found := known.first_to_hold(fresh, given):
             return found
-        if self.work is not leaf or current.get():
-            return None  # It would run twice in the step, or out of another check's sight.
+        if current.get():
+            return None  # It would run out of another check's sight.
         refusals = self._refusals[kinds]
         if refusals & (refusals - 1):  # It is tried again after 1, 2, 4 ... steps.
             self._refusals[kinds] += 1
@@ -166,11 +205,17 @@ class ReadersTracer(Tracer):
         known.fresh.add((found[0], rank if graph.holds_for_any_lengths else kinds))
         return found
 
+    def again(
+        self, program: Program, plan: Plan, kinds: Sequence[Any], given: Given, known: Known
+    ) -> dict[int, Any] | None:
+        found = [self.find(plan, each, given, known) for each in kinds]
+        return found[0] and found[0][1] if all(x and x[0] is program for x in found) else None
+
     @translating()
     def _afresh(
         self, plan: Plan, kinds: Any, given: Given, trial: Trial | None
     ) -> tuple[Graph, Found]:
-        if plan.rule.needs_loss:
+        if plan.rule.needs_loss and "@loss" not in dict(kinds):
             raise Untranslatable("it reads the loss")
         record = functools.partial(_record, self.work, plan, dict(kinds), given)
         w = kinds[0][1]
@@ -200,6 +245,8 @@ def _record(
     shapes = {name: tuple(form.shape) for name, form in forms.items() if form}
     if shapes["g"] != shapes["w"]:
         raise Untranslatable("the gradient has another shape than the parameter")
+    if len({form.device for form in forms.values() if form}) > 1:
+        raise Untranslatable("a parameter, its gradient and its slots are on different devices")
     graph = Graph(shapes["w"], "float32" if dtypes["w"] in HALVES else dtypes["w"])
     graph.count_names = [name for name, form in forms.items() if not form]
     numbers = enumerate(given)
@@ -211,13 +258,17 @@ def _record(
         real = [key for key, x in record.settings.items() if type(x) is float]
         return record.replace(**{key: number("setting") for key in real})
 
+    def array(name: str) -> Any:
+        if not name.startswith("@"):
+            return graph.array(name, shapes[name], dtypes[name])
+        if (shapes[name], dtypes[name]) != ((), graph.dtype):
+            raise Untranslatable(f"{name[1:]} is not a scalar of the parameter's precision")
+        return graph.common(name)
+
     plan = plan.replace(symbolic(plan.rule), [*map(symbolic, plan.modifiers)])
-    slots = {
-        name: graph.array(name, shapes[name], dtypes[name]) if form else number("count")
-        for name, form in forms.items()
-    }
+    slots = {name: array(name) if form else number("count") for name, form in forms.items()}
     w, g = slots.pop("w"), slots.pop("g")
-    new, slots = work(plan, w, g, slots)
+    new, slots = work({"": (plan, w, g, slots)})[""]
     results = {name: graph.lift(x) for name, x in ({"w": new} | slots).items()}
     for name, x in results.items():
         if name in shapes and (x.shape, x.node.dtype) != (shapes[name], dtypes[name]):

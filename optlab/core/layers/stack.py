@@ -8,7 +8,7 @@ from optlab.arrays.backend import Array, backend_of
 from optlab.core.layers import changes, gates, gradients, idle, objective, precision, specs, update
 from optlab.core.layers.whole_tree import step_as_one
 from optlab.core.modifiers import MODIFIERS, Accumulate, SkipNonFinite
-from optlab.core.plan import Plan, stage
+from optlab.core.plan import Plan, merged, stage
 from optlab.core.rule import Slots, Update
 from optlab.core.specs import has_marks
 from optlab.core.step import Call, Layer, Result, Step, step
@@ -32,7 +32,7 @@ class Compiler(Protocol):
     """Runs what it can as compiled kernels, and falls back to the step that it is given."""
 
     def kernels(self, inner: Step, call: Call) -> Result: ...
-    def measured(self, by_leaf: Step, inner: Step, call: Call) -> Result: ...
+    def together(self, by_leaf: Step, inner: Step, call: Call) -> Result: ...
 
 
 def needs_of(call: Call) -> Needs:
@@ -66,14 +66,14 @@ def stack(
         around=step,
     )
     if is_whole:
-        by_leaf, compiler = _wrapped(needs.idle and idle.resting, around=step_as_one), None
+        by_leaf = _wrapped(needs.idle and idle.resting, around=step_as_one)
     together = _together(plans)
     return _wrapped(
         needs.backend == "torch" and precision.torch_numbers,
         needs.own_settings and specs.own_settings,
         needs.changes and changes.as_changes,
         needs.idle and idle.joining,
-        together and compiler and functools.partial(compiler.measured, by_leaf),
+        (together or is_whole) and compiler and functools.partial(compiler.together, by_leaf),
         any(plan.may_evaluate for plan in plans) and objective.offering,
         (together or is_whole) and needs.conversion and precision.working_precision,
         *together,
@@ -107,3 +107,12 @@ def leaf(plan: Plan, w: Array, g: Array, slots: Slots) -> Update:
     call = Call({"": plan}, {"": w}, {"": g}, {"leaves": {"": slots}, "shared": {"step": 0}})
     moved, state = _wrapped(precision.working_precision, update.prepared, around=step)(call)
     return moved[""], state["leaves"][""]
+
+
+def tree(call: Call, merge: Any = merged) -> Result:
+    """As `leaf`, for arrays whose step takes sums across them all."""
+    plans = [*call.plans.values()]
+    inner: Step = _wrapped(update.prepared, around=step)
+    if plans[0].rule.whole_tree:
+        inner = functools.partial(step_as_one, merge=merge)
+    return _wrapped(precision.working_precision, *_together(plans), around=inner)(call)

@@ -1,6 +1,6 @@
 """What takes the place of `step` for a rule that sees all the parameters as one long vector."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from optlab.arrays import ops
@@ -15,10 +15,10 @@ from optlab.core.state import counted, rule_slots, split
 from optlab.core.step import Call, Result, begin, finish, kept
 
 
-def step_as_one(call: Call) -> Result:
+def step_as_one(call: Call, merge: Callable[[list[Rule]], Rule] = merged) -> Result:
     """Begin every array, update them all at once, and finish each."""
     names, shared = list(call.grads), call.state["shared"]
-    rule = merged([call.plans[name].rule for name in names])
+    rule = merge([call.plans[name].rule for name in names])
     plans = [_decaying_at_own_rate(call.plans[name], shared) for name in names]
     starts, held = [call.params[n] for n in names], [call.state["leaves"][n] for n in names]
     ws, gs, slots = zip(*map(begin, plans, starts, call.grads.values(), held), strict=True)

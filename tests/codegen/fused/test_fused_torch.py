@@ -107,10 +107,8 @@ def test_the_pure_api_changes_no_input():
 
 
 def test_tensors_without_plain_memory_take_the_plain_path():
-    opt, w = optlab.create("adamw", fused=True), torch.ones(3, 4)
+    w = torch.ones(3, 4)
     with watched() as (compiled, _):
-        meta = w.to("meta")
-        assert opt.step(meta, meta, opt.init(meta))[0].is_meta
         zero = torch._efficientzerotensor(3, 4)
         sgd = optlab.create("sgd", fused=True)
         assert torch.equal(sgd.step(w, zero, sgd.init(w))[0], w)

@@ -7,7 +7,7 @@ import pytest
 from awkward import RATE, ROWS, START, STEPS, Hill, figure_of, outcome, plain_path, rule_of
 
 import optlab
-from optlab.codegen.fused.program import Program
+from optlab.codegen.fused.passes import Passes
 from optlab.codegen.trace import Untranslatable
 from optlab.viz.explorer import programs
 from optlab.viz.explorer.knobs import knobs
@@ -60,8 +60,8 @@ def test_compiled_step(name, face, caplog, monkeypatch):
     """Three arrays, with any change made between two steps."""
     torch = pytest.importorskip("torch") if face == "torch" else None
     starts = [np.array(START), np.array(START) / 2, np.array(START)]
-    runs, real = [], Program.run
-    monkeypatch.setattr(Program, "run", lambda *args: runs.append(1) or real(*args))
+    runs, real = [], Passes.run
+    monkeypatch.setattr(Passes, "run", lambda *args: runs.append(1) or real(*args))
 
     def trained(code, step):
         for t in range(1, STEPS + 1):

@@ -13,9 +13,9 @@ from awkward import ROWS, STEPS, Hill, outcome, plain_path, rule_of
 from helpers import assert_close
 
 import optlab
-from optlab.codegen.fused.tracing import tracer_of
+from optlab.codegen.fused.memory import Memory
+from optlab.codegen.fused.tracing import each_leaf, tracer_of
 from optlab.codegen.verify.rehearsal import Rehearsal
-from optlab.core.layers.stack import leaf
 from optlab.core.plan import Plan
 from optlab.rules.sgd import SGD
 
@@ -137,9 +137,9 @@ def test_a_schedule_that_ends_early_is_still_translated(caplog):
 def test_a_class_attribute_that_changes_on_every_step_needs_no_new_tracer():
     rule = rule_of(lambda x, t: x)
     plan = Plan(rule(), [])
-    first = tracer_of(leaf, plan, in_place=False)[0]
+    first = tracer_of(each_leaf, plan, Memory(), in_place=False)[0]
     rule.scale = 2.0
-    assert tracer_of(leaf, plan, in_place=False)[0] is first
+    assert tracer_of(each_leaf, plan, Memory(), in_place=False)[0] is first
 
 
 def test_a_replaced_method_of_a_built_in_rule_is_used(monkeypatch):
