@@ -2,13 +2,15 @@
 PYTHON ?= python3
 BIN ?= .venv/bin
 PORT ?= 8000
+DEVICE ?= cuda
 IN_VENV := $(filter .venv/bin,$(BIN))
 BIOME_VERSION := 2.6.12
 NODE := .biome/$(BIOME_VERSION)
 BIOME := $(NODE)/node_modules/.bin/biome
+PEERS := benchmarks/.peers/installed.txt
 WITH_NODE := PYTHONPATH=$(NODE) PATH="$(CURDIR)/$(NODE)/bin:$$PATH"
 
-.PHONY: lab setup test lint format book serve notebooks bench
+.PHONY: lab setup test lint format book serve notebooks bench bench-gpu
 
 # Installed files are compiled on first use, so Python must keep the result.
 unexport PYTHONDONTWRITEBYTECODE
@@ -58,9 +60,15 @@ book/_build/html/index.html:
 notebooks: setup
 	$(BIN)/python tools/store_outputs.py notebooks/*.ipynb
 
-bench: setup benchmarks/.peers/timm
+bench: setup $(PEERS)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-# timm is only a peer. Its optimizers need none of its dependencies, which include torchvision.
-benchmarks/.peers/timm: | setup
-	$(BIN)/python -m pip install --no-deps --target benchmarks/.peers timm==1.0.32
+# The steps are timed only if they are right. For Apple's GPUs, add DEVICE=mps.
+bench-gpu: setup $(PEERS)
+	$(BIN)/python -m pytest tests/devices
+	$(BIN)/python benchmarks/run.py --device $(DEVICE) $(ARGS)
+
+# The peers' optimizers need none of their dependencies, which include torchvision.
+$(PEERS): benchmarks/peers.txt | setup
+	$(BIN)/python -m pip install --no-deps --upgrade --target $(@D) --requirement $<
+	cp $< $@

@@ -45,7 +45,7 @@ class Timing:
 
 @dataclasses.dataclass
 class Result:
-    """One line of the table. With neither `at_most` nor `faster` it is only for information."""
+    """One line of a table. With neither `at_most` nor `faster` it is only for information."""
 
     work: str
     ours: Timing
@@ -58,11 +58,27 @@ class Result:
     note: str = ""
     slower: dict[str, float] = dataclasses.field(default_factory=dict)
     """The other peers' seconds, by name."""
+    is_detail: bool = False
+    """Whether to leave it out of the short table, which the speed page shows."""
+    is_count: bool = False
+    """Whether the timings hold counts in place of seconds."""
+
+    @property
+    def limit(self):
+        return 1 / self.faster if self.faster else self.at_most
 
     @property
     def met(self):
-        limit = 1 / self.faster if self.faster else self.at_most
-        return None if limit is None else self.ratio <= limit
+        return None if self.limit is None else self.ratio <= self.limit
+
+
+def detail(result):
+    return dataclasses.replace(result, is_detail=True)
+
+
+def counted(work, ours, peer, theirs, **options):
+    """A result that compares two counts."""
+    return Result(work, Timing(ours), peer, Timing(theirs), ours / theirs, is_count=True, **options)
 
 
 def gpu():
@@ -75,8 +91,13 @@ def gpu():
 
 
 def clock(call):
-    """The seconds from the call until the device has done all that it was sent."""
+    """The seconds from the call until the device has done all that it was sent.
+
+    If the call has a method `prepare`, that runs first, and is not timed.
+    """
     wait = gpu().synchronize if gpu() else lambda: None
+    if hasattr(call, "prepare"):
+        call.prepare()
     wait()
     began = time.perf_counter()
     call()
@@ -145,8 +166,8 @@ def compare(work, ours, peers, *, at_most=None, faster=None, rounds=21, warm_up=
                 if name is None or len(calls) == 2:
                     error.add_note(" ".join([f"In {work!r}.", *notes]))
                     raise
-                reason = str(error).strip().partition("\n")[0][:120]
-                notes.append(f"{name} did not run ({type(error).__name__}: {reason}).")
+                reason = str(error).strip().partition("\n")[0][:80]
+                notes.append(f"{name} is left out ({type(error).__name__}: {reason}).")
                 del calls[name]
     warm = {name: times[name][-rounds:] for name in calls}
     medians = {name: statistics.median(warm[name]) for name in calls}

@@ -14,18 +14,26 @@ FOLDER = pathlib.Path(__file__).with_name(".peers")
 DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
 SHRINK = int(os.environ.get("BENCHMARK_SHRINK", 1))
 
-# An embedding and six transformer blocks of width 384: 13.8M parameters in 61 tensors.
-_BLOCK = [
-    (1152, 384),
-    (1152,),
-    (384, 384),
-    (384,),
-    (1536, 384),
-    (1536,),
-    (384, 1536),
-    *[(384,)] * 3,
-]
-SHAPES = [(8192, 384), *_BLOCK * 6]
+
+def _matrices(width):
+    """A transformer block's: attention in and out, then the MLP's two."""
+    return [(3 * width, width), (width, width), (4 * width, width), (width, 4 * width)]
+
+
+def _block(width, vectors):
+    """Each matrix with its bias, and some vectors for the norms."""
+    biased = [shape for matrix in _matrices(width) for shape in (matrix, matrix[:1])]
+    return [*biased, *[(width,)] * vectors]
+
+
+# An embedding and six transformer blocks: 13.8M parameters in 61 tensors.
+SHAPES = [(8192, 384), *_block(384, 2) * 6]
+# About as many, 13.4M, in 6 tensors. torch.compile takes its time for each tensor.
+FEW = [(8192, 768), *_matrices(768), (768,)]
+# GPT-2 small: 124M in 148.
+GPT2 = [(50257, 768), (1024, 768), *_block(768, 4) * 12, (768,), (768,)]
+# Two layers for 8 × 8 digits: 75,000 in 4.
+MLP = [(1000, 64), (1000,), (10, 1000), (10,)]
 
 
 def parameters(shapes=SHAPES, dtype="float32"):
@@ -63,9 +71,7 @@ def timm_optim():
     """timm's optimizers, without the rest of timm, whose import needs torchvision."""
     spec = importlib.machinery.PathFinder.find_spec("timm", [str(FOLDER), *sys.path])
     if spec is None:
-        raise ModuleNotFoundError(
-            f"timm is missing. Add it: pip install --no-deps -t {FOLDER} timm"
-        )
+        raise ModuleNotFoundError("timm is missing. `make bench` installs it.")
     package, models = types.ModuleType("timm"), types.ModuleType("timm.models")
     package.__path__ = spec.submodule_search_locations
     models.group_parameters = None  # Only layer decay calls it.

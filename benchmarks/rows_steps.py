@@ -1,85 +1,44 @@
-"""One optimizer step on the parameters of a small transformer, beside torch.optim and timm."""
+"""One step on the parameters of a small transformer, beside the fastest form of other libraries."""
 
-import dataclasses
-import inspect
 import statistics
+import sys
 
 import torch
-from measure import Timing, compare, resident, row
-from peers import SHAPES, parameters, timm_optim
+from counterparts import ELEMENTWISE, WITH_NORMS
+from forms import against_fastest, peers_of
+from measure import Result, Timing, compare, detail, resident, row
+from peers import FEW, SHAPES, parameters, timm_optim
+from trials import Trial, against, our_trial
 
 import optlab.torch
 
-# Our name, with its counterparts in torch.optim and in timm. All take their default arguments.
-ELEMENTWISE = {
-    "adabelief": (None, "AdaBelief"),
-    "adadelta": ("Adadelta", None),
-    "adagrad": ("Adagrad", None),
-    "adam": ("Adam", None),
-    "adamax": ("Adamax", None),
-    "adan": (None, "Adan"),
-    "adopt": (None, "Adopt"),
-    "amsgrad": ("Adam", None),
-    "asgd": ("ASGD", None),
-    "laprop": (None, "LaProp"),
-    "lion": (None, "Lion"),
-    "madgrad": (None, "MADGRAD"),
-    "momentum": ("SGD", "SGDW"),
-    "nadam": ("NAdam", "NAdamLegacy"),
-    "nadamw": (None, "NAdamW"),
-    "nesterov": ("SGD", "SGDW"),
-    "radam": ("RAdam", "RAdamLegacy"),
-    "rmsprop": ("RMSprop", "RMSpropTF"),
-    "rprop": ("Rprop", None),
-    "sgd": ("SGD", "SGDW"),
-}
-WITH_NORMS = {
-    "lamb": (None, "Lamb"),
-    "lars": (None, "Lars"),
-    "adafactor": ("Adafactor", "Adafactor"),
-    "novograd": (None, "NvNovoGrad"),
-}
-# What the peers need to be the same algorithm. timm's LARS adapts only arrays that decay.
-PEER_ARGUMENTS = {
-    "amsgrad": {"amsgrad": True},
-    "momentum": {"momentum": 0.9},
-    "nesterov": {"momentum": 0.9, "nesterov": True},
-    "lamb": {"max_grad_norm": None, "always_adapt": True},
-    "lars": {"momentum": 0.9, "always_adapt": True},
-}
+DEFAULT = "torch AdamW, default"
 
 
-def peers_of(name, classes):
-    calls = {}
-    for label, library, title in zip(
-        ("torch", "timm"), (torch.optim, timm_optim()), classes, strict=True
-    ):
-        if title is None:
-            continue
-        cls, arguments = getattr(library, title), PEER_ARGUMENTS.get(name, {})
-        forms = {"": {}}
-        if "foreach" in inspect.signature(cls).parameters:
-            forms = {"": {"foreach": False}, ", foreach": {"foreach": True}}
-        for suffix, form in forms.items():
-            calls[f"{label} {title}{suffix}"] = cls(parameters(), **arguments, **form).step
-    return calls
-
-
-def against_peers(name, classes, **target):
-    ours = optlab.torch.create(parameters(), name)
-    return compare(name, ours.step, peers_of(name, classes), **target)
+def first_memory():
+    """The first memory that a process gets can be much slower than the rest. Keep it from both."""
+    return torch.ones(2**27)
 
 
 @row
 def adamw():
-    # The first memory that a process gets can be much slower than the rest, so neither side has it.
-    _first_memory = torch.ones(2**27)
-    ours = optlab.torch.create(parameters(), "adamw").step
-    fused = torch.optim.AdamW(parameters(), fused=True).step
+    _aside = first_memory()
     work = "AdamW, 13.8M parameters in 61 tensors"
-    yield compare(work, ours, {"torch AdamW, fused": fused}, at_most=1.0, rounds=101)
-    plain = optlab.torch.create(parameters(), "adamw", fused=False).step
-    yield compare("The same", ours, {"our fused=False": plain}, rounds=7)
+    peers = peers_of("adamw", parameters, compiling=False)
+    ours = our_trial("adamw", parameters())
+    yield against(work, ours, peers, at_most=1.0, rounds=101)
+    plain = {"our `fused=False`": our_trial("adamw", parameters(), fused=False)}
+    yield detail(against("The same", ours, plain, rounds=7))
+
+
+@row
+def without_numba():
+    sys.modules["numba"] = None
+    _aside = first_memory()
+    shapes = SHAPES[:41]
+    ours = our_trial("adamw", parameters(shapes))
+    theirs = Trial(torch.optim.AdamW, parameters(shapes))
+    yield against("AdamW without numba, 10M parameters", ours, {DEFAULT: theirs}, at_most=1.0)
 
 
 class OwnAdam(optlab.Rule):
@@ -98,56 +57,62 @@ class OwnAdam(optlab.Rule):
 
 @row
 def own():
-    _first_memory = torch.ones(2**27)
-    ours = optlab.torch.create(parameters(), OwnAdam).step
-    fused = torch.optim.Adam(parameters(), fused=True).step
-    yield compare("Adam as a reader's own rule", ours, {"torch Adam, fused": fused}, rounds=101)
+    _aside = first_memory()
+    peers = peers_of("adam", parameters, compiling=False)
+    yield against("Adam as your own rule", our_trial(OwnAdam, parameters()), peers, rounds=41)
+
+
+def family(title, rules):
+    """A detail for each rule. The short table gets their median, and the one that fares worst."""
+    _aside, results = first_memory(), []
+    for rule in rules:
+        results.append(against_fastest(rule, at_most=1.0, rounds=11, warm_up=0))
+        yield detail(results[-1])
+    ours, theirs = (
+        Timing(statistics.median(getattr(each, side).seconds for each in results))
+        for side in ("ours", "theirs")
+    )
+    ratio = statistics.median(each.ratio for each in results)
+    work = f"{len(rules)} {title}, the median"
+    yield Result(work, ours, "the fastest form of each", theirs, ratio, at_most=1.0)
+    worst = max(results, key=lambda each: each.ratio)
+    work = f"The worst of them, `{worst.work}`"
+    yield Result(work, worst.ours, worst.peer, worst.theirs, worst.ratio, at_most=1.0)
 
 
 @row
 def elementwise():
-    results = [
-        # Plain SGD is a single pass for the peers too, so it takes many rounds to tell them apart.
-        # RAdam's first five steps are cheaper than the rest.
-        against_peers(
-            name,
-            classes,
-            at_most=1.0,
-            rounds=101 if name == "sgd" else 7,
-            warm_up=4 if name == "radam" else 1,
-        )
-        for name, classes in ELEMENTWISE.items()
-    ]
-    yield from results
-    middle = {
-        side: Timing(statistics.median(getattr(r, side).seconds for r in results))
-        for side in ("ours", "theirs")
-    }
-    yield dataclasses.replace(
-        results[0],
-        work=f"The median of these {len(results)}",
-        peer="the fastest of each",
-        ratio=statistics.median(r.ratio for r in results),
-        at_most=None,
-        faster=3,
-        **middle,
-    )
+    yield from family("elementwise rules", ELEMENTWISE)
 
 
 @row
 def norms():
-    for name, classes in WITH_NORMS.items():
-        yield against_peers(name, classes, faster=1.5, rounds=11)
-    ours = optlab.torch.create(parameters(), "lamb", clip_norm=1.0).step
-    theirs = timm_optim().Lamb(parameters(), always_adapt=True).step
-    yield compare("lamb, clip_norm=1", ours, {"timm Lamb": theirs}, faster=1.5, rounds=11)
+    yield from family("rules with norms", WITH_NORMS)
+    ours = our_trial("lamb", parameters(FEW), clip_norm=1.0)
+
+    def lamb(params):
+        return timm_optim().Lamb(params, weight_decay=0.0, always_adapt=True)
+
+    torch.compiler.reset()
+    forms = {"default": False, "`torch.compile`": True}
+    peers = {f"timm Lamb, {k}": Trial(lamb, parameters(FEW), v) for k, v in forms.items()}
+    yield detail(against("lamb, `clip_norm=1`", ours, peers, at_most=1.0, rounds=11))
+
+
+@row
+def prodigy():
+    _aside = first_memory()
+    ours, theirs = our_trial("prodigy", parameters()), Trial(torch.optim.AdamW, parameters())
+    yield compare("Prodigy", ours, {DEFAULT: theirs}, at_most=1.0)
+    yield detail(against_fastest("prodigy", rounds=11))
 
 
 @row
 def tiny():
-    ours = optlab.torch.create(parameters([(64,)] * 1000), "adamw").step
-    theirs = torch.optim.AdamW(parameters([(64,)] * 1000)).step
-    yield compare("AdamW, 1,000 tensors of 64", ours, {"torch AdamW": theirs}, at_most=1.5)
+    shapes = [(64,)] * 1000
+    peers = peers_of("adamw", lambda: parameters(shapes), compiling=False)
+    ours = our_trial("adamw", parameters(shapes))
+    yield detail(against("AdamW, 1,000 tensors of 64", ours, peers, at_most=1.5))
 
 
 @row
@@ -160,14 +125,13 @@ def bandwidth():
     result = compare("AdamW's memory traffic", ours, {"copy_": lambda: target.copy_(source)})
     rates = [f"{moved / each.seconds / 1e9:.0f} GB/s" for each in (result.ours, result.theirs)]
     result.note = f"{moved / 1e6:.0f} MB a step, at {rates[0]}. The copy runs at {rates[1]}."
-    yield result
+    yield detail(result)
 
 
 @row
 def scaling():
-    optlab.torch.create(
-        parameters(), "adamw"
-    ).step()  # So that the compiler's memory is not counted.
+    # So that the compiler's memory is not counted.
+    optlab.torch.create(parameters(), "adamw").step()
     steps, held = [], []
     for times in (1, 10):
         params = parameters([(times * first, *rest) for first, *rest in SHAPES])
@@ -179,4 +143,4 @@ def scaling():
     result.ours.first = result.theirs.first = None
     if held[0]:
         result.note = f"the optimizer holds {held[1] / 1e6:.0f} MB, against {held[0] / 1e6:.0f} MB."
-    yield result
+    yield detail(result)

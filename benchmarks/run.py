@@ -1,5 +1,6 @@
-"""Run the benchmarks and print one Markdown table: python benchmarks/run.py [row ...]
+"""Run the benchmarks and print them as Markdown: python benchmarks/run.py [row ...]
 
+The first table has every detail, and the second is the short one of the speed page.
 Each row runs in a fresh process, so that its first call and its memory are its own. The exit
 status is 1 if a row fails to run or misses its target.
 """
@@ -14,12 +15,15 @@ import pathlib
 import platform
 import re
 import sys
+import time
 import traceback
 
 import measure
+import peers
+import report
 
-HEADINGS = ("Work", "Ours", "Peer", "Its time", "Ratio", "Target", "Verdict")
-HEADINGS += ("First call (peer's)", "Peak memory (peer's)")
+LIBRARIES = ("numpy", "numba", "torch", "jax", "optax")
+LIBRARIES += ("timm", "heavyball", "pytorch_optimizer", "prodigyopt")
 
 
 def discover():
@@ -39,57 +43,32 @@ def in_new_process(function, *arguments):
 
 
 def results_of(module, name):
+    """Run a row. Each line is printed at once, so that a run which is cut short keeps it."""
     importlib.import_module(module)
-    return list(measure.ROWS[name]())
-
-
-def duration(seconds):
-    if seconds is None:
-        return "–"
-    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
-
-
-def size(count):
-    return "–" if count is None else f"{count / 1e6:.0f} MB"
-
-
-def line(cells):
-    return f"| {' | '.join(cells)} |"
-
-
-def cells_of(result):
-    ours, theirs = result.ours, result.theirs
-    ratio, target = f"{result.ratio:.3g}× its time", "–"
-    if result.faster:
-        ratio, target = f"{1 / result.ratio:.1f}× faster", f"{result.faster:g}× faster"
-    elif result.at_most:
-        target = f"at most {result.at_most:g}×"
-    return (
-        result.work,
-        duration(ours.seconds),
-        result.peer,
-        duration(theirs.seconds),
-        ratio,
-        target,
-        {True: "met", False: "**missed**", None: "–"}[result.met],
-        f"{duration(ours.first)} ({duration(theirs.first)})",
-        f"{size(ours.peak)} ({size(theirs.peak)})",
-    )
+    results = []
+    for result in measure.ROWS[name]():
+        print(report.detailed_line(result), flush=True)
+        results.append(result)
+    return results
 
 
 def card(device):
-    """The GPU's name. torch's own error says so if there is none."""
     import torch
 
-    torch.zeros(1, device=device)
+    if device != "meta" and not getattr(torch, device).is_available():
+        sys.exit(
+            f"torch {torch.__version__} finds no {device} device. Name an environment whose torch "
+            "does, as in: make bench-gpu BIN=$CONDA_PREFIX/bin"
+        )
     return torch.cuda.get_device_name() if device == "cuda" else f"The {device} device"
 
 
 def machine():
     info = pathlib.Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    installed = {d.name.lower(): d.version for d in importlib.metadata.distributions()}
-    libraries = [n for n in ("numpy", "numba", "torch", "jax", "optax") if n in installed]
+    found = importlib.metadata.distributions(path=[*sys.path, str(peers.FOLDER)])
+    installed = {d.name.lower().replace("-", "_"): d.version for d in found}
+    libraries = [n for n in LIBRARIES if n in installed]
     return (
         f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
         f"{platform.system()}, Python {platform.python_version()}, "
@@ -111,22 +90,21 @@ def main():
     chosen = options.rows or [name for name, (_, on) in rows.items() if on in (here, "any")]
     if unknown := sorted(set(chosen) - rows.keys()):
         parser.error(f"there is no row {unknown[0]!r}. Choose from: {', '.join(rows)}")
-    heading = machine() if here == "cpu" else f"{card(options.device)}, {machine()}"
-    print(heading, "", line(HEADINGS), line(["---"] * len(HEADINGS)), sep="\n", flush=True)
-    notes, failed = [], False
+    where = machine() if here == "cpu" else f"{card(options.device)}, {machine()}"
+    print(where, "", report.heading(report.DETAILS), sep="\n", flush=True)
+    results, took, failed = [], [], []
     for name in chosen:
+        began = time.perf_counter()
         try:
-            results = in_new_process(results_of, rows[name][0], name)
+            results += in_new_process(results_of, rows[name][0], name)
         except Exception:
             traceback.print_exc()
-            results, failed = [], True
-            notes.append(f"- The row {name} failed to run.")
-        for result in results:
-            print(line(cells_of(result)), flush=True)
-            notes += [f"- {result.work}: {result.note}"] if result.note else []
-            failed |= result.met is False
-    print("", *notes, sep="\n")
-    return int(failed)
+            failed.append(f"The row {name} failed to run.")
+        took.append(f"{name} {time.perf_counter() - began:.0f} s")
+    print("", f"The rows took: {', '.join(took)}.", *failed, "", sep="\n")
+    short = [report.short_line(result) for result in results if not result.is_detail]
+    print(report.heading(report.SHORT), *short, sep="\n")
+    return int(bool(failed) or any(result.met is False for result in results))
 
 
 if __name__ == "__main__":
