@@ -101,23 +101,23 @@ class Shampoo(Rule):
     )
 
     def init(self, w: Array) -> Slots:
-        sides = list(enumerate(w.shape or (1,)))
-        letters = "LP" if self.precondition_frequency > 1 else "L"
-        return {
-            f"{x}{i}": 0 * identity(n, w, n <= self.max_size) for x in letters for i, n in sides
-        }
+        sides = enumerate(w.shape or (1,))
+        L = {f"L{i}": 0 * identity(n, w, n <= self.max_size) for i, n in sides}
+        if self.precondition_frequency == 1:
+            return L
+        return L | {f"P{axis_of(slot)}": 0 * a for slot, a in L.items()} | {"refreshed": 0}
 
     def update(self, w: Array, g: Array, t: Array, **slots: Array) -> Update:
         g, old, P = reshape(g, g.shape or (1,)), lettered("L", slots), lettered("P", slots)
         L = {slot: a + gram(g, axis_of(slot), a.ndim == 2) for slot, a in old.items()}
-        if P:
-            due = (t - 1) % self.precondition_frequency == 0
-            P = when(due, lambda: self.fresh_roots(L, g), self.kept_roots(P, old, L))
-            step = self.cap(multiply(P, g), L)
-        else:
+        if not P:
             H = {slot: self.half_root(a, axis_of(slot), g) for slot, a in L.items()}
-            step = multiply(H, multiply(H, g, transposed))
-        return self.lr * reshape(step, w.shape), L | P
+            return self.lr * reshape(multiply(H, multiply(H, g, transposed)), w.shape), L
+        last = slots["refreshed"]
+        due = (last == 0) | (t - last >= self.precondition_frequency)
+        P = when(due, lambda: self.fresh_roots(L, g), self.kept_roots(P, old, L))
+        step = self.lr * reshape(self.cap(multiply(P, g), L), w.shape)
+        return step, L | P | {"refreshed": ops.where(due, t, last)}
 
     def half_root(self, a: Array, axis: int, g: Array) -> Array:
         """An H for which H Hᵀ is the inverse root of this axis's statistic, a."""

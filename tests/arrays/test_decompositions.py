@@ -5,8 +5,10 @@ import pytest
 import torch
 from helpers import BACKENDS, assert_close, assert_identical, on
 from inputs.matrix import scattered
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from optlab import ops
+from optlab.arrays import linalg
 
 
 @pytest.mark.parametrize("scale", [1e-17, 1, 1e12])
@@ -17,6 +19,8 @@ def test_torch_decomposes_a_matrix_with_many_rows_of_zeros(scale, touched):
     values, vectors = ops.eigh(torch.tensor(scale**2 * g @ g.T, dtype=torch.float32))
     rebuilt = (vectors * (values.double() / scale**2)) @ vectors.T.double()
     np.testing.assert_allclose(rebuilt, g @ g.T, atol=1e-3)
+    top = linalg.top_eigenvalue(torch.tensor(scale**2 * g @ g.T, dtype=torch.float32))
+    np.testing.assert_allclose(top, values[-1], rtol=1e-5)
 
 
 @pytest.mark.parametrize("rank", [0, 1, 3, 6])
@@ -27,6 +31,44 @@ def test_eigenbasis_is_the_same_on_every_backend_whatever_the_rank(backend, rank
     assert_close(q, ops.eigenbasis(a * 3))
     assert_close(q.T @ q, np.eye(6))
     assert_close(q.T @ a @ q, np.diag(np.linalg.eigvalsh(a)))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_top_eigenvalue_and_the_diagonal(backend):
+    a = np.array([[1.0, 3], [3, -7]])
+    assert_close(np.asarray(linalg.top_eigenvalue(on(backend, a))), 2.0)
+    assert_close(np.asarray(linalg.diagonal(on(backend, a))), np.array([1.0, -7]))
+    assert linalg.top_eigenvalue(on(backend, 0 * a)) == 0
+    assert np.isnan(float(linalg.top_eigenvalue(on(backend, np.inf * a))))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_dividing_by_a_triangle(backend):
+    a, b = np.triu(scattered((4, 4), 0)) + 2 * np.eye(4), scattered((3, 4), 1)
+    assert_close(np.asarray(linalg.divide_by_triangle(*on(backend, (b, a)))) @ a, b)
+
+
+class HostTensors(TorchDispatchMode):
+    """Collects the operations that read or make a tensor on the CPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        if any(torch.is_tensor(x) and x.is_cpu for x in (*args, result)):
+            self.found.append(op)
+        return result
+
+
+def test_nothing_is_copied_to_a_device():
+    a = torch.empty(5, 5, device="meta")
+    with HostTensors() as seen:
+        made = [ops.eye(5, a), ops.ones((5,), a), ops.eigenbasis(a), ops.solve(a, a)]
+        made += [linalg.top_eigenvalue(a), linalg.divide_by_triangle(a, a)]
+    assert seen.found == []
+    assert all(x.is_meta for x in made)
 
 
 def test_when_spares_the_work():

@@ -20,6 +20,7 @@ from inputs.matrix import (
 )
 
 import optlab
+import optlab.torch
 from optlab import ops
 from optlab.arrays.random import Random
 
@@ -49,6 +50,73 @@ def test_shampoo_keeps_a_full_matrix_up_to_max_size():
     opt = optlab.create("shampoo", max_size=3)
     slots = opt.state_dict(opt.init(np.zeros((3, 4))))
     assert (slots["L0"].shape, slots["L1"].shape) == ((3, 3), (4,))
+
+
+def root(a, p):
+    values, vectors = np.linalg.eigh(a)
+    return vectors * values ** (-1 / p) @ vectors.T
+
+
+def test_shampoo_refreshes_its_roots_on_the_first_step_and_then_at_its_frequency():
+    grads = some((3, 4), 7)
+    fresh, kept = (
+        np.diff(
+            [moved("shampoo", grads[:n], precondition_frequency=f) for n in range(1, 8)],
+            axis=0,
+            prepend=0,
+        )
+        for f in (1, 3)
+    )
+    assert [t for t in range(1, 8) if np.allclose(fresh[t - 1], kept[t - 1], 0, 1e-10)] == [1, 4, 7]
+
+
+def test_shampoos_kept_roots_shrink_with_the_diagonal():
+    g, h = some((3, 4), 2)
+    P = []
+    for a, b in [(g, h), (g.T, h.T)]:
+        old = a @ a.T + 5 * np.eye(len(a))
+        shrink = np.diag((np.diag(old) / np.diag(old + b @ b.T)) ** (1 / 8))
+        P.append(shrink @ root(old, 4) @ shrink)
+    one, two = (moved("shampoo", x, eps=5, precondition_frequency=9) for x in ([g], [g, h]))
+    assert_close(two - one, P[0] @ h @ P[1])
+
+
+@pytest.mark.parametrize("max_size", [0, 3, 4])
+def test_a_row_that_shampoos_kept_roots_have_not_seen_takes_the_papers_step(max_size):
+    grads = [np.zeros((4, 3)) for _ in range(3)]
+    grads[0][0, 0], grads[1][1, 0], grads[2][2, 1] = 1, 1e3, 1e6
+    kept = moved("shampoo", grads, max_size=max_size, precondition_frequency=9)
+    assert_close(kept, moved("shampoo", grads, max_size=max_size))
+
+
+@pytest.mark.parametrize(
+    ("shape", "max_size", "longest"),
+    [((5,), 9, 1), ((9, 4), 9, 2), ((9, 4), 4, 6**0.5), ((2, 2, 9), 9, 4 ** (1 / 3))],
+)
+def test_shampoos_kept_roots_step_no_further_than_fresh_ones_could(shape, max_size, longest):
+    grads, options = [np.ones(shape), scattered(shape, 0)], {"max_size": max_size, "eps": 1e-9}
+    one, two = (moved("shampoo", grads[:n], precondition_frequency=9, **options) for n in (1, 2))
+    assert_close(np.linalg.norm(two - one), longest)
+    assert np.linalg.norm(moved("shampoo", grads[1:], **options)) <= longest + 1e-9
+
+
+@pytest.mark.parametrize("backend", ["torch", "jax"])
+def test_shampoos_kept_roots_are_the_same_on_every_backend(backend):
+    opt, grads = optlab.create("shampoo", precondition_frequency=2), some((3, 4))
+    step, w = jax.jit(opt.step) if backend == "jax" else opt.step, on(backend, 0 * grads[0])
+    state = opt.init(w)
+    for g in grads:
+        w, state = step(w, on(backend, g), state)
+    assert_close(np.asarray(w), walk(opt, 0 * grads[0], grads)[0])
+
+
+def test_shampoo_can_begin_to_keep_its_roots_in_the_middle_of_a_run():
+    grads, w = some((3, 4), 3), torch.nn.Parameter(torch.zeros(3, 4, dtype=torch.float64))
+    optimizer = optlab.torch.create([w], "shampoo", lr=1)
+    for g, frequency in zip(grads, (1, 1, 10), strict=True):
+        w.grad, optimizer.param_groups[0]["precondition_frequency"] = torch.tensor(g), frequency
+        optimizer.step()
+    assert_close(-w.detach().numpy(), moved("shampoo", grads))
 
 
 def test_soap_rotates_a_vector_only_if_asked():
