@@ -1,11 +1,12 @@
 """Hyperparameters, and the immutable records that hold them."""
 
 import dataclasses
+import functools
 import inspect
 import math
 import numbers
 import operator
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -39,6 +40,8 @@ class Hyper:
 
     def check(self, name: str, value: Any) -> Any:
         """The value as a plain Python one, or a ValueError that starts with `name`."""
+        if self.admits(value):
+            return value
         if is_symbolic(value) and self.kind is float:
             return as_number(value, float)
         if is_symbolic(value) or self.kind is object or (value is None and self.default is None):
@@ -58,6 +61,19 @@ class Hyper:
         if not (fits and self.within_bounds(value)):
             raise ValueError(f"{name} must be {self.allowed}, not {value!r}.")
         return self.kind(value)
+
+    def admits(self, value: Any) -> bool:
+        """Whether this is a float in range, which is all that a schedule's step has time to ask."""
+        return type(value) is float and self._outside[0] < value < self._outside[1]
+
+    @functools.cached_property
+    def _outside(self) -> tuple[float, float]:
+        """The nearest floats below and above those that are allowed."""
+        if self.kind is not float:
+            return 0.0, 0.0
+        edge, inf = self.bounds.get, math.inf
+        low = max(edge("above", -inf), math.nextafter(edge("at_least", -inf), -inf))
+        return low, min(edge("below", inf), math.nextafter(edge("at_most", inf), inf))
 
     def within_bounds(self, value: Any) -> Any:
         """Whether a number, which may be traced, is in range."""
@@ -175,11 +191,30 @@ class Record:
     @property
     def settings(self) -> dict[str, Any]:
         """Every hyperparameter's value, by name."""
-        return {name: vars(self)[name] for name in self.hypers}
+        own = self.__dict__
+        return {name: own[name] for name in self.hypers}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some values changed."""
         return type(self)(**(self.settings | changes))
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """`replace`, quick enough for each step. Values that are not its own are passed over."""
+        cls, hypers = type(self), self.hypers
+        if hypers.keys().isdisjoint(values):
+            return self
+        # A class with checks of its own may hold one setting against another.
+        is_sound = cls.__init__ is Record.__init__ and cls.check_setting is Record.check_setting
+        settings = self.settings
+        for name, value in values.items():
+            if name in hypers:
+                settings[name] = value
+                is_sound = is_sound and hypers[name].admits(value)
+        if not is_sound:
+            return cls(**settings)
+        new = object.__new__(cls)
+        object.__setattr__(new, "__dict__", settings)
+        return new
 
     def __setattr__(self, name: str, value: Any) -> None:
         mend = f"Use .replace({name}=...)."

@@ -1,6 +1,6 @@
 """What steps each leaf, and how leaves with different plans act together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from optlab.arrays.backend import Array, backend_of, is_symbolic
@@ -38,13 +38,21 @@ class Plan:
             if not modifier.is_off:
                 at[modifier.acts_on].append(modifier)
         self.on_gradient, self.on_weights, self.on_direction, self.on_step = at.values()
-        self.tiny_divisors = [k for k, x in rule.divisors.items() if type(x) is float and x < _TINY]
+        self.tiny_divisors: list[str] = []
+        for key in rule.divisors:
+            if type(x := getattr(rule, key)) is float and x < _TINY:
+                self.tiny_divisors.append(key)
 
     def replace(
         self, rule: Rule | None = None, modifiers: Sequence[Modifier] | None = None
     ) -> "Plan":
         modifiers = self.modifiers if modifiers is None else modifiers
         return Plan(self.rule if rule is None else rule, modifiers, self.clip_with)
+
+    def with_values(self, values: Mapping[str, Any]) -> "Plan":
+        """This plan at another point of its schedules. A bad value raises a ValueError."""
+        rule = self.rule.with_values(values)
+        return Plan(rule, [m.with_values(values) for m in self.modifiers], self.clip_with)
 
     def updating_by(self, update: Callable[..., Update]) -> "Plan":
         """This plan, with a function that stands between the step and the rule's `update`."""

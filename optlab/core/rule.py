@@ -64,9 +64,10 @@ class Rule(Record):
         """Whether a step reads the loss, with these settings."""
         return "loss" in asks(type(self))
 
-    @functools.cached_property
-    def divisors(self) -> dict[str, Array]:
-        return {k: getattr(self, k) for k, declared in self.hypers.items() if declared.divisor}
+    @property
+    def divisors(self) -> tuple[str, ...]:
+        """The names of the hyperparameters that are all it divides by at a zero gradient."""
+        return _divisors_of(type(self))
 
     def init(self, w: Array) -> Slots:
         """The state before the first step."""
@@ -111,3 +112,8 @@ def _asks(rule: type[Rule]) -> frozenset[str]:
     if "random" in named and "seed" not in rule.hypers:
         raise TypeError(f"{rule.__name__}.update asks for random. Add: seed: int = hyper(0)")
     return named
+
+
+@functools.cache
+def _divisors_of(rule: type[Rule]) -> tuple[str, ...]:
+    return tuple(key for key, declared in rule.hypers.items() if declared.divisor)

@@ -87,11 +87,11 @@ class Setup:
             if x is not asked.get(k)
         }
         self.schedules = {k: v for k, v in values.items() if isinstance(v, Schedule)}
-        self.rule, self.modifiers = self._build(self._next_values(None, None, {}))
+        self.rule, self.modifiers = self._build(self._next_values(None, None))
         self._plan = Plan(self.rule, self.modifiers)
         self.members = [self.member(group) for group in self.groups]
         self._places: dict[str, int | None] = {}
-        self._first_plans = [self._group_plan(i, None, {}) for i in range(len(self.groups))]
+        self._first_plans = [self._first_plan(i) for i in range(len(self.groups))]
         check_together(self.moving_plans())
 
     def _accept(self, key: str, value: Any) -> Any:
@@ -142,32 +142,45 @@ class Setup:
             found |= {self._memory(i, key): x for key, x in member.schedules.items()}
         return found
 
-    def _next_values(self, place: int | None, state: State | None, read: dict[str, Any]) -> Any:
-        """A group's values for the next step. `read` keeps each schedule's, for other groups."""
+    def _scheduled(self, place: int | None, state: State | None, read: dict[str, Any]) -> Any:
+        """A group's scheduled values for the next step. `read` keeps each, for other groups."""
         source = self if place is None else self.members[place]
-        values = dict(source._settings)
+        values = {}
         for key, schedule in source.schedules.items():
             if (home := self._memory(place, key)) not in read:
                 if state is None:
                     step, memory = 0, schedule.init()
                 else:
                     step, memory = state["shared"]["step"], states.within(state["shared"], home)
-                when = f" at step {step}" if isinstance(step, int) else ""
-                label = f"{self.name}'s scheduled {key}{when}"
-                read[home] = source.hypers[key].check(label, schedule.at(step, memory))
+                value, declared = schedule.at(step, memory), source.hypers[key]
+                if not declared.admits(value):
+                    when = f" at step {step}" if isinstance(step, int) else ""
+                    value = declared.check(f"{self.name}'s scheduled {key}{when}", value)
+                read[home] = value
             values[key] = read[home]
-        if place is not None and "lr_scale" in self.groups[place].keywords:
-            for key in (k for k in ("lr", "peak_lr", "next_lr") if values.get(k) is not None):
-                values[key] = values[key] * self.groups[place].lr_scale
         return values
 
-    def _group_plan(self, place: int | None, state: State | None, read: dict[str, Any]) -> Plan:
+    def _scaled(self, place: int | None, values: dict[str, Any]) -> dict[str, Any]:
+        """The values, changed in place by the group's `lr_scale`."""
+        if place is not None and "lr_scale" in self.groups[place].keywords:
+            for key in ("lr", "peak_lr", "next_lr"):
+                if values.get(key) is not None:
+                    values[key] = values[key] * self.groups[place].lr_scale
+        return values
+
+    def _next_values(self, place: int | None, state: State | None) -> dict[str, Any]:
         source = self if place is None else self.members[place]
-        if state is not None and not source.schedules:
-            return self._plan if place is None else self._first_plans[place]
-        clips_alone = place is not None and "clip_norm" in self.groups[place].settings
-        rule, modifiers = source._build(self._next_values(place, state, read))
-        return Plan(rule, modifiers, (place or 0) + 1 if clips_alone else 0)
+        return self._scaled(place, source._settings | self._scheduled(place, state, {}))
+
+    def _first_plan(self, place: int) -> Plan:
+        rule, modifiers = self.members[place]._build(self._next_values(place, None))
+        return Plan(rule, modifiers, place + 1 if "clip_norm" in self.groups[place].settings else 0)
+
+    def _group_plan(self, place: int | None, state: State | None, read: dict[str, Any]) -> Plan:
+        first = self._plan if place is None else self._first_plans[place]
+        if state is None or not (values := self._scheduled(place, state, read)):
+            return first
+        return first.with_values(self._scaled(place, values))
 
     def moving_plans(self) -> list[Plan]:
         """The first plan of the optimizer, and of each group that is not frozen."""
@@ -241,7 +254,7 @@ class Setup:
         With `path`, they are those of the parameter there, whichever group it is in.
         """
         place = None if path is None else self.group_index(path)
-        return self._next_values(place, states.found_in(state), {})
+        return self._next_values(place, states.found_in(state))
 
     def identity(self) -> tuple[Any, ...]:
         members = (member.identity() for member in self.members)

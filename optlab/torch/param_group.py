@@ -13,6 +13,12 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from optlab.torch import callers, rates, scheduled
 from optlab.torch.resume import CYCLED, Resume
 
+# The step reads a group many times, and these are quicker than `super()`.
+_read: Any = dict.__getitem__
+_get: Any = dict.get
+_has: Any = dict.__contains__
+_write: Any = dict.__setitem__
+
 
 class ParamGroup(dict[str, Any]):
     """One of `optimizer.param_groups`."""
@@ -42,18 +48,18 @@ class ParamGroup(dict[str, Any]):
         elif key == "lr_scale":
             scheduler, code, _ = _caller()
             self._read_scale = scheduler or code
-        return super().__getitem__(key)
+        return _read(self, key)
 
     def get(self, key: str, default: Any = None) -> Any:
         if key == "lr_scale":
             scheduler, code, _ = _caller()
             self._read_scale = scheduler or code
-        return super().get(key, default)
+        return _get(self, key, default)
 
     def __contains__(self, key: object) -> bool:
         if key == "initial_lr":  # A scheduler that is made with `last_epoch` asks this.
             self._serve(_caller()[0])
-        return super().__contains__(key)
+        return _has(self, key)
 
     def setdefault(self, key: str, default: Any = None) -> Any:
         if key == "initial_lr":
@@ -66,12 +72,16 @@ class ParamGroup(dict[str, Any]):
             self._set(key, value, *caller)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self._set(key, value, *_caller())
+        if key == "lr_scale" or self._resume or self._has_factors:
+            self._set(key, value, *_caller())
+        else:  # The rate is the whole of it, so who writes makes no difference.
+            self._read_scale = None
+            _write(self, key, value)
 
     def added(self, given: dict[str, Any]) -> None:
         """Note what in a new group was not the caller's."""
         self.has_given_peak = given.get("peak_lr") is not None
-        self._own_base = None if "initial_lr" in given else super().get("initial_lr")
+        self._own_base = None if "initial_lr" in given else _get(self, "initial_lr")
 
     def loaded(self, before: dict[str, Any] | None = None) -> None:
         """Give a checkpoint's rate the form that suits the scheduler, or the lack of one."""
@@ -93,7 +103,7 @@ class ParamGroup(dict[str, Any]):
 
     @property
     def _has_factors(self) -> bool:
-        return not self.keys().isdisjoint((rates.IS_SCALED, scheduled.KEY))
+        return _has(self, rates.IS_SCALED) or _has(self, scheduled.KEY)
 
     def _serve(self, scheduler: Any) -> None:
         """torch's schedulers that work from a base know of neither the schedule nor the scale."""
@@ -109,44 +119,44 @@ class ParamGroup(dict[str, Any]):
         self.is_driven, self._read_scale = True, None
         self._base_is_scaled |= is_by_group
         if is_by_group and hasattr(scheduler, "max_lrs") and rates.IS_SCALED in self:
-            super().__setitem__(rates.IS_SCALED, True)  # CyclicLR has written its own base.
+            _write(self, rates.IS_SCALED, True)  # CyclicLR has written its own base.
         rates.hand_over_schedule(self)
         rates.hold_scale(self, in_lr=self._base_is_scaled)
-        lr = super().get("lr")
-        if super().get("initial_lr") is self._own_base:
-            super().__setitem__("initial_lr", None if lr is None else lr * 1)
+        lr = _get(self, "lr")
+        if _get(self, "initial_lr") is self._own_base:
+            _write(self, "initial_lr", None if lr is None else lr * 1)
         top = None if "swa_lr" in self else targets.get(id(self))
-        if top and super().get("peak_lr") is not None and not self.has_given_peak:
-            super().__setitem__("peak_lr", top * (1 if is_by_group else rates.scale_of(self)))
+        if top and _get(self, "peak_lr") is not None and not self.has_given_peak:
+            _write(self, "peak_lr", top * (1 if is_by_group else rates.scale_of(self)))
         if scheduler and self._resume:
             self._resume.watch(scheduler)
 
     def _set(self, key: str, value: Any, scheduler: Any, code: Any, line: int) -> None:
         if key == "lr":
             self._set_rate(value, scheduler, code, line)
-        elif key in self.keys() and value is super().get(key):
+        elif key in self.keys() and value is _get(self, key):
             pass
         elif key == "lr_scale":
             self._set_scale(value)
-        elif key == "initial_lr" and value is super().get("lr") and self._has_factors:
+        elif key == "initial_lr" and value is _get(self, "lr") and self._has_factors:
             # A scheduler that is written by hand, and works from the rate as it is shown.
             self.is_driven = True
-            self._base_is_scaled = super().get(rates.IS_SCALED, False)
+            self._base_is_scaled = _get(self, rates.IS_SCALED, False)
             rates.hand_over_schedule(self)
-            super().__setitem__(key, super().get("lr"))
+            _write(self, key, _get(self, "lr"))
         elif scheduler and key in CYCLED and {key, f"{key}.0"} & {*scheduled.active_records(self)}:
             raise ValueError(
                 f"{type(scheduler).__name__} would overwrite {key}, which follows a schedule. "
                 "Pass cycle_momentum=False, or give the optimizer a number."
             )
         else:
-            super().__setitem__(key, value)
+            _write(self, key, value)
 
     def _set_rate(self, value: Any, scheduler: Any, code: Any, line: int) -> None:
         self._serve(scheduler)
         is_relative = self._read_rate == (scheduler or (code, line))
         if self._read_scale == (scheduler or code) and rates.IS_SCALED in self:
-            super().__setitem__(rates.IS_SCALED, True)  # As timm's do, it has applied the scale.
+            _write(self, rates.IS_SCALED, True)  # As timm's do, it has applied the scale.
         self._read_rate = self._read_scale = None
         if self._resume:
             self._resume.written()
@@ -155,18 +165,18 @@ class ParamGroup(dict[str, Any]):
         if is_relative and record and not record["driven"] and record["value"] and value:
             rates.multiply(self, float(value) / record["value"])
         else:
-            super().__setitem__("lr", value)
+            _write(self, "lr", value)
 
     def _set_scale(self, value: Any) -> None:
-        new = {"lr": super().get("lr"), "lr_scale": value}
+        new = {"lr": _get(self, "lr"), "lr_scale": value}
         rates.start_scale(new, is_own_rate=False)
-        in_lr = super().get(rates.IS_SCALED, True)
+        in_lr = _get(self, rates.IS_SCALED, True)
         rates.hold_scale(self, in_lr=False)
-        super().__setitem__("lr_scale", value)
+        _write(self, "lr_scale", value)
         if new["lr"] is not None:
             if "initial_lr" not in self.keys():
-                self._own_base = super().setdefault("initial_lr", super().get("lr"))
-            super().__setitem__(rates.IS_SCALED, False)
+                self._own_base = super().setdefault("initial_lr", _get(self, "lr"))
+            _write(self, rates.IS_SCALED, False)
             rates.hold_scale(self, in_lr)
 
 

@@ -1,51 +1,106 @@
 """A parameter group's plan, kept up to date at little cost as its values change."""
 
-import operator
+from itertools import compress
+from operator import is_, is_not
 from typing import Any
 
+import numpy as np
 import torch
 
 from optlab.core.plan import Plan
 from optlab.dialects.library import Recipe
 from optlab.torch import rates
-from optlab.torch.spelling import Group, Spelling
+from optlab.torch.spelling import CHOOSING, Group, Spelling, differences
 
 WRAPPED = "lookahead_step"
 """timm's own Lookahead counts under this key. Its other keys are then for it to act on."""
+
+_TINY = torch.finfo(torch.float32).tiny
+_UNSEEN = object()
 
 
 class Planner:
     """Watches one group. `layout` is a new object whenever the state may need other slots."""
 
     plan: Plan
+    _own: Spelling
+    """That of the group's rule."""
+    _made: Recipe
+    """What the plan is made from. Its settings move with the plan's."""
 
     def __init__(self, spelling: Spelling, index: int) -> None:
         self._spelling, self._index = spelling, index
-        self._keys: set[Any] = set()
-        self._seen: list[Any] = []
-        self._lr: Any = None
-        self._made: Recipe | None = None
         self.layout = object()
+        self._keys: list[Any] = []
+        self._seen: list[Any] = []
+        """The group's values, but for those that can change and stay the same object."""
+        self._lr: Any = None
+        self._given: Group = {}
+        """The values that have a meaning, as plain Python ones, with the whole rate as `lr`."""
+        self._reals: set[str] = set()
+        """The keywords that the plan holds as floats."""
 
     def follow(self, group: Group) -> Plan:
         """The plan for the values that the group holds now."""
-        is_same = len(group) == len(self._seen) and all(
-            map(operator.is_, group.values(), self._seen)
-        )
+        values = [*group.values()]
         try:
             lr = rates.next_rate(group)
+            is_same = len(values) == len(self._seen) and all(map(is_, values, self._seen))
             if not (is_same and lr == self._lr):
-                self._rebuild(group, lr)
+                lr = plain(lr)
+                if not self._move_numbers(group, values, lr):
+                    self._rebuild(group, lr)
+                self._lr = lr
         except (ValueError, TypeError) as error:
             raise in_group(error, self._index) from None
         return self.plan
 
+    def _move_numbers(self, group: Group, values: list[Any], lr: Any) -> bool:
+        """A scheduler's step: put the new numbers in the plan, if no more than that is needed."""
+        keys, given = self._keys, self._given
+        if [*group] != keys:
+            return False
+        moved = {"lr": lr} if "lr" in given and lr != given["lr"] else {}
+        for i in compress(range(len(keys)), map(is_not, values, self._seen)):
+            key, x = keys[i], values[i]
+            if key not in given:
+                if key in CHOOSING:
+                    return False
+                continue
+            if _is_mutable(x):
+                values[i] = _UNSEEN
+            if key != "lr" and (x := plain(x)) != given[key]:
+                moved[key] = x
+        if moved:
+            for x in moved.values():
+                if type(x) is not float and type(x) is not tuple:
+                    return False
+            given = given | moved
+            if not self._take(self._own.changes(moved, given, self._made)):
+                return False
+        self._given, self._seen = given, values
+        return True
+
+    def _take(self, changes: dict[str, Any] | None) -> bool:
+        """Change these settings of the plan, unless the state might need other slots for it."""
+        if changes is None:
+            return False
+        for key, x in changes.items():
+            if key not in self._reals or type(x) is not float:
+                return False
+            # At 0 a rule may need other slots, and an ε needs its floor.
+            if key != "lr" and _is_zero(x) != _is_zero(self._made.settings[key]):
+                return False
+        if changes:
+            self.plan = self.plan.with_values(changes)
+            self._made.settings.update(changes)
+        return True
+
     def _rebuild(self, group: Group, lr: Any) -> None:
         spelling = self._spelling.of_group(group)
-        if group.keys() != self._keys:
+        if group.keys() != set(self._keys):
             spelling.check_keys({k: x for k, x in group.items() if k not in self._keys})
             spelling.respell(group, group)
-            self._keys = set(group)
         spelling.pin(group, lr)
         given = {k: lr if k == "lr" else x for k, x in group.items() if k in spelling.known}
         for key, x in given.items():
@@ -55,36 +110,15 @@ class Planner:
                 )
         if WRAPPED in group:
             given = {k: x for k, x in given.items() if not k.startswith("lookahead_")}
-        made = spelling.recipe({k: plain(x) for k, x in given.items()})
-        changes = self._real_changes(made)
-        if changes is None:
+        given = {k: plain(x) for k, x in given.items()}
+        made = spelling.recipe(given)
+        if not (self._keys and self._take(differences(made, self._made))):
             self.plan, self.layout = spelling.optimizer(made).plan(), object()
-        elif changes:
             records = self.plan.rule, *self.plan.modifiers
-            rule, *modifiers = (_with_changes(record, changes) for record in records)
-            self.plan = Plan(rule, modifiers)
-        self._made, self._lr = made, lr
-        # A tensor or a list can change while it stays the same object.
-        self._seen = [] if any(map(_is_mutable, given.values())) else list(group.values())
-
-    def _real_changes(self, made: Recipe) -> dict[str, Any] | None:
-        """What differs from the last recipe, if that is only numbers that a scheduler may set."""
-        last = self._made
-        if last is None or (last.rule, last.quirks) != (made.rule, made.quirks):
-            return None
-        if last.settings.keys() != made.settings.keys():
-            return None
-        changes = {k: x for k, x in made.settings.items() if x != last.settings[k]}
-        records = (self.plan.rule, *self.plan.modifiers)
-        for key, x in changes.items():
-            # At 0 a rule may need other slots, and an ε needs its floor.
-            if key != "lr" and _is_zero(x) != _is_zero(last.settings[key]):
-                return None
-            if not isinstance(x, float) or not any(
-                isinstance(vars(record).get(key), float) for record in records
-            ):
-                return None
-        return changes
+            self._reals = {k for x in records for k, v in x.settings.items() if type(v) is float}
+        self._own, self._made = spelling, made
+        self._keys, self._given = [*group], given
+        self._seen = [_UNSEEN if k in given and _is_mutable(x) else x for k, x in group.items()]
 
 
 def in_group(error: Exception, index: int) -> Exception:
@@ -94,19 +128,19 @@ def in_group(error: Exception, index: int) -> Exception:
 
 
 def _is_zero(x: Any) -> bool:
-    return isinstance(x, int | float) and abs(x) < torch.finfo(torch.float32).tiny
-
-
-def _with_changes(record: Any, changes: dict[str, Any]) -> Any:
-    own = {k: x for k, x in changes.items() if k in record.hypers}
-    return record.replace(**own) if own else record
+    return isinstance(x, (int, float)) and -_TINY < x < _TINY
 
 
 def plain(x: Any) -> Any:
-    if isinstance(x, tuple | list):
+    if type(x) is float:
+        return x
+    if isinstance(x, (tuple, list)):
         return tuple(map(plain, x))
-    return x.item() if isinstance(x, torch.Tensor) and x.numel() == 1 else x
+    is_number = isinstance(x, np.floating) or (isinstance(x, torch.Tensor) and x.numel() == 1)
+    return x.item() if is_number else x
 
 
 def _is_mutable(x: Any) -> bool:
-    return any(map(_is_mutable, x)) if isinstance(x, tuple) else isinstance(x, torch.Tensor | list)
+    if isinstance(x, tuple):
+        return any(map(_is_mutable, x))
+    return type(x) is not float and isinstance(x, (list, torch.Tensor))

@@ -26,7 +26,8 @@ _set = dict.__setitem__
 def next_rate(group: Group) -> Any:
     """The rate that the next step will use."""
     lr = _get(group, "lr")
-    if (record := scheduled.of_rate(group)) and record["driven"]:
+    if (records := _get(group, scheduled.KEY)) and "lr" in records and records["lr"]["driven"]:
+        record = records["lr"]
         lr = record["value"] * (float(lr) / record["peak"])
     return lr * scale_of(group) if _get(group, IS_SCALED) is False else lr
 

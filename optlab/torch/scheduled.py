@@ -25,6 +25,8 @@ from optlab.torch.spelling import Group
 KEY = "scheduled"
 Progress = dict[str, Any]
 Register = list  # Pickles of 0.1.0 name it.
+_NUMBER = hyper()
+_get: Any = dict.get  # It passes by a `ParamGroup`'s notice of who reads it.
 
 # The arguments for which a list stands for a tuple, and not for a value at each step.
 _SEQUENCES = ("betas", "betas_1d", "eps", "etas", "ns_coefficients", "step_sizes")
@@ -47,12 +49,16 @@ def find(group: Group, known: frozenset[str]) -> dict[str, Schedule]:
 
 def active_records(group: Group) -> dict[str, Progress]:
     """The records of the schedules that are not standing aside, by place."""
-    records = group.get(KEY, {}).items()
-    return {at: x for at, x in records if x["driven"] or _read(group, at) == x["value"]}
+    return {at: x for at, x in _get(group, KEY, {}).items() if _is_active(group, at, x)}
 
 
 def of_rate(group: Group) -> Progress | None:
-    return active_records(group).get("lr") if KEY in group else None
+    record = _get(group, KEY, {}).get("lr")
+    return record if record and _is_active(group, "lr", record) else None
+
+
+def _is_active(group: Group, place: str, record: Progress) -> bool:
+    return record["driven"] or _read(group, place) == record["value"]
 
 
 class Schedules(list[Schedule]):
@@ -73,8 +79,8 @@ class Schedules(list[Schedule]):
 
     def advance(self, group: Group, step: int) -> None:
         """Bring the group's values to `step`."""
-        for place, record in active_records(group).items():
-            if record["step"] != step:
+        for place, record in _get(group, KEY, {}).items():
+            if record["step"] != step and _is_active(group, place, record):
                 self._show(group, place, step)
 
     def observe(self, group: Group, metric: float) -> None:
@@ -83,12 +89,13 @@ class Schedules(list[Schedule]):
             record.update(memory=dict(memory), step=-1)
 
     def _show(self, group: Group, place: str, step: int) -> None:
-        record = group[KEY][place]
+        record = _get(group, KEY)[place]
         value = self[record["source"]].at(step, record["memory"])
-        value = record["scale"] * hyper().check(f"{place} at step {step}", value)
-        record.update(value=value, step=step)
+        if not _NUMBER.admits(value):
+            value = _NUMBER.check(f"{place} at step {step}", value)
+        record["value"], record["step"] = record["scale"] * value, step
         if not record["driven"]:
-            write(group, place, value)
+            write(group, place, record["value"])
 
 
 def restored(saved: Group) -> dict[str, Progress]:
@@ -116,7 +123,7 @@ def carry_over(group: Group, loaded: Group) -> None:
 
 def _read(group: Group, place: str) -> Any:
     key, _, index = place.partition(".")
-    value: Any = dict.get(group, key)
+    value = _get(group, key)
     return value[int(index)] if index else value
 
 

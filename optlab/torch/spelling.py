@@ -20,6 +20,9 @@ RULE = "rule"
 """The key by which a group names a rule of its own."""
 
 _PATTERN = "group_pattern"
+CHOOSING = (RULE, _PATTERN)
+"""The keys that `of_group` reads."""
+
 _NOT_RULE = ("optimizer", "optim", "opt", "algorithm")
 _SYNONYMS = {"learningrate": "lr", "epsilon": "eps", "wd": "weight_decay"}
 
@@ -82,6 +85,10 @@ class Spelling:
     def recipe(self, values: Group) -> Recipe:
         raise NotImplementedError
 
+    def changes(self, moved: Group, values: Group, last: Recipe) -> dict[str, Any] | None:
+        """`differences` from the last recipe, now that the keys in `moved` have new `values`."""
+        return differences(self.recipe(values), last)
+
     def check_defaults(self, defaults: Group) -> None:
         """Refuse a bad value even if every group has its own."""
 
@@ -100,6 +107,14 @@ class Spelling:
                     "is a label of your own, choose a more distinct one.",
                     key,
                 )
+
+
+def differences(made: Recipe, last: Recipe) -> dict[str, Any] | None:
+    """The settings that have new values, or None if more than values has changed."""
+    now, before = made.settings, last.settings
+    if made.rule is not last.rule or made.quirks != last.quirks or now.keys() != before.keys():
+        return None
+    return {key: x for key, x in now.items() if x != before[key]}
 
 
 def _is_slip(key: str, meant: str) -> bool:
@@ -173,6 +188,17 @@ class Ours(Spelling):
             settings["weight_decay"] = None
         return Recipe(self._rule, self._quirks, settings)
 
+    def changes(self, moved: Group, values: Group, last: Recipe) -> dict[str, Any] | None:
+        """The keys are our keywords already, so no recipe is needed."""
+        if not (self._betas and "betas" in moved):
+            return moved
+        changes = dict(moved)
+        betas = unpack("betas", changes.pop("betas"), len(self._betas))
+        for key, x in zip(self._betas, betas, strict=True):
+            if x != last.settings[key]:
+                changes[key] = x
+        return changes
+
 
 class Theirs(Spelling):
     """The arguments of a class in torch.optim, which are also the keys of its groups."""
@@ -208,6 +234,7 @@ class Theirs(Spelling):
             self.optimizer(self.recipe(defaults))
 
     def recipe(self, values: Group) -> Recipe:
-        if unset := [key for key in self._required if key not in values]:
-            raise TypeError(f"{self.label} needs a value for {unset[0]!r}, here or for all groups.")
+        for key in self._required:
+            if key not in values:
+                raise TypeError(f"{self.label} needs a value for {key!r}, here or for all groups.")
         return self.build(**values)

@@ -24,7 +24,7 @@ from optlab.codegen.fused import cache
 from optlab.codegen.trace import Untranslatable
 from optlab.errors import log
 
-_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64))
+_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _NOT_ABOUT_CODE = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER")
 _FOR_EXCEPTIONS = frozenset({"numba_gil_ensure", "numba_gil_release"})
 """numba sometimes leaves in its code for reporting an exception, though a kernel raises none."""
@@ -35,7 +35,7 @@ class Kernel(NamedTuple):
 
     address: int
     ctypes: Callable[[Any], None]
-    """Calls it, and releases the interpreter meanwhile."""
+    """Calls it with the array or its address, and releases the interpreter meanwhile."""
     owner: Any
     """What keeps the code in memory."""
 

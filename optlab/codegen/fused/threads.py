@@ -1,5 +1,6 @@
 """Run a kernel on all cores. Each thread claims tasks until none is left."""
 
+import array
 import concurrent.futures
 import ctypes
 import functools
@@ -45,14 +46,15 @@ tasks = functools.lru_cache(1024)(Tasks)
 
 def launch(kernel: Any, work: Tasks, rest: Sequence[int], for_torch: bool) -> None:
     """Call the kernel with [next task, task count, address of the tasks, *rest], and wait."""
-    job = (ctypes.c_int64 * (3 + len(rest)))(0, work.count, work.address, *rest)
+    job = array.array("q", [0, work.count, work.address, *rest])
+    address = job.buffer_info()[0]
     count = min(sys.modules["torch"].get_num_threads() if for_torch else cores(), work.most_threads)
     if count <= 1:
-        kernel.ctypes(job)
+        kernel.ctypes(address)
     elif for_torch and not _is_forked and (team := _torch_team()):
-        team(kernel.address, job, count, 0)
+        team(kernel.address, address, count, 0)
     else:
-        together(functools.partial(kernel.ctypes, job), count)
+        together(lambda: kernel.ctypes(job.buffer_info()[0]), count)
 
 
 @functools.cache
