@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import operator
 import sys
 import threading
@@ -61,6 +62,9 @@ class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
 
     stands_for_many: ClassVar[bool] = False
     """Whether one stands for every leaf of its shape, and is never split into its entries."""
+
+    is_number: Any = False
+    """Whether it stands for one of Python's numbers, on which `if` may branch."""
 
     @classmethod
     def apply(cls, name: str, *args: Any, **options: Any) -> Any:
@@ -193,19 +197,31 @@ def _call_torch(name: str, lead: Array, args: tuple[Any, ...], options: dict[str
         # torch would round a bare number to float32, whatever the arrays beside it hold.
         floats = (a.dtype for a in args if torch.is_tensor(a) and a.is_floating_point())
         dtype = next(floats, getattr(torch, _numbers.dtype))
-        args = tuple(a if torch.is_tensor(a) else _tensor(a, dtype, lead.device) for a in args)
+        args = tuple(a if torch.is_tensor(a) else _beside(a, dtype, lead) for a in args)
     if name == "sign":  # torch's is 0 for NaN, which would hide a run that has diverged.
         return torch.where(lead.isnan(), lead, lead.sign())
     library = torch.linalg if name in _LINALG else torch
     return getattr(library, "amax" if name == "max" else name)(*args, **options)
 
 
-def _tensor(x: Any, dtype: Any, device: Any) -> Array:
+def _beside(x: Any, dtype: Any, lead: Array) -> Array:
     torch = sys.modules["torch"]
-    dtype = torch.bool if isinstance(x, bool) else dtype
-    if type(x) in (bool, int, float) and device.type != "cpu":
-        return torch.full((), x, dtype=dtype, device=device)  # A copy would wait for the device.
-    return torch.tensor(x, dtype=dtype, device=device)
+    dtype = torch.bool if isinstance(x, bool | np.bool_) else dtype
+    if lead.is_cpu:
+        return torch.tensor(x, dtype=dtype, device=lead.device)
+    return on_device(x, dtype, lead.device)
+
+
+def on_device(x: Any, dtype: Any, device: Any) -> Array:
+    """x as a tensor on a GPU. One number is filled in there, since a copy would wait for it."""
+    torch = sys.modules["torch"]
+    if backend_of(x) == "numpy" and x.ndim == 0:
+        x = x.item()
+    if not isinstance(x, int | float):
+        return torch.as_tensor(x, dtype=dtype, device=device)
+    if dtype.is_floating_point and abs(x) > torch.finfo(dtype).max:
+        x = math.copysign(math.inf, x)  # A copy rounds it so, but `full` refuses it.
+    return torch.full((), x, dtype=dtype, device=device)
 
 
 def check_backend(backend: str) -> None:

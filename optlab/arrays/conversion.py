@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.backend import Array, backend_of, on_device
 from optlab.errors import require
 
 
@@ -43,8 +43,8 @@ def like(value: Any, model: Array, copy: bool = False) -> Array:
                 return value
             return np.array(value, dtype=model.dtype, copy=copy or None)
         case "torch":
-            torch = sys.modules["torch"]
-            value = torch.as_tensor(value, dtype=model.dtype, device=model.device)
+            convert = sys.modules["torch"].as_tensor if model.is_cpu else on_device
+            value = convert(value, dtype=model.dtype, device=model.device)
             return value.clone() if copy else value
         case "jax":
             jnp = sys.modules["jax"].numpy

@@ -57,11 +57,12 @@ class Evaluation:
     """
 
     def __init__(self, closure: Closure, params: list[torch.Tensor], modules: Modules) -> None:
-        self.closure, self.is_partial, self.is_cast = closure, False, False
+        self.closure, self.is_cast = closure, False
         self.generators = Generators({p.device for p in params})
         self.modules = dict(modules)
         self._device_types = {p.device.type for p in params}
         self._unseen = {id(p) for p in params}
+        self._were_nonzero: list[torch.Tensor] = []
         with contextlib.ExitStack() as hooks, torch.enable_grad():
             for p in params:
                 if p.grad is not None and p.requires_grad and not p.is_meta:
@@ -70,10 +71,16 @@ class Evaluation:
                 hooks.enter_context(register_module_forward_pre_hook(self._before_running))
             self.loss = closure()
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether a gradient was added to an earlier one. To ask sooner would stall `backward`."""
+        return any(self._were_nonzero)
+
     def _before_adding(self, p: torch.Tensor, _: torch.Tensor) -> None:
         if id(p) in self._unseen:
             self._unseen.remove(id(p))
-            self.is_partial |= (held := dense(p.grad)) is not None and bool(held.any())
+            if (held := dense(p.grad)) is not None:
+                self._were_nonzero.append(held.any())
 
     def _before_running(self, module: torch.nn.Module, _: Any) -> None:
         self.modules[id(module)] = module

@@ -5,6 +5,7 @@ import functools
 import torch
 
 import optlab.torch
+from optlab import schedules
 from optlab.core.precision import REMAINDER
 
 DEVICE = (
@@ -16,6 +17,19 @@ SAMPLE = ["adamw", "lamb", "adafactor", "noisy_sgd", "prodigy", "muon"]
 # Two leaves share a shape, so that they can be batched. No eigenvalue of the matrices repeats.
 SHAPES = {"first": (5, 4), "second": (5, 4), "kernel": (4, 2, 2, 2), "bias": (5,), "scalar": ()}
 STEPS = 12
+MODIFIERS = [
+    {"maximize": True, "clip_value": 0.5, "weight_decay": 0.1},
+    {"clip_norm": 0.5, "cautious": True},
+    {"lookahead_k": 3, "ema_decay": 0.9},
+    {"accumulate": 3, "skip_nonfinite": True},
+    {"sam_rho": 0.1},
+    {"lr": schedules.create("cosine", 0.01, steps=STEPS)},
+    {"groups": [("bias", {"lr": 0.02}), ("second", {"frozen": True})], "clip_norm": 2.0},
+    *(
+        {"weight_decay": 0.1, "decay_mode": mode}
+        for mode in ("coupled", "before", "rescaled", "decoupled", "unscaled", "proximal")
+    ),
+]
 # They iterate on matrices, or subtract nearby gradients, and either magnifies rounding.
 SENSITIVE = {
     "adamuon",
@@ -28,6 +42,10 @@ SENSITIVE = {
     "newton",
     "sophia",
 }
+
+
+def label(modifiers):
+    return modifiers.get("decay_mode", "-".join(modifiers))
 
 
 @functools.cache
@@ -44,10 +62,12 @@ def ordinary(step):
 class Run:
     """Every run is given the same gradients, so that rounding cannot part two through the loss."""
 
-    def __init__(self, rule, device="cpu", dtype=torch.float32, channels_last=False, **settings):
+    def __init__(
+        self, rule, device="cpu", dtype=torch.float32, names=SHAPES, channels_last=False, **settings
+    ):
         self.rule, self.params = rule, {}
-        for name, x in drawn(0).items():
-            w = (x / 8).to(device, dtype)
+        for name in names:
+            w = (drawn(0)[name] / 8).to(device, dtype)
             if channels_last and w.ndim == 4:
                 w = w.contiguous(memory_format=torch.channels_last)
             self.params[name] = torch.nn.Parameter(w)
@@ -85,7 +105,7 @@ class Run:
 
 
 def assert_agree(run, reference, roundings=None):
-    """Each array is right to so many roundings of its largest entry, or of a weight's whole move."""
+    """Each array is right to so many roundings of its largest entry, or of a weight's move."""
     roundings = roundings or (1024 if run.rule in SENSITIVE else 64)
     found, expected = run.results(), reference.results()
     assert found.keys() == expected.keys()

@@ -7,12 +7,14 @@ import functools
 import io
 import math
 
+import numpy as np
 import pytest
 import torch
-from device_runs import DEVICE, RULES, SAMPLE, STEPS, Run, assert_agree, ordinary
+from device_runs import DEVICE, MODIFIERS, RULES, SAMPLE, STEPS, Run, assert_agree, label, ordinary
 
 import optlab
-from optlab import schedules
+from optlab.arrays.backend import on_device
+from optlab.arrays.random import draw
 
 
 def cases(rules=RULES, plain=SAMPLE):
@@ -34,23 +36,8 @@ def test_every_rule(rule, fused):
     assert_agree(Run(rule, DEVICE, fused=fused).train(), reference(rule))
 
 
-MODIFIERS = [
-    {"maximize": True, "clip_value": 0.5, "weight_decay": 0.1},
-    {"clip_norm": 0.5, "cautious": True},
-    {"lookahead_k": 3, "ema_decay": 0.9},
-    {"accumulate": 3, "skip_nonfinite": True},
-    {"sam_rho": 0.1},
-    {"lr": schedules.create("cosine", 0.01, steps=STEPS)},
-    {"groups": [("bias", {"lr": 0.02}), ("second", {"frozen": True})], "clip_norm": 2.0},
-    *(
-        {"weight_decay": 0.1, "decay_mode": mode}
-        for mode in ("coupled", "before", "rescaled", "decoupled", "unscaled", "proximal")
-    ),
-]
-
-
 @cases(["adamw", "lamb", "prodigy"] if DEVICE != "cpu" else ["lamb"], plain=["lamb"])
-@pytest.mark.parametrize("modifiers", MODIFIERS, ids=lambda x: x.get("decay_mode", "-".join(x)))
+@pytest.mark.parametrize("modifiers", MODIFIERS, ids=label)
 def test_modifiers(rule, fused, modifiers):
     run = Run(rule, DEVICE, fused=fused, **modifiers).train(range(6))
     assert_agree(run, Run(rule, fused=False, **modifiers).train(range(6)))
@@ -106,6 +93,19 @@ def test_gradients_that_are_not_finite_spoil_the_same_entries(rule, fused):
 def test_a_step_that_is_not_finite_is_skipped(rule, fused):
     run = Run(rule, DEVICE, fused=fused, skip_nonfinite=True).train(range(3), spoiled)
     assert_agree(run, Run(rule, fused=False).train([0, 2]))
+
+
+@pytest.mark.parametrize("size", [3, 1_000_000])
+def test_random_numbers_are_the_same_to_the_last_bit(size):
+    found = draw(2**31 - 1, 7, 2, torch.zeros(size, device=DEVICE))
+    assert found.device.type == DEVICE
+    assert torch.equal(found.cpu(), torch.from_numpy(draw(2**31 - 1, 7, 2, np.zeros(size, "f"))))
+
+
+@pytest.mark.parametrize("x", [0.1, np.float64(0.1), 3, True, -1e300, 1e-300, math.nan])
+def test_a_number_is_filled_in_as_it_would_be_copied(x):
+    found, expected = on_device(x, torch.float32, DEVICE), torch.tensor(x, dtype=torch.float32)
+    torch.testing.assert_close(found.cpu(), expected, rtol=0, atol=0, equal_nan=True)
 
 
 def moved(run, device, fused):

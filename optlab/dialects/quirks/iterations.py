@@ -1,5 +1,6 @@
 """torch's L-BFGS step, which is a whole small run."""
 
+import bisect
 from typing import Any
 
 from optlab.arrays.backend import Array, is_symbolic
@@ -47,13 +48,14 @@ class ManyIterations(LBFGS):
             s, y, d = self.heading(x, g, t + n, *memory)
             flat = is_flat(g, d, t + n, self.tolerance_change)
             flat = flat | (max(abs(g)) <= self.tolerance_grad)
-            last = flat | (n + 1 >= self.max_iter)
-            if _is_known(flat) or (_is_known(last) and not self.line_search):
+            last = n + 1 >= self.max_iter
+            if (_is_known(last) and not self.line_search) or _is_known(flat):
                 step, new, spent = self.lr * d, Point(0.0, loss, 0.0, g), 0.0
             else:
                 step, new, spent = self.advance(x, g, d, loss, objective, evals)
             done = (
-                last
+                flat
+                | last
                 | (evals + spent >= self.max_eval)
                 | (max(abs(new.g)) <= self.tolerance_grad)
                 | (max(abs(step)) <= self.tolerance_change)
@@ -80,6 +82,6 @@ class ManyIterations(LBFGS):
         return best.at * d, best, spent
 
     def filled(self, s: Array) -> int:
-        # Most of torch's 100 places stay empty for a long time.
-        empty = (i for i in range(self.history_size) if _is_known(max(abs(s[i])) == 0))
-        return next(empty, self.history_size)
+        # Most of torch's 100 places stay empty for a long time. Each look waits for the device.
+        places = range(self.history_size)
+        return bisect.bisect_left(places, True, key=lambda i: _is_known(max(abs(s[i])) == 0))

@@ -1,5 +1,6 @@
 """Quirks of Polyak's step size, Prodigy and the schedule-free rules."""
 
+import copy
 import sys
 
 from optlab.arrays.backend import Array
@@ -92,7 +93,9 @@ class PeakRateShare(ScheduleFreeSGD):
 
     def update(self, w: Array, g: Array, t: Array, peak: Array, **slots: Array) -> Update:  # type: ignore[override]
         peak = maximum(peak, self.lr if self.next_lr is None else self.next_lr)
-        step, slots = super(PeakRateShare, self.replace(next_lr=peak)).update(w, g, t, **slots)
+        rule = copy.copy(self)  # `replace` would check the value, and so wait for the device.
+        vars(rule)["next_lr"] = peak
+        step, slots = super(PeakRateShare, rule).update(w, g, t, **slots)
         return step, slots | {"peak": peak}
 
     def share(self, lr: Array) -> Array:
