@@ -3,6 +3,7 @@
 `viz/static/runtime.js` has the browser's generator, and a test holds the two equal.
 """
 
+import functools
 import hashlib
 import math
 import sys
@@ -17,6 +18,12 @@ from optlab.arrays.conversion import like
 
 KEY = "random.key"
 _SPACING = 2.0**-24
+
+_AHEAD = 2048
+"""About so many numbers cost numpy no more than a few do, so a small array's are drawn ahead."""
+
+_PIECE = 32_768
+"""A large array is drawn in pieces, whose temporaries stay in the processor's cache."""
 
 
 def key_of(seed: int, name: str = "") -> int:
@@ -49,6 +56,12 @@ def box_muller(u: Array, v: Array) -> Array:
     return ops.sqrt(-2 * ops.log(u)) * ops.cos(2 * math.pi * v)
 
 
+def for_steps(key: int, first: int, count: int, stream: int, index: Any) -> np.ndarray:
+    """`uniform` for `count` steps from `first`, with a row for each step."""
+    steps = np.arange(first, first + count).astype(np.uint32)
+    return uniform(key, steps[:, None], stream, index)
+
+
 class Random:
     """What a rule's `update` gets as `random`. Each call gives fresh numbers.
 
@@ -77,16 +90,39 @@ def draw(key: Array, t: Array, stream: int, model: Array) -> Array:
     `key` and `t` are Python integers, or integer arrays with no axes.
     """
     torch = sys.modules.get("torch")  # torch.compile cannot see through `backend_of`.
-    if torch and torch.is_tensor(model) and (is_transformed() or not model.is_cpu):
+    if (
+        torch
+        and torch.is_tensor(model)
+        and (is_transformed() or not model.is_cpu or torch.is_tensor(t))
+    ):
         return _draw_in_torch(key, t, stream, model)
     backend, shape = backend_of(model), tuple(model.shape)
     if backend == "proxy":
         index = np.arange(math.prod(shape)).reshape(shape)
         return call("uniform", ops.zeros_like(model) + key, t, stream, index)
-    xp = sys.modules["jax"].numpy if backend == "jax" else np
-    key, t, stream = (xp.asarray(x).astype(xp.uint32).reshape(1) for x in (key, t, stream))
-    index = xp.arange(math.prod(shape), dtype=xp.uint32)
-    return like(uniform(key, t, stream, index, xp.uint32).reshape(shape), model)
+    if backend != "jax":
+        numbers = _draw_in_numpy(int(key) % 2**32, int(t), stream, math.prod(shape))
+        return like(numbers.reshape(shape), model)
+    jnp = sys.modules["jax"].numpy
+    key, t, stream = (jnp.asarray(x).astype(jnp.uint32).reshape(1) for x in (key, t, stream))
+    index = jnp.arange(math.prod(shape), dtype=jnp.uint32)
+    return like(uniform(key, t, stream, index, jnp.uint32).reshape(shape), model)
+
+
+def _draw_in_numpy(key: int, t: int, stream: int, size: int) -> np.ndarray:
+    """In float32, which holds them exactly."""
+    if size and (count := _AHEAD // size) > 1:
+        return _drawn_ahead(key, t - t % count, count, stream, size)[t % count].copy()
+    numbers = np.empty(size, np.float32)
+    for start in range(0, size, _PIECE):
+        index = np.arange(start, min(start + _PIECE, size), dtype=np.uint32)
+        numbers[start : start + _PIECE] = uniform(key, t, stream, index)
+    return numbers
+
+
+@functools.lru_cache(maxsize=512)
+def _drawn_ahead(key: int, first: int, count: int, stream: int, size: int) -> np.ndarray:
+    return for_steps(key, first, count, stream, np.arange(size, dtype=np.uint32)).astype(np.float32)
 
 
 def _draw_in_torch(key: Array, t: Array, stream: int, model: Array) -> Array:

@@ -18,6 +18,8 @@ from optlab.codegen.trace import Node, Untranslatable, is_truth, outermost, reac
 
 _log = logging.getLogger("optlab.fused")
 
+_STEPS_AHEAD = 256
+
 
 def _matrices(n: int, values: Sequence[Any]) -> np.ndarray:
     """Entries, row by row, as one matrix of n rows for each run."""
@@ -40,22 +42,38 @@ def _solve(n: int, *values: Any) -> list[Any]:
     return _entries(np.linalg.solve(_matrices(n, values[: n * n]), _matrices(n, values[n * n :])))
 
 
-def _uniform_arrays(*counters: Any) -> np.ndarray:
-    key, t, stream, index = (np.atleast_1d(x).astype(np.uint32) for x in counters)
-    return random.uniform(key, t, stream, index, np.uint32)
+def _uniform_floats() -> Callable[..., float]:
+    """`random.uniform` for one walk. It draws each entry's numbers for many steps at once."""
+    ahead: dict[tuple[float, float, float], dict[float, float]] = {}
+
+    def uniform(key: float, t: float, stream: float, index: float) -> float:
+        try:
+            return ahead[key, stream, index][t]
+        except KeyError:
+            rows = random.for_steps(int(key), int(t), _STEPS_AHEAD, int(stream), int(index))
+            ahead[key, stream, index] = dict(enumerate(rows.ravel().tolist(), int(t)))
+            return rows.item(0)
+
+    return uniform
 
 
-def _uniform_floats(key: float, t: float, stream: float, index: float) -> float:
-    return random.uniform(int(key), int(t), int(stream), int(index))
+def _uniform_arrays() -> Callable[..., Any]:
+    """The same for many runs, which as a rule share their key and their count of steps."""
+    shared = _uniform_floats()
+
+    def uniform(*counters: Any) -> Any:
+        if not any(isinstance(x, np.ndarray) and x.ndim for x in counters):
+            return np.float64(shared(*map(float, counters)))
+        key, t, stream, index = (np.atleast_1d(x).astype(np.uint32) for x in counters)
+        return random.uniform(key, t, stream, index)
+
+    return uniform
 
 
 # On floats, math's functions are quicker than numpy's. They raise where numpy gives inf or NaN.
 _COMMON = vars(math) | {"np": np, "eigh": _eigh, "solve": _solve, "logger": _log}
-_FOR_FLOATS = {"uniform": _uniform_floats, "take": lambda table, i: table[int(i)]}
-_FOR_ARRAYS = {
-    "uniform": _uniform_arrays,
-    "take": lambda table, i: table[np.asarray(i).astype(int)],
-}
+_FOR_FLOATS = {"take": lambda table, i: table[int(i)]}
+_FOR_ARRAYS = {"take": lambda table, i: table[np.asarray(i).astype(int)]}
 
 
 def literal(number: Any) -> str:
@@ -160,6 +178,7 @@ class Printer:
         """The function `walk` that these lines define."""
         on_arrays = self.forms is ARRAYS
         scope = _COMMON | (_FOR_ARRAYS if on_arrays else _FOR_FLOATS)
+        scope["uniform"] = _uniform_arrays() if on_arrays else _uniform_floats()
         scope |= {name: np.array(t) if on_arrays else t for t, name in self.tables.items()}
         exec(_compiled("\n".join(lines)), scope)
         return scope["walk"]  # type: ignore[return-value]

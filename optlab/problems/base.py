@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from optlab.arrays.backend import Array
-from optlab.arrays.random import box_muller, key_of, uniform
+from optlab.arrays.random import Random, key_of
 from optlab.core.hyper import Record, hyper, opaque
 from optlab.random import resolve_seed
 
@@ -48,7 +48,5 @@ class Problem(Record):
         """What is added to the gradient at a step, counted from 0."""
         noise = np.zeros(np.shape(self.start))
         if self.noise:
-            key = key_of(self.seed)
-            for i in range(noise.size):
-                noise.flat[i] = box_muller(uniform(key, step, 1, i), uniform(key, step, 2, i))
+            noise = Random(key_of(self.seed), step).normal(noise)
         return self.noise * noise

@@ -3,9 +3,11 @@
 import jax
 import numpy as np
 import pytest
+import torch
 from helpers import BACKENDS, assert_close, assert_identical, on
 
 import optlab
+from optlab.arrays import random
 
 
 class Draw(optlab.Rule):
@@ -84,3 +86,28 @@ def test_a_rule_that_draws_must_have_a_seed():
 
     with pytest.raises(TypeError, match="seed"):
         optlab.create(Unseeded)
+
+
+def one_by_one(key, t, stream, size):
+    return [random.uniform(key, t, stream, index) for index in range(size)]
+
+
+@pytest.mark.parametrize("size", [0, 1, 700, 1024, 1025, 33_000])
+def test_drawing_ahead_or_in_pieces_changes_no_number(size):
+    for t in (1, 2, 2047, 2048, 2**32 + 1) if size < 2000 else (3,):
+        found = random.draw(2**31 - 1, t, 2, np.zeros(size))
+        assert found.tolist() == one_by_one(2**31 - 1, t, 2, size)
+
+
+def test_a_rule_may_change_what_it_has_drawn():
+    random.draw(1, 1, 1, np.zeros(3, np.float32))[:] = 0
+    assert random.draw(1, 1, 1, np.zeros(3, np.float32)).tolist() == one_by_one(1, 1, 1, 3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_torch_draws_the_same_numbers_as_one_graph_of_its_own_operations(dtype):
+    draw = torch.compile(random.draw, fullgraph=True, backend="eager")
+    for key, t in (0, 1), (2**31 - 1, 2**31 + 5):
+        found = draw(torch.tensor(key), torch.tensor(t), 3, torch.zeros(50, 4, dtype=dtype))
+        assert (found.dtype, found.shape) == (dtype, (50, 4))
+        assert found.flatten().tolist() == one_by_one(key, t, 3, 200)

@@ -9,6 +9,7 @@ import pytest
 import optlab
 from optlab import ops
 from optlab.lab.run.quick import quick_run
+from optlab.lab.run.turn import noise_of
 
 
 def assert_same_run(opt, problem, steps=30):
@@ -44,6 +45,13 @@ def test_modifiers_and_a_schedule_with_a_memory():
     modifiers = {"accumulate": 2, "skip_nonfinite": True, "ema_decay": 0.5, "lookahead_k": 3}
     run = assert_same_run(optlab.create("adam", lr=lr, **modifiers), "rosenbrock")
     assert run.lr[-1] < 0.5
+
+
+def test_noise_that_is_drawn_ahead_is_that_of_each_step():
+    problem = optlab.problem("quadratic", noise=0.5, seed=3)
+    each = [problem.noise_at(step).tolist() for step in range(1020, 1030)]
+    assert noise_of(problem, 1020, 10).tolist() == each
+    assert_same_run("noisy_sgd", problem, 300)
 
 
 def test_a_long_run_has_no_seams():

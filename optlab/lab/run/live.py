@@ -6,7 +6,7 @@ import numpy as np
 
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, call
-from optlab.arrays.random import box_muller, key_of, uniform
+from optlab.arrays.random import Random, box_muller, key_of
 from optlab.codegen.loops import looped
 from optlab.codegen.trace import Untranslatable
 from optlab.codegen.vectors import Vector, is_tracing
@@ -29,9 +29,7 @@ def normal(shape: int | tuple[int, ...], step: Any = 0, seed: int = 0) -> Array:
     key = key_of(seed)
     if isinstance(step, Vector):
         return box_muller(*(call("uniform", key, step, stream, index) for stream in (1, 2)))
-    counters = [np.array([key, step, stream], np.uint32)[:, None] for stream in (1, 2)]
-    draws = (uniform(k, t, s, index.ravel(), np.uint32) for k, t, s in counters)
-    return box_muller(*draws).reshape(shape)
+    return Random(key, step).normal(np.zeros(index.size)).reshape(shape)
 
 
 class _TracedRun(Run):

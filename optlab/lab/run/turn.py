@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from optlab.arrays.random import box_muller, for_steps, key_of
 from optlab.codegen.trace import (
     Node,
     Traced,
@@ -79,7 +80,8 @@ def trace(opt: Optimizer, problem: Problem, symbols: Mapping[Path, Traced]) -> T
 
 
 def noise_of(problem: Problem, first: int, count: int) -> np.ndarray:
-    """The noise of some steps, one a row. The rows are empty if there is none."""
+    """`noise_at` for many steps at once, one a row. The rows are empty if there is none."""
     if not problem.noise:
         return np.zeros((count, 0))
-    return np.array([problem.noise_at(step).ravel() for step in range(first, first + count)], float)
+    key, index = key_of(problem.seed), np.arange(np.size(problem.start), dtype=np.uint32)
+    return problem.noise * box_muller(*(for_steps(key, first, count, i, index) for i in (1, 2)))

@@ -90,8 +90,7 @@ class CohortTurn:
         """The runs that advance at once. They all finish together, and so should finish soon."""
         width = self._width(steps, compiled)
         for part in (cohort[i : i + width] for i in range(0, len(cohort), width)):
-            # Each part draws the noise anew, which takes longer than its compiled steps.
-            if not compiled or self.noises or len(part) * steps <= _AT_RISK:
+            if not compiled or len(part) * steps <= _AT_RISK:
                 yield part
                 continue
             # The runs of a block share some of their work, so they stay together.
