@@ -59,7 +59,7 @@ class Compiler:
         return moved, updated(state, {name: slots for name, (_, slots) in done.items()})
 
     def together(self, by_leaf: Step, inner: Step, call: Call) -> Result:
-        """Step all the arrays with their sums across the tree, or else leave the call to `inner`."""
+        """Step all the arrays with their sums across the tree, or leave the call to `inner`."""
         if result := self._together(by_leaf, call):
             return result
         self.later = None  # The layers within read what the kernels write.

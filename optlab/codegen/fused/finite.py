@@ -1,4 +1,4 @@
-"""Show in one pass that `skip_nonfinite` has nothing to skip. The plain path makes copies for it."""
+"""Show in one pass that `skip_nonfinite` has nothing to skip. The plain path makes copies."""
 
 import math
 

@@ -1,12 +1,13 @@
 """The engine for any of torch's devices, and for the CPU without numba: torch's own operations."""
 
 import array
-import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from optlab.arrays import random
@@ -26,8 +27,8 @@ _A_THREADS_SHARE = 2**17
 _ON_A_DEVICE = 2**27
 """The same on a device, where it only bounds the temporary tensors."""
 
-_LEAST, _MOST = 1e-15, 1e15
-"""Two scalars between these have a product that float32 holds."""
+_LEAST, _MOST = 1e-30, 1e30
+"""The range in which a product of scalars is used in their place."""
 
 
 class Foreach(Section):
@@ -42,52 +43,49 @@ class Foreach(Section):
         self._switches = {
             i: x.args[0] for i, x in full.items() if x.op == "where" and x.args[0] in self.scalars
         }
-        self._factors, self._divisors = (
-            [k for x in full.values() if x.op == op for k in x.args if k in self.scalars]
-            for op in ("multiply", "divide")
-        )
         small = [i for i in order if nodes[i].level == SMALL]
         self._has_small = bool(small)
         draws = any(x.op == "uniform" for x in full.values())
         self._may_slice = self.in_place and not draws and all(is_common(nodes, i) for i in small)
         self._may_slice &= self.results.keys() == self.stores.keys()
         self._columns = [*self.arrays, *self.small]
-        self._functions: dict[Any, Any] = {}
+        self._reals = [i for i in self.scalars if nodes[i].dtype != "bool"]
+        self._code = np.dtype(self.dtype).char
+        self._functions = functools.cache(self._defined)
 
     def run(self, operands: Operands, memory: Memory) -> dict[Any, Any]:
         values, columns, sizes, _ = operands
-        w = columns["w"][0]
-        if is_traced := any(torch.is_tensor(values[i]) for i in self.scalars[:1]):
-            choices, folds = (), False
+        w, reals = columns["w"][0], [*map(values.__getitem__, self._reals)]
+        is_cpu, groups = w.is_cpu, [columns]
+        if self.scalars and isinstance(values[self.scalars[0]], torch.Tensor):
+            step, products = self._functions((), is_cpu, is_traced=True)["step"], []
         else:
             choices = tuple([bool(values[i]) for i in self._switches.values()])
-            folds = all([_LEAST < abs(values[i]) < _MOST for i in self._divisors]) and all(
-                [_LEAST < abs(values[i] or 1) < _MOST for i in self._factors]
-            )
             # torch refuses a scalar that is too large for the tensors. Rounded, it is infinite.
-            rounded = array.array("d" if self.dtype == "float64" else "f")
-            rounded.extend([values[i] for i in self.scalars])
-            values = values | dict(zip(self.scalars, rounded, strict=True))
-        step = self._function(choices, Style(w.is_cpu, is_traced, folds))
-        most = _A_THREADS_SHARE * torch.get_num_threads() if w.is_cpu else _ON_A_DEVICE
-        groups = [columns] if is_traced or sum(sizes) <= most else self._groups(operands, most)
-        with torch.no_grad(), contextlib.ExitStack() as stack:
-            model = w.new_empty((), dtype=getattr(torch, self.dtype)) if self._has_small else None
+            values = values | dict(zip(self._reals, array.array(self._code, reals), strict=True))
+            functions = self._functions(choices, is_cpu)
+            if (products := _in_range(functions["products"], values)) is None:
+                functions = self._functions(choices, is_cpu, folds=False)
+            step = functions["step"]
+            most = _A_THREADS_SHARE * torch.get_num_threads() if is_cpu else _ON_A_DEVICE
+            groups = groups if sum(sizes) <= most else self._groups(operands, most)
+        with torch.set_grad_enabled(False):
             if self._has_small:
-                stack.enter_context(numbers_for([model]))
-            results = [*step(values, columns, groups, model)]
+                model = w.new_empty((), dtype=getattr(torch, self.dtype))
+                with numbers_for([model]):
+                    results = [*step(values, products, columns, groups, model)]
+            else:
+                results = [*step(values, products, columns, groups, None)]
         return {name: _joined([each[name] for each in results]) for name in results[0]}
 
     def printed(self, choices: Sequence[bool], style: Style) -> Printer:
         return Printer(self, dict(zip(self._switches, choices, strict=False)), style)
 
-    def _function(self, *key: Any) -> Any:
-        if key not in self._functions:
-            printer = self.printed(*key)
-            scope = {"torch": torch, "nodes": printer.nodes, **_HELPERS}
-            exec(printer.source, scope)
-            self._functions[key] = scope["step"]
-        return self._functions[key]
+    def _defined(self, choices: Sequence[bool], is_cpu: bool, **style: bool) -> dict[str, Any]:
+        printer = self.printed(choices, Style(is_cpu, **style))
+        scope = {"torch": torch, "nodes": printer.nodes, **_HELPERS}
+        exec(printer.source, scope)
+        return scope
 
     def _groups(self, operands: Operands, most: int) -> Iterator[Columns]:
         for start, stop in _spans(operands.sizes, most):
@@ -98,6 +96,14 @@ class Foreach(Section):
                 continue
             for pieces in zip(*(x.view(-1).split(most) for (x,) in group.values()), strict=True):
                 yield {name: [x] for name, x in zip(group, pieces, strict=True)}
+
+
+def _in_range(products: Any, values: dict[int, Any]) -> list[float] | None:
+    try:
+        found = products(values)
+    except ZeroDivisionError:
+        return None
+    return found if all(_LEAST < abs(x or 1) < _MOST for x in found) else None
 
 
 @functools.lru_cache(1024)
@@ -116,6 +122,15 @@ def _joined(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
     return torch.cat(parts) if torch.is_tensor(parts[0]) else [*itertools.chain(*parts)]
+
+
+@functools.lru_cache(64)
+def _scalar(x: float, sign: float, dtype: torch.dtype) -> torch.Tensor:
+    return torch.scalar_tensor(x, dtype=dtype, device="cpu")
+
+
+def scalar(x: float, dtype: torch.dtype) -> torch.Tensor:
+    return _scalar(x, math.copysign(1, x), dtype)  # To a cache, 0.0 and -0.0 are the same.
 
 
 def shares(x: Any, ws: list[torch.Tensor], dtype: str) -> list[torch.Tensor]:
@@ -149,5 +164,6 @@ def widened(x: torch.Tensor, dtype: str) -> torch.Tensor:
 
 
 _HELPERS = {
-    f.__name__: f for f in (cast, drawn, elementwise, evaluate, reduced, shares, spread, widened)
+    f.__name__: f
+    for f in (cast, drawn, elementwise, evaluate, reduced, scalar, shares, spread, widened)
 }

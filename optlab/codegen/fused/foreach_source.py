@@ -8,8 +8,7 @@ import collections
 from collections.abc import Mapping
 from typing import Any
 
-from optlab.codegen.fused import foreach_terms
-from optlab.codegen.fused.foreach_terms import Style
+from optlab.codegen.fused.foreach_terms import Style, Terms
 from optlab.codegen.fused.graph import FULL, HALVES, NUMBER, REDUCTIONS
 from optlab.codegen.fused.program import Section, is_common, needed
 
@@ -24,7 +23,7 @@ _NEW = "new"
 
 
 class Printer:
-    """`source` defines `step(values, common, groups, model)`, which yields each group's results.
+    """`source` defines the `products` of some scalars, and `step`, which yields groups' results.
 
     A FULL value is a list of tensors, and a SMALL one is stacked. `choices` says which way each
     `where` on a scalar goes. The source refers to `nodes`, and to the helpers in `foreach`.
@@ -32,7 +31,8 @@ class Printer:
 
     def __init__(self, section: Section, choices: Mapping[int, bool], style: Style) -> None:
         self._section, self._style = section, style
-        self.nodes, self._results = foreach_terms.rewritten(section, choices, style)
+        terms = Terms(section, choices, style)
+        self.nodes, self._results = terms.nodes, terms.results
         nodes, order = self.nodes, needed(self.nodes, self._results.values())
         self._reads = collections.Counter([k for i in order for k in self._args(i)])
         self._reads.update(self._results.values())
@@ -50,7 +50,8 @@ class Printer:
             self._release(i, once)
         self._finish()
         lines = [*before, "for group in groups:", *(f"    {line}" for line in self._lines)]
-        self.source = "\n    ".join(["def step(values, common, groups, model):", *lines])
+        self.source = f"def products(values):\n    return [{', '.join(terms.products)}]\n\n"
+        self.source += "\n    ".join(["def step(values, products, common, groups, model):", *lines])
 
     def _args(self, i: int) -> tuple[int, ...]:
         return () if self.nodes[i].op == "across" else self.nodes[i].args
@@ -59,17 +60,18 @@ class Printer:
         node = self.nodes[i]
         args = [self._names[k] for k in self._args(i) if node.level != NUMBER]
         if node.level == NUMBER or node.op == "across":
-            self._assign(i, f"values[{i}]")
+            self._names[i] = f"values[{i}]"
         elif node.op == "common":
             self._assign(i, f"common[{node.detail!r}][0].reshape(1)")
         elif node.op == "load" and node.level == FULL:
             is_ours = self._section.in_place and node.detail in self._section.stores
-            self._assign(i, f"group[{node.detail!r}]", node.detail if is_ours else None)
+            self._names[i] = f"group[{node.detail!r}]"
+            self._owners |= {i: node.detail} if is_ours else {}
         elif node.op == "load":
             self._assign(i, f"torch.stack(group[{node.detail!r}])")
         elif node.level == FULL:
             self._entrywise(i)
-        elif node.op == "norm":
+        elif node.op == "norms":
             norms = f"torch.stack(torch._foreach_norm({args[0]}, {node.detail}))"
             self._assign(i, f"{norms} ** {node.detail}")
         elif not node.args or self.nodes[node.args[0]].level != FULL:
@@ -88,13 +90,14 @@ class Printer:
     def _release(self, i: int, kept: list[int]) -> None:
         self._reads.subtract(self._args(i))
         for k in sorted(set(self._args(i)).difference(kept)):
-            if not self._reads[k] and self._names[k] != self._names[i]:
+            is_variable = self._names[k].isidentifier() and self._names[k] != self._names[i]
+            if is_variable and not self._reads[k]:
                 self._lines.append(f"del {self._names[k]}")
 
     def _entrywise(self, i: int) -> None:
         node = self.nodes[i]
         op, args = node.op, [*node.args]
-        is_real = all(self.nodes[k].dtype != "bool" or self._is_number(k) for k in (i, *args))
+        is_real = all(self.nodes[k].dtype != "bool" for k in (i, *args))
         if op in _COMMUTING:
             args.sort(key=lambda k: (not self._may_overwrite(k, i), self.nodes[k].level != FULL))
         if op == "fill":
@@ -108,11 +111,12 @@ class Printer:
             self._assign(i, f"drawn({halves}, nodes[{i}], group['w'])", _NEW)
         elif not is_real or self.nodes[args[0]].level != FULL:
             self._leaf_by_leaf(i)
-        elif op in foreach_terms.FUSED:
-            lists, factor = node.detail
-            keyword = factor and f"{'alpha=' if lists == 2 else ''}{factor}"
-            rest = [*(self._names[k] for k in args[1:lists]), *filter(None, [keyword])]
-            self._call(i, foreach_terms.FUSED[op], args[0], *rest)
+        elif op == "add_scaled":
+            self._call(i, "add", args[0], self._names[args[1]], f"alpha={node.detail}")
+        elif op == "add_number":
+            self._call(i, "add", args[0], self._number("add", node.detail))
+        elif op in ("addcmul", "addcdiv"):
+            self._call(i, op, args[0], *(self._names[k] for k in args[1:]), node.detail)
         elif op == "sign":  # torch's is 0 for NaN, which only `maximum` brings back.
             self._lines.append(f"floor = torch._foreach_clamp_max({self._names[args[0]]}, -1)")
             self._call(i, "sign", args[0])
@@ -135,7 +139,7 @@ class Printer:
         self._names[i], self._owners[i] = self._names[first], self._owners[first]
 
     def _may_overwrite(self, k: int, i: int) -> bool:
-        """Whether i is the last to read k. An input gives way only to what leads to its new value."""
+        """Whether i is the last to read k. An input yields only to what leads to its new value."""
         if k not in self._owners or self._reads[k] > self.nodes[i].args.count(k):
             return False
         return self._owners[k] == _NEW or i in self._leads_to[self._owners[k]]
@@ -146,7 +150,7 @@ class Printer:
     def _second(self, op: str, k: int) -> str:
         """A second operand, in the form that keeps all the leaves in one of the device's calls."""
         if self._is_number(k):
-            return self._names[k]
+            return self._number(op, self._names[k])
         if (
             op in ("multiply", "divide")
             and self.nodes[k].level != FULL
@@ -154,6 +158,13 @@ class Printer:
         ):
             return f"{self._names[k]}.reshape(())"
         return self._list(k)
+
+    def _number(self, op: str, text: str) -> str:
+        if not self._style.is_cpu or op not in ("add", "multiply", "divide"):
+            return text
+        # The CPU would make a tensor of it for each leaf.
+        text = f"scalar({text}, torch.{self._section.dtype})"
+        return f"[{text}] * len(group['w'])" if op == "add" else text
 
     def _list(self, k: int, dtype: str | None = None) -> str:
         """One tensor for each leaf, which broadcasts with it."""

@@ -6,6 +6,8 @@ One leaf is traced, and stands for all. `program.run` adds up their shares of ea
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
+
 from optlab.arrays.bundle import Bundle
 from optlab.arrays.conversion import like
 from optlab.codegen.fused import batches
@@ -93,7 +95,8 @@ def fresh(shared: Slots) -> Slots:
 
 
 def _plain(loss: object) -> object:
-    return float(loss) if isinstance(loss, float) else like(loss, loss)
+    """numpy's own scalars have no memory for a kernel to read."""
+    return loss.item() if isinstance(loss, np.generic) else loss
 
 
 def _marked(shared: Slots) -> Slots:

@@ -2,6 +2,8 @@
 
 import collections
 import functools
+import itertools
+import operator
 import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +12,7 @@ from typing import Any
 from optlab.arrays.backend import Array
 from optlab.arrays.conversion import dtype_name
 from optlab.codegen import verify
+from optlab.codegen.fused.algebra import rewritten
 from optlab.codegen.fused.graph import HALVES, NUMBER, Graph
 from optlab.codegen.fused.memory import Form, Memory
 from optlab.codegen.fused.program import Program, Section, outline
@@ -21,7 +24,7 @@ from optlab.core.rule import Slots, Update
 from optlab.errors import log
 
 Job = tuple[Plan, Array, Array, Slots]
-"""One leaf's plan, parameter, gradient and slots. A name with "@" is of one that all leaves share."""
+"""One leaf's plan, parameter, gradient and slots. The leaves share those named with "@"."""
 
 Work = Callable[[Mapping[str, Job]], dict[str, Update]]
 """What is traced, on one leaf: `each_leaf`, or a function like it."""
@@ -70,37 +73,54 @@ def tracer_of(
     work: Work, plan: Plan, memory: Memory, in_place: bool
 ) -> tuple["Tracer", list[float]]:
     """The tracer for all plans that differ from this one only in real numbers, and those."""
-    records = plan.rule, *plan.modifiers
-    values = [x for record in records for x in record.settings.values()]
-    tracer = _tracer(work, *_code(records, values), memory.is_raw, in_place)
-    return tracer, [x for x in values if type(x) is float]
+    code, reals = _split(plan)
+    return _tracer(work, *code, memory.is_raw, in_place), reals
 
 
 def is_readers(plan: Plan) -> bool:
     """Whether a plan holds any Python that is not optlab's own."""
-    records = plan.rule, *plan.modifiers
-    values = [x for record in records for x in record.settings.values()]
     try:
-        return _is_readers(*_code(records, values))
+        return _is_readers(*_split(plan)[0])
     except TypeError:  # A setting that cannot be hashed.
         return True
 
 
-def _code(records: tuple[Any, ...], values: list[Any]) -> tuple[Any, ...]:
-    """All that a trace depends on: the classes, the settings that are not reals, and the methods."""
+def _acting(plan: Plan) -> list[Any]:
+    """The modifiers that do something. Even 0 * w would cost a pass, and be NaN for an infinity."""
+    return [modifier for modifier in plan.modifiers if not modifier.is_off]
+
+
+def _split(plan: Plan) -> tuple[tuple[Any, ...], list[float]]:
+    """All that a trace depends on: classes, switches and methods. And the real settings."""
+    records = plan.rule, *_acting(plan)
+    values = [x for record in records for x in record.settings.values()]
     classes = tuple(map(type, records))
-    return classes, tuple([float if type(x) is float else x for x in values]), _methods(classes)
+    switches = tuple([float if type(x) is float else x for x in values])
+    return (classes, switches, _methods(classes).now()), [x for x in values if type(x) is float]
+
+
+class _Methods:
+    """Part of a tracer's key, since a reader may replace a method even in one of our classes."""
+
+    def __init__(self, classes: tuple[type, ...]) -> None:
+        bases = {base: None for cls in classes for base in cls.__mro__[:-1]}
+        self._views = [vars(base).values() for base in bases]
+        self._last: tuple[list[Any], frozenset[Any]] = [], frozenset()
+
+    def now(self) -> frozenset[Any]:
+        attributes, (seen, methods) = [*itertools.chain(*self._views)], self._last
+        if len(attributes) != len(seen) or not all(map(operator.is_, attributes, seen)):
+            methods = frozenset(enumerate(x for x in attributes if type(x) in _METHODS))
+            self._last = attributes, methods
+        return methods
+
+
+_methods = functools.lru_cache(256)(_Methods)
 
 
 @functools.lru_cache(256)
 def _is_readers(classes: tuple[type, ...], switches: Any, _: Any) -> bool:
     return verify.has_readers_code(*classes, switches)
-
-
-def _methods(classes: tuple[type, ...]) -> tuple[Any, ...]:
-    """Part of a tracer's key, since a reader may replace a method even in one of our classes."""
-    bases = {base: None for cls in classes for base in cls.__mro__[:-1]}
-    return tuple([x for base in bases for x in vars(base).values() if type(x) in _METHODS])
 
 
 @functools.lru_cache(256)
@@ -157,6 +177,7 @@ class Tracer:
     def program_of(self, graph: Graph, results: dict[str, int]) -> Program:
         program = self._outlines.get(key := outline(graph, results))
         if program is None:
+            results = rewritten(graph, results)
             program = self._outlines[key] = Program(graph, results, self.engine, self.in_place)
         return program
 
@@ -265,7 +286,7 @@ def _record(
             raise Untranslatable(f"{name[1:]} is not a scalar of the parameter's precision")
         return graph.common(name)
 
-    plan = plan.replace(symbolic(plan.rule), [*map(symbolic, plan.modifiers)])
+    plan = plan.replace(symbolic(plan.rule), [*map(symbolic, _acting(plan))])
     slots = {name: array(name) if form else number("count") for name, form in forms.items()}
     w, g = slots.pop("w"), slots.pop("g")
     new, slots = work({"": (plan, w, g, slots)})[""]
