@@ -8,6 +8,7 @@ import numpy as np
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, backend_of, call, is_on_host
 from optlab.arrays.conversion import dtype_name, like
+from optlab.arrays.recording import one_constant, one_operation
 
 
 def reshape(x: Array, shape: tuple[int, ...]) -> Array:
@@ -25,6 +26,7 @@ def transpose(x: Array) -> Array:
     return moveaxis(x, -1, -2)
 
 
+@one_constant(lambda n: (n, n))
 def eye(n: int, model: Array) -> Array:
     """The n by n identity, with the backend, dtype and device of `model`."""
     if backend_of(model) == "torch":
@@ -36,6 +38,7 @@ def eye(n: int, model: Array) -> Array:
     return _constant(np.eye(n), model)
 
 
+@one_constant(tuple)
 def ones(shape: tuple[int, ...], model: Array) -> Array:
     """Ones in this shape, with the backend, dtype and device of `model`."""
     if backend_of(model) == "torch":
@@ -44,6 +47,7 @@ def ones(shape: tuple[int, ...], model: Array) -> Array:
     return _constant(np.broadcast_to(1.0, shape) if is_stand_in else np.ones(shape), model)
 
 
+@one_constant(lambda n: (n,))
 def counting(n: int, model: Array) -> Array:
     """0, 1, ..., n - 1, with the backend, dtype and device of `model`."""
     if backend_of(model) == "torch":
@@ -67,6 +71,7 @@ def triu(x: Array) -> Array:
     return call("triu", x)
 
 
+@one_operation(lambda a: a[:1])
 def diagonal(a: Array) -> Array:
     """The diagonal of a square matrix, as a vector."""
     if backend_of(a) == "proxy":
@@ -74,6 +79,7 @@ def diagonal(a: Array) -> Array:
     return a.diagonal()
 
 
+@one_operation(lambda a, b: b)
 def solve(a: Array, b: Array) -> Array:
     """The matrix x with a @ x = b, for an invertible matrix a and a matrix b."""
     if backend_of(a) == backend_of(b) == "torch" and not a.is_cpu:
@@ -81,6 +87,7 @@ def solve(a: Array, b: Array) -> Array:
     return call("solve", a, b)
 
 
+@one_operation(lambda b, a: b)
 def divide_by_triangle(b: Array, a: Array) -> Array:
     """The matrix x with x @ a = b, for an invertible matrix a with zeros below its diagonal."""
     match backend_of(a):
@@ -91,6 +98,7 @@ def divide_by_triangle(b: Array, a: Array) -> Array:
     return transpose(solve(transpose(a), transpose(b)))  # numpy has only the general solver.
 
 
+@one_operation(lambda a: [a[:1], a])
 def eigh(a: Array) -> tuple[Array, Array]:
     """The eigenvalues of a symmetric matrix, ascending, and its unit eigenvectors as columns.
 
@@ -102,6 +110,7 @@ def eigh(a: Array) -> tuple[Array, Array]:
     return restore(values), ops.where(finite, vectors, np.nan)
 
 
+@one_operation(lambda a: ())
 def top_eigenvalue(a: Array) -> Array:
     """The last of `eigh`'s values, which takes half the time without the vectors."""
     backend = backend_of(a)
@@ -128,6 +137,7 @@ def _solvable(a: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
     return a, finite, lambda values: ops.where(finite, (values - shift) * size, np.nan)
 
 
+@one_operation(lambda a: a)
 def eigenbasis(a: Array) -> Array:
     """The eigenvectors of a matrix with no negative eigenvalue, the same on every backend.
 

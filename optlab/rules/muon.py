@@ -9,7 +9,7 @@ from optlab.arrays.rounding import rounded
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
-from optlab.ops import maximum, norm, ratio, reshape, sign, sqrt, transpose, zeros_like
+from optlab.ops import maximum, norm, ratio, reshape, sign, sqrt, transpose, where, zeros_like
 from optlab.rules.adam import Adam
 from optlab.rules.common import decay, epsilon, rate
 from optlab.rules.oriented import Oriented, axis_order
@@ -105,7 +105,8 @@ class Muon(Oriented):
 
     def normalize(self, x: Array) -> Array:
         """x with no singular value above 1, where the iteration is safe."""
-        return ratio(x, maximum(self.length(x), self.eps), 0.0)
+        length = maximum(self.length(x), self.eps)
+        return x / where(length == 0, 1.0, length)
 
     def length(self, x: Array) -> Array:
         return self.round(norm(x, (-2, -1)))

@@ -2,9 +2,11 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from optlab.arrays.backend import Proxy, call
 from optlab.codegen.trace import NoAttribute, Untranslatable, clip
@@ -12,7 +14,8 @@ from optlab.codegen.verify.rehearsal import is_in_readers_code
 
 Shape = tuple[int, ...]
 
-# Where a value is worked out: in Python, in numpy, or entry by entry inside a kernel.
+# Where a value is worked out: in Python, on arrays stacked over the leaves, or entry by entry in a
+# pass. Sums and matrix algebra are SMALL, whatever their size.
 NUMBER, SMALL, FULL = range(3)
 
 REDUCTIONS = ("sum", "max")
@@ -40,6 +43,8 @@ _SPELLINGS: dict[str, Any] = {
     "logical_and": lambda a, b: (a != 0) & (b != 0),
     "logical_or": lambda a, b: (a != 0) | (b != 0),
     "logical_not": lambda x: x == 0,
+    "matmul": lambda a, b: a.times(b),
+    "triu": lambda x: x.graph.whole("triu", [x], x.node.shape),
 }
 
 
@@ -120,6 +125,19 @@ class Graph:
         self._has_read_a_number |= not isinstance(now, bool)
         return now
 
+    def level_of(self, shape: Shape, highest: int) -> int:
+        """Where work on each entry is done, given the highest level among its arguments."""
+        if shape != self.shape:
+            return SMALL
+        return FULL if math.prod(shape) > 1 else max(highest, SMALL)
+
+    def whole(self, op: str, arrays: Sequence[Any], shape: Shape, detail: Any = None) -> "Value":
+        """An operation of matrix algebra, on arrays in the working precision."""
+        values = [*map(self.lift, arrays)]
+        if any(x.node.dtype != self.dtype for x in values):
+            raise Untranslatable(f"its {op} is given something other than arrays of {self.dtype}")
+        return self.add(Node(op, tuple(x.place for x in values), SMALL, shape, self.dtype, detail))
+
     def elementwise(self, op: str, *values: "Value") -> "Value":
         nodes, args = [x.node for x in values], tuple(x.place for x in values)
         level = max(node.level for node in nodes)
@@ -136,10 +154,7 @@ class Graph:
             # This is exact for these divisors, and unlike fmod it vectorises.
             return values[0] - values[1] * call("floor", values[0] / values[1])
         shape = np.broadcast_shapes(*{node.shape for node in nodes})
-        if shape == self.shape and math.prod(shape) > 1:
-            level = FULL  # A row times a column.
-        if level == FULL and shape != self.shape:
-            raise Untranslatable(f"it makes an array of shape {shape}")
+        level = self.level_of(shape, level)
         dtype = "bool" if truths or op in _COMPARISONS else self.dtype
         detail = _exponent(values[1]) if op == "power" and level == FULL else None
         return self.add(Node(op, args[:1] if detail else args, level, shape, dtype, detail))
@@ -159,6 +174,8 @@ class Value(Proxy):
 
     rank = 3
     stands_for_many = True
+    _is_shared = False
+    """Whether numpy might hold it in the same memory as another array."""
 
     def __init__(self, graph: Graph, place: int) -> None:
         self.graph, self.place = graph, place
@@ -172,6 +189,13 @@ class Value(Proxy):
             return graph.across(args[0], options["by"])
         if name == "reshape":
             return args[0].reshape(options["shape"])
+        if name == "moveaxis":
+            # With lengths that number the axes, the moved shape is their new order.
+            axes = np.empty(range(args[0].ndim))
+            return args[0].permuted(np.moveaxis(axes, *args[1:], **options).shape)
+        if name == "stack" and not options:
+            (shape,) = {graph.lift(x).node.shape for x in args}
+            return graph.whole("stack", args, (len(args), *shape))
         if name == "uniform":
             return args[0].drawn(*args[1:3])
         if name == "clip" and not options:
@@ -204,6 +228,18 @@ class Value(Proxy):
         name = self.node.dtype
         return name if name == "bfloat16" else np.dtype(float if name == "number" else name)
 
+    @property
+    def is_number(self) -> bool:
+        return self.node.level == NUMBER
+
+    @property
+    def T(self) -> "Value":
+        return self.permuted(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> "Value":
+        return call("moveaxis", self, -1, -2)
+
     def _derived(self, op: str, **changes: Any) -> "Value":
         node = self.node._replace(op=op, args=(self.place,), detail=None)
         return self.graph.add(node._replace(**changes))
@@ -212,7 +248,7 @@ class Value(Proxy):
         if op == "min":
             return -(-self).reduce("max", axis, keepdims)
         every = range(self.ndim)
-        axes = np.lib.array_utils.normalize_axis_tuple(every if axis is None else axis, self.ndim)
+        axes = normalize_axis_tuple(every if axis is None else axis, self.ndim)
         kept = tuple(1 if i in axes else self.node.shape[i] for i in every)
         shape = kept if keepdims else tuple(self.node.shape[i] for i in every if i not in axes)
         total = self.astype(self.graph.dtype)
@@ -231,8 +267,6 @@ class Value(Proxy):
 
     def drawn(self, t: "Value", stream: int) -> "Value":
         """Random numbers. This array is zeros plus the key, as `optlab.arrays.random` passes it."""
-        if self.node.level != FULL:
-            raise Untranslatable("it draws an array that is not of the parameter's shape")
         key = Value(self.graph, self.node.args[1])
         # A kernel takes its numbers as floats, so each counter goes in halves that float32 holds.
         halves = tuple(x.place for word in (key, t) for x in (word // 65536, word % 65536))
@@ -242,29 +276,80 @@ class Value(Proxy):
         name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
         if name == self.node.dtype:
             return self.copy()
-        if name != self.graph.dtype and not (name in HALVES and self.node.level == FULL):
+        level = self.graph.level_of(self.node.shape, self.node.level)
+        if name not in (self.graph.dtype, "bfloat16") and (name, level) != ("float16", FULL):
             raise Untranslatable(f"it converts to {name}")
-        return self._derived("cast", dtype=name, level=max(self.node.level, SMALL))
+        return self._derived("cast", dtype=name, level=level)
 
     def adopt(self, value: Any) -> "Value":
         value = self.graph.lift(value)
         return value if self.node.level == NUMBER else value.astype(self.node.dtype)
 
-    def reshape(self, *shape: Any) -> "Value":
-        return self._viewed(np.broadcast_to(0, self.shape).reshape(*shape).shape)
+    def reshape(self, *lengths: Any) -> "Value":
+        shape = np.broadcast_to(0, self.shape).reshape(*lengths).shape
+        if shape == self.node.shape:
+            return self
+        source = self._source("reshape")
+        return self._view(source, "reshape", shape, is_same=shape == source.node.shape)
+
+    def permuted(self, order: tuple[int, ...]) -> "Value":
+        """With the axes in this order."""
+        shape, source = tuple(self.node.shape[axis] for axis in order), self._source("transpose")
+        if source is not self:
+            order = tuple(self.node.detail[axis] for axis in order)
+        return self._view(source, "transpose", shape, order, is_same=list(order) == sorted(order))
 
     def __getitem__(self, index: Any) -> "Value":
         parts = index if isinstance(index, tuple) else (index,)
-        if not all(x is None or x is ... or (type(x) is slice and x == slice(None)) for x in parts):
-            raise Untranslatable("it indexes an array")
-        return self._viewed(np.broadcast_to(0, self.shape)[index].shape)
+        detail = tuple((x.start, x.stop, x.step) if type(x) is slice else x for x in parts)
+        ends = [end for x in parts if type(x) is slice for end in (x.start, x.stop, x.step)]
+        plain = [x for x in parts if x is not ... and type(x) is not slice]
+        is_reversed = any(type(step) is int and step < 0 for step in ends[2::3])
+        if is_reversed or not all(x is None or type(x) is int for x in (*ends, *plain)):
+            raise Untranslatable("it picks entries by a value, a list or a mask, or backwards")
+        shape = np.broadcast_to(0, self.shape)[index].shape
+        if not math.prod(shape):
+            raise Untranslatable("it picks no entries")
+        if math.prod(shape) == math.prod(self.node.shape):
+            return self.reshape(shape)
+        return self._view(self, "index", shape, detail)
 
-    def _viewed(self, shape: Shape) -> "Value":
-        if shape == self.shape:
-            return self
-        if self.node.level != SMALL:
-            raise Untranslatable("it reshapes a whole parameter")
-        return self._derived("reshape", shape=shape)
+    def _source(self, op: str) -> "Value":
+        """What this is such a view of, so that two in a row become one."""
+        return Value(self.graph, self.node.args[0]) if self.node.op == op else self
+
+    def _view(
+        self, source: "Value", op: str, shape: Shape, detail: Any = None, is_same: bool = False
+    ) -> "Value":
+        if self.is_number and not is_same:
+            raise Untranslatable("it takes a number for an array")
+        x = source if is_same else source._derived(op, level=SMALL, shape=shape, detail=detail)
+        self._is_shared = x._is_shared = self._is_shared or x is not self
+        return x
+
+    def times(self, other: "Value") -> "Value":
+        """The matrix product. Its node's factors have at least two axes."""
+        left, right = self.shape, other.shape
+        if not left or not right or left[-1] != right[-min(2, len(right))]:
+            raise Untranslatable(f"it multiplies arrays of the shapes {left} and {right}")
+        a, b = self.copy(), other.copy()
+        if len(right) <= 2:  # One tall product does for a stack of them.
+            a, b = a.reshape(-1, left[-1]), b.reshape(left[-1], -1)
+            shape = *left[:-1], *right[1:]
+        else:
+            a = a if len(left) > 1 else a.reshape(1, -1)
+            shape = *np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], right[-1]
+        stack = np.broadcast_shapes(a.node.shape[:-2], b.node.shape[:-2])
+        result = self.graph.whole("product", (a, b), (*stack, a.node.shape[-2], b.node.shape[-1]))
+        return result.reshape(shape).copy()
+
+    def record_call(self, function: Any, arrays: Sequence[Any], sizes: Any, shapes: Any) -> Any:
+        """A call of one of `linalg`'s functions. A list of shapes is for several results."""
+        is_many = isinstance(shapes, list)
+        x = self.graph.whole("call", arrays, shapes[0] if is_many else shapes, (function, sizes))
+        if not is_many:
+            return x
+        return tuple(x._derived("item", shape=shape, detail=k) for k, shape in enumerate(shapes))
 
     def copy(self) -> "Value":
         return Value(self.graph, self.place)
@@ -272,6 +357,8 @@ class Value(Proxy):
     def assigned(self, result: Any) -> Any:
         if not self.ndim:
             return result
+        if self._is_shared:
+            raise Untranslatable("it changes an array in place, and also a slice or view of it")
         self.place = result.place  # Other names for this array see it, as in numpy.
         return self
 

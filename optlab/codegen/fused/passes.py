@@ -1,29 +1,55 @@
 """The engine for the CPU: passes over the entries, compiled by numba, and small sums between them.
 
-Every pass but the last only reads. It works out reductions, such as a norm, and recomputes whatever
-they need: arithmetic is cheaper than writing a temporary array and reading it back. A pass whose
-sums `where` would all discard is skipped, such as the second try at a norm.
+Every pass but the last only reads the parameter. It works out reductions, such as a norm, and
+recomputes whatever they need: arithmetic is cheaper than writing a temporary array and reading it
+back. Only what matrix algebra needs is written out. A pass whose sums `where` would all discard is
+skipped, such as the second try at a norm.
 """
 
 import array
+import collections
 import ctypes
 import functools
 import itertools
 import math
-from collections.abc import Mapping
-from typing import Any
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from optlab.arrays.conversion import as_numpy
+from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.conversion import as_numpy, numpy_dtype
 from optlab.codegen.fused import native, threads
-from optlab.codegen.fused.graph import FULL, REDUCTIONS, SMALL
+from optlab.codegen.fused.graph import FULL, NUMBER, SMALL
 from optlab.codegen.fused.memory import Memory
 from optlab.codegen.fused.program import Operands, Section, condition, users_of
 from optlab.codegen.fused.source import Pass
-from optlab.codegen.fused.stacked import evaluate
+from optlab.codegen.fused.stacked import converted, evaluate
 
 _FOLDS = {"sum": (np.add, 0.0), "max": (np.maximum, -math.inf)}
+
+_GROUP_BYTES = 2**22
+"""Leaves run in groups whose largest stacked value is about this size, and so stays in cache."""
+
+
+class _Launch(NamedTuple):
+    """A pass, which is skipped if it has conditions and none of them holds."""
+
+    loop: Pass
+    kernel: Callable[[], Any]
+    conditions: list[Any]
+
+
+class _Group(NamedTuple):
+    """Some leaves of a batch, with all that has been worked out for them."""
+
+    values: dict[int, Any]
+    sizes: tuple[int, ...]
+    table: array.array
+    model: Array
+    """An array of the library that works out the SMALL values."""
+    for_torch: bool
 
 
 class Passes(Section):
@@ -31,39 +57,66 @@ class Passes(Section):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        nodes, self._model = self.nodes, np.empty((), self.dtype)
-        order = [i for i in self.order if nodes[i].op != "across"]
+        nodes, self.sources = self.nodes, list[str]()
+        self._actions = self._scheduled()
+        self._dead = self._last_reads()
+        loops = [x.loop for x in self._actions if isinstance(x, _Launch)]
+        draws = any(node.op == "uniform" for node in nodes)
+        self.takes_any_order = all(loop.is_flat for loop in loops) and not draws
+        small = [nodes[i] for i in self.order if nodes[i].level == SMALL]
+        self._model = np.empty((), self.dtype)
+        self._has_algebra = any(node.op in ("gather", "product", "call") for node in small)
+        largest = max((math.prod(node.shape) for node in small), default=1)
+        self._group_size = max(1, _GROUP_BYTES // (largest * self._model.itemsize))
+
+    def _scheduled(self) -> list[int | _Launch]:
+        """What to do, in order: work out the SMALL value at a place, or launch a pass."""
+        nodes = self.nodes
+        order = [i for i in self.order if nodes[i].op not in ("across", "load", "common")]
+        small = [i for i in order if nodes[i].level == SMALL]
+        from_passes = [i for i in small if any(nodes[k].level == FULL for k in nodes[i].args)]
         # A value's stage is the number of passes that must come before it.
         stage = dict.fromkeys(self.order, 0)
-        sums = [i for i in order if nodes[i].op in REDUCTIONS and self._reads_entries(i)]
         for i in order:
-            stage[i] = max((stage[k] for k in nodes[i].args), default=0) + (i in sums)
-        between = [i for i in order if nodes[i].level == SMALL and nodes[i].args and i not in sums]
+            stage[i] = max((stage[k] for k in nodes[i].args), default=0) + (i in from_passes)
         users = users_of(nodes, order, self.results.values())
-        self.stages, self.sources = [], []
-        last = max(stage.values(), default=0)
+        actions, last = list[int | _Launch](), max(stage.values(), default=0)
         for k in range(last + 1):
-            reductions = [i for i in sums if stage[i] == k + 1]
-            stores = self.stores if k == last else {}
-            each, kernel, conditions = None, None, list[Any]()
-            if reductions or stores:
-                each = Pass(nodes, self.shape, self.dtype, reductions, stores)
-                source = each.source(self.arrays, [] if self.in_place else list(stores))
-                self.sources.append(source)
-                kernel = functools.partial(native.compiled, source, self.dtype)
-                conditions = [condition(nodes, i, users, stage) for i in reductions]
-                if not reductions or None in conditions:
-                    conditions = []
-                    kernel()  # What cannot be compiled must fail while the plain path can follow.
-            self.stages.append(([i for i in between if stage[i] == k], each, kernel, conditions))
-        is_flat = all(each.is_flat for _, each, *_ in self.stages if each)
-        self.takes_any_order = is_flat and not any(node.op == "uniform" for node in nodes)
+            actions += [i for i in small if stage[i] == k and i not in from_passes]
+            results = [i for i in from_passes if stage[i] == k + 1]
+            if results:
+                actions.append(
+                    self._launch(results, [condition(nodes, i, users, stage) for i in results])
+                )
+        return [*actions, self._launch([], [])] if self.stores else actions
 
-    def _reads_entries(self, i: int) -> bool:
-        return self.nodes[self.nodes[i].args[0]].level == FULL
+    def _launch(self, results: list[int], conditions: list[int | None]) -> _Launch:
+        """The pass for these sums and gathers. With none, it is the last, which stores."""
+        gathers = [i for i in results if self.nodes[i].op == "gather"]
+        sums, stores = [i for i in results if i not in gathers], {} if results else self.stores
+        loop = Pass(self.nodes, self.shape, self.dtype, sums, stores, gathers)
+        source = loop.source(self.arrays, [] if self.in_place else list(stores))
+        self.sources.append(source)
+        kernel = functools.partial(native.compiled, source, self.dtype)
+        if conditions and None not in conditions and not gathers:
+            return _Launch(loop, kernel, conditions)
+        kernel()  # What cannot be compiled must fail while the plain path can follow.
+        return _Launch(loop, kernel, [])
+
+    def _last_reads(self) -> list[list[int]]:
+        """For each action, the stacked values that can be freed after it."""
+        dead, seen = [], set(self.small_stores.values())
+        for action in reversed(self._actions):
+            is_pass = isinstance(action, _Launch)
+            reads = (
+                {*action.loop.small, *action.conditions} if is_pass else {*self.nodes[action].args}
+            )
+            dead.append([i for i in reads - seen if self.nodes[i].level != NUMBER])
+            seen |= reads
+        return dead[::-1]
 
     def run(self, operands: Operands, memory: Memory) -> dict[Any, Any]:
-        values, old, sizes, table = operands
+        given, old, sizes, table = operands
         count, address, new = len(sizes), memory.address, {}
         table = table or [*map(address, itertools.chain(*map(old.__getitem__, self.arrays)))]
         if not self.in_place:
@@ -71,68 +124,112 @@ class Passes(Section):
             table = [*table, *map(address, itertools.chain(*map(new.__getitem__, self.stores)))]
         elif self.written:  # Before the kernels push the tensors out of the cache.
             memory.mark_changed([*itertools.chain(*map(old.__getitem__, self.written))])
-        for name, i in self.common.items():
-            values[i] = as_numpy(old[name][0]).reshape(1).copy()
-        for name, i in self.small.items():
-            values[i] = stacked = np.empty((count, *self.nodes[i].shape), self.dtype)
-            start, length = stacked.ctypes.data, stacked.nbytes // count
-            for k, x in enumerate(old[name]):
-                ctypes.memmove(start + k * length, address(x), length)
-        self._stages(values, sizes, array.array("q", table), memory.is_torch)
-        for name, i in self.small_stores.items():
-            stacked = self._stacked(i, values, count)
-            if name not in self.small:
-                new[name] = stacked
-                continue
-            start, length = stacked.ctypes.data, stacked.nbytes // count
-            for k, x in enumerate(new.get(name, old[name])):
-                ctypes.memmove(address(x), start + k * length, length)
-        return new
+        model = self._model
+        given = given | {i: as_numpy(old[k][0]).reshape(1).copy() for k, i in self.common.items()}
+        if self._has_algebra and memory.is_torch:  # torch has bfloat16, and threads of its own.
+            model = _as_tensor(model)
+            given = {i: _as_tensor(x) if backend_of(x) == "numpy" else x for i, x in given.items()}
+        shares = collections.defaultdict(list)
+        for start in range(0, count, self._group_size):
+            part = slice(start, start + self._group_size)
+            addresses = table
+            if count > self._group_size:
+                addresses = [
+                    x for k in range(0, len(table), count) for x in table[k : k + count][part]
+                ]
+            group = _Group(
+                dict(given), sizes[part], array.array("q", addresses), model, memory.is_torch
+            )
+            slots = {name: self._read(old[name][part], i, memory) for name, i in self.small.items()}
+            for name, x in self._stepped(group, slots).items():
+                if name in self.small:
+                    _write(x, new.get(name, old[name])[part], memory)
+                else:
+                    shares[name].append(x)
+        return new | {name: np.concatenate(parts) for name, parts in shares.items()}
 
-    def _stages(
-        self, values: dict[int, Any], sizes: tuple[int, ...], table: array.array, for_torch: bool
-    ) -> None:
+    def _read(self, arrays: Sequence[Array], i: int, memory: Memory) -> np.ndarray:
+        """A small slot of some leaves, stacked."""
+        if len(arrays) == 1:
+            return as_numpy(arrays[0])[None]
+        stacked = np.empty((len(arrays), *self.nodes[i].shape), self.dtype)
+        start, length = stacked.ctypes.data, stacked[0].nbytes
+        for k, x in enumerate(arrays):
+            ctypes.memmove(start + k * length, memory.address(x), length)
+        return stacked
+
+    def _stepped(self, group: _Group, slots: dict[str, np.ndarray]) -> dict[Any, np.ndarray]:
+        """Run the actions, and return the small results."""
+        values = group.values
+        values.update({self.small[name]: _adopted(x, group) for name, x in slots.items()})
         with np.errstate(all="ignore"):
-            for between, each, kernel, conditions in self.stages:
-                for i in between:
-                    node = self.nodes[i]
-                    values[i] = evaluate(node, [values[k] for k in node.args], self._model)
-                if each and (not conditions or any(np.any(values[i]) for i in conditions)):
-                    self._pass(each, kernel(), values, sizes, table, for_torch)
-                    continue
-                for i in each.reductions if each else ():
-                    values[i] = np.zeros((1, *self.nodes[i].shape), self.dtype)
+            for action, dead in zip(self._actions, self._dead, strict=True):
+                if isinstance(action, int):
+                    node = self.nodes[action]
+                    values[action] = evaluate(node, [values[k] for k in node.args], group.model)
+                elif not action.conditions or any(values[i].any() for i in action.conditions):
+                    self._pass(action.loop, action.kernel(), group)
+                else:
+                    for i in action.loop.reductions:
+                        values[i] = _adopted(np.zeros((1, *self.nodes[i].shape), self.dtype), group)
+                for i in dead:
+                    del values[i]
+        results = {name: _laid_out(i, self.dtype, group) for name, i in self.small_stores.items()}
+        # One slot may take over another's old value, which is about to be overwritten.
+        return {
+            name: x.copy() if any(np.may_share_memory(x, slot) for slot in slots.values()) else x
+            for name, x in results.items()
+        }
 
-    def _stacked(self, i: int, values: Mapping[int, Any], count: int) -> np.ndarray:
-        x = values[i] if len(values[i]) == count else np.repeat(values[i], count, axis=0)
-        return np.ascontiguousarray(x, self.dtype)
-
-    def _pass(
-        self,
-        each: Pass,
-        kernel: Any,
-        values: dict[int, Any],
-        sizes: tuple[int, ...],
-        table: array.array,
-        for_torch: bool,
-    ) -> None:
-        count, lengths = len(sizes), each.lengths
+    def _pass(self, loop: Pass, kernel: Any, group: _Group) -> None:
+        values, count, lengths = group.values, len(group.sizes), loop.lengths
         # A pass that follows another starts where that one ended, which is still in the cache.
-        backwards = len(self.stages) > 1 and not each.reductions
-        if each.is_flat:
-            work = threads.tasks(sizes, 1, 1, backwards)
+        backwards = len(self.sources) > 1 and not loop.reductions
+        if loop.is_flat:
+            work = threads.tasks(group.sizes, 1, 1, backwards)
         else:
             inner = math.prod(lengths[1:])
-            work = threads.tasks((lengths[0],) * count, inner, each.least_rows, backwards)
-        numbers = array.array(self._model.dtype.char, [values[i] for i in each.numbers])
-        buffers = [self._stacked(i, values, count) for i in each.small]
-        for i in each.reductions:
-            shape = (work.count if i in each.partial else count, *self.nodes[i].shape)
+            work = threads.tasks((lengths[0],) * count, inner, loop.least_rows, backwards)
+        numbers = array.array(self._model.dtype.char, [values[i] for i in loop.numbers])
+        buffers = [_laid_out(i, loop.held_as(i), group) for i in loop.small]
+        for i in loop.reductions:
+            shape = (work.count if i in loop.partial else count, *self.nodes[i].shape)
             buffers.append(np.full(shape, _FOLDS[self.nodes[i].op][1]))
-        rest = [table.buffer_info()[0], numbers.buffer_info()[0], count, *lengths]
+        buffers += [
+            np.empty((count, *self.shape), numpy_dtype(loop.held_as(i))) for i in loop.gathers
+        ]
+        rest = [group.table.buffer_info()[0], numbers.buffer_info()[0], count, *lengths]
         rest += [x.ctypes.data for x in buffers]
-        threads.launch(kernel, work, rest, for_torch)
-        for i, totals in zip(each.reductions, buffers[len(each.small) :], strict=True):
-            if i in each.partial and work.count > count:
-                totals = _FOLDS[self.nodes[i].op][0].reduceat(totals, work.firsts)
-            values[i] = totals.astype(self.dtype)
+        threads.launch(kernel, work, rest, group.for_torch)
+        for i, x in zip(loop.results, buffers[len(loop.small) :], strict=True):
+            if i in loop.partial and work.count > count:
+                x = _FOLDS[self.nodes[i].op][0].reduceat(x, work.firsts)
+            values[i] = _adopted(converted(x, self.nodes[i].dtype), group)
+
+
+def _laid_out(i: int, dtype: str, group: _Group) -> np.ndarray:
+    """A stacked value as a kernel reads it: leaf after leaf, and row by row."""
+    x, count = converted(group.values[i], dtype), len(group.sizes)
+    if backend_of(x) == "torch":
+        x = as_numpy(x.contiguous())
+    return np.ascontiguousarray(x if len(x) == count else np.repeat(x, count, axis=0))
+
+
+def _write(stacked: np.ndarray, arrays: Sequence[Array], memory: Memory) -> None:
+    start, length = stacked.ctypes.data, stacked[0].nbytes
+    for k, x in enumerate(arrays):
+        ctypes.memmove(memory.address(x), start + k * length, length)
+
+
+def _adopted(x: np.ndarray, group: _Group) -> Array:
+    return x if type(group.model) is np.ndarray else _as_tensor(x)
+
+
+def _as_tensor(x: np.ndarray) -> Array:
+    """A tensor on the same memory. torch cannot read numpy's bfloat16."""
+    torch = sys.modules["torch"]
+    return (
+        torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
+        if x.itemsize == 2
+        else torch.from_numpy(x)
+    )

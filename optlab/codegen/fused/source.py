@@ -25,13 +25,13 @@ _LIGHT = {"load", "add", "subtract", "multiply", "negative"}
 
 
 class Pass:
-    """A kernel that works out `reductions`, or writes `stores`, and keeps nothing in between.
+    """A kernel that works out `reductions` and `gathers`, or writes `stores`, and keeps no more.
 
     The source holds no size and no number from the rule, so one kernel serves every parameter.
     Its argument is a list of integers, in which an array is its address: the three that
     `threads.launch` puts first, the table, the numbers, the count of parameters, the loops'
-    lengths, and an array for each small value and each reduction. The table holds every parameter's
-    address for each of `arrays`, and then for each of `outputs`.
+    lengths, and an array for each small value, reduction and gather. The table holds every
+    parameter's address for each of `arrays`, and then for each of `outputs`.
     """
 
     def __init__(
@@ -41,15 +41,18 @@ class Pass:
         dtype: str,
         reductions: Sequence[int] = (),
         stores: Mapping[Any, int] | None = None,
+        gathers: Sequence[int] = (),
     ) -> None:
         self.nodes, self.shape, self.dtype = nodes, shape, dtype
         self.reductions, self.stores = list(reductions), dict(stores or {})
-        used = self._used([*(nodes[i].args[0] for i in reductions), *self.stores.values()])
+        self.gathers = list(gathers)
+        self.results = [*reductions, *gathers]
+        used = self._used([*(nodes[i].args[0] for i in self.results), *self.stores.values()])
         self.body = [i for i in used if nodes[i].level == FULL]
         self.numbers = [i for i in used if nodes[i].level == NUMBER]
         self.small = [i for i in used if nodes[i].level not in (FULL, NUMBER)]
         # Neighbouring axes that no value tells apart are run as one loop.
-        varying = [self._axes(i) for i in (*self.small, *reductions)]
+        varying = [self._axes(i) for i in (*self.small, *self.results)]
         long = [axis for axis, length in enumerate(shape) if length > 1]
         runs = itertools.groupby(long, lambda axis: [axis in axes for axes in varying])
         self.loops = [list(axes) for _, axes in runs] or [[]]
@@ -116,6 +119,11 @@ class Pass:
         for k, (name, i) in enumerate(self.stores.items()):
             column = list(arrays).index(name) if not outputs else len(arrays) + k
             lines.append(f"a{column}[{at}] = {self._names[i]}")
+        for i in self.gathers:
+            x = self._names[self.nodes[i].args[0]]
+            lines.append(
+                f"{self._entry(i)} = {f'real({x})' if self.nodes[i].dtype == 'bool' else x}"
+            )
         for i in self.reductions:
             total = f"total{self._slot(i)}" if i in inner else self._entry(i)
             lines.append(self._fold(i, total, f"float64({self._names[self.nodes[i].args[0]]})"))
@@ -124,18 +132,23 @@ class Pass:
         return _indented(lines)
 
     def _buffers(self) -> list[str]:
-        """Lines that find this task's part of each small value and of each reduction."""
+        """Lines that find this task's part of each small value and of each result."""
         lines = []
-        for k, i in enumerate((*self.small, *self.reductions)):
-            is_result = i in self.reductions
+        for k, i in enumerate((*self.small, *self.results)):
             lengths = [f"job[{6 + loop}]" for loop in self._loops_of(i)]
             offset = " * ".join(["task" if i in self.partial else "leaf", *lengths])
-            dtype = "float64" if is_result else self.dtype
+            dtype = (
+                "float64" if i in self.reductions else self.held_as(i).replace("bfloat16", "uint16")
+            )
             lines.append(f"b{k} = pointer(job[{6 + len(self.loops) + k}], {dtype}, {offset})")
         return lines + [self._load(i, self._entry(i)) for i in self.small if not self._loops_of(i)]
 
+    def held_as(self, i: int) -> str:
+        """The dtype of the array for a small value or a gather. Booleans are held as numbers."""
+        return "bfloat16" if self.nodes[i].dtype == "bfloat16" else self.dtype
+
     def _slot(self, i: int) -> int:
-        return [*self.small, *self.reductions].index(i)
+        return [*self.small, *self.results].index(i)
 
     def _entry(self, i: int) -> str:
         return f"b{self._slot(i)}[{_index(self._loops_of(i))}]"

@@ -49,7 +49,7 @@ def test_what_compiles(direction):
     ("direction", "reason"),
     [
         (lambda w, m, t: m if ops.norm(m) < 5 else ops.sign(m), "branches on an array"),
-        (lambda w, m, t: m[::-1], "indexes"),
+        (lambda w, m, t: m[::-1], "backwards"),
         (lambda w, m, t: m * np.arange(5, dtype=m.dtype), "ndarray"),
         (lambda w, m, t: np.sort(m), "sort"),
         (lambda w, m, t: np.negative(w, out=w, where=m > 0), "where"),
