@@ -205,7 +205,8 @@ class Record:
             return self
         # A class with checks of its own may hold one setting against another.
         is_sound = cls.__init__ is Record.__init__ and cls.check_setting is Record.check_setting
-        settings = self.settings
+        own = self.__dict__
+        settings = own.copy() if len(own) == len(hypers) else self.settings
         for name, value in values.items():
             if name in hypers:
                 settings[name] = value

@@ -1,5 +1,6 @@
 """What steps each leaf, and how leaves with different plans act together."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,7 +53,17 @@ class Plan:
     def with_values(self, values: Mapping[str, Any]) -> "Plan":
         """This plan at another point of its schedules. A bad value raises a ValueError."""
         rule = self.rule.with_values(values)
-        return Plan(rule, [m.with_values(values) for m in self.modifiers], self.clip_with)
+        if not self._deciding.isdisjoint(values):
+            return Plan(rule, [m.with_values(values) for m in self.modifiers], self.clip_with)
+        plan = object.__new__(Plan)
+        plan.__dict__ = self.__dict__.copy()
+        plan.rule, plan.update = rule, getattr(rule, "update", None)
+        return plan
+
+    @functools.cached_property
+    def _deciding(self) -> frozenset[str]:
+        """The settings on which more than the rule depends."""
+        return frozenset(self.rule.divisors).union(*[m.hypers for m in self.modifiers])
 
     def updating_by(self, update: Callable[..., Update]) -> "Plan":
         """This plan, with a function that stands between the step and the rule's `update`."""

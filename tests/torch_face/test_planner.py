@@ -170,6 +170,13 @@ def test_the_pure_api_does_not_plan_again():
         assert held == opt.hyperparameters(state, name)
 
 
+def test_a_plan_follows_what_its_new_values_decide():
+    plan = optlab.create("adamw").plan().with_values({"lr": 0.5})
+    assert plan.update.__self__ is plan.rule and plan.on_step and not plan.tiny_divisors
+    assert plan.with_values({"eps": 0.0}).tiny_divisors == ["eps"]
+    assert not plan.with_values({"weight_decay": 0.0}).on_step
+
+
 def test_a_rule_that_checks_its_settings_together_still_does():
     rule = optlab.create("ftrl").rule
     with pytest.raises(ValueError, match="divides by zero"):
