@@ -34,7 +34,8 @@ def used(nodes):
 
 def test_no_module_uses_the_private_names_of_another():
     own = {name: set(filter(is_private, defined(nodes))) for name, nodes in MODULES.items()}
-    ours = set().union(*own.values()) - {"_fields", "_values", "_modules"}  # Python's and torch's
+    theirs = {"_fields", "_values", "_modules", "_library"}  # Python's, torch's and numba's
+    ours = set().union(*own.values()) - theirs
     borrowed = {name: set(used(nodes)) & ours - own[name] for name, nodes in MODULES.items()}
     assert {name: found for name, found in borrowed.items() if found} == {}
 
