@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import traceback
 
 import numpy as np
 import pytest
@@ -125,6 +126,15 @@ def test_a_loss_on_the_host_is_not_copied():
     assert_waits(found)
 
 
+def test_a_round_that_ends_without_a_gradient_asks_once_whether_it_had_any():
+    run = Run("sgd", "meta", accumulate=2)
+    assert_waits(waits_of_steps(run))
+    run.params["bias"].grad = None
+    with watched() as found:
+        run.optimizer.step()
+    assert_waits(found, reads=1)
+
+
 def test_backward_is_not_stalled_to_see_if_gradients_were_zeroed():
     w = torch.nn.Parameter(torch.ones(3, device="meta"))
     w.grad = torch.zeros_like(w)
@@ -154,12 +164,12 @@ def refusing_to_wait():
 def test_cuda_itself_sees_no_wait(fused):
     cases = [(rule, {}) for rule in RULES if rule not in {*READS, *SOLVES}]
     cases += [(rule, x) for rule in SAMPLE[:2] for x in MODIFIERS if "skip_nonfinite" not in x]
-    grads, waited = {name: g.cuda() for name, g in ordinary(0).items()}, {}
+    grads, waited = {name: g.cuda() for name, g in ordinary(0).items()}, []
     for rule, modifiers in cases:
         run = Run(rule, "cuda", fused=fused, **modifiers)
         try:
             with refusing_to_wait():
                 run.train(range(3), lambda step: grads)
-        except RuntimeError as error:
-            waited[rule, label(modifiers)] = error
-    assert not waited
+        except RuntimeError:
+            waited.append(f"{rule} {label(modifiers)}: {traceback.format_exc(limit=-3)}")
+    assert not waited, "\n".join(waited)
