@@ -79,10 +79,10 @@ class Shampoo(Rule):
     on a vector this is full-matrix AdaGrad. An eigenvalue that is lost in the rounding of L or R is
     taken to be as large as that rounding.
 
-    The roots are worked out afresh on every step, unless `precondition_frequency` keeps them in the
-    slots P0 and P1. A kept root would magnify a gradient in a direction that it has not seen. So
-    its rows and columns shrink as the diagonal of L or R grows, and the step is never longer than
-    fresh roots could make it: √min(m, n) times the rate, for an m by n matrix.
+    The roots are worked out afresh on every step, unless `precondition_frequency` keeps them. A kept
+    root would magnify a gradient in a direction that it has not seen, so two guards are ours. The
+    slots P0 and P1 hold each root relative to that of the diagonal, which is always fresh. And the
+    step is no longer than fresh roots could make it: η√min(m, n), for an m by n matrix.
 
     This is the paper's algorithm, without the momentum, blocks and grafting that Distributed
     Shampoo adds. Google's code for both starts from a rate of 1, which here would move a matrix by
@@ -105,19 +105,17 @@ class Shampoo(Rule):
         L = {f"L{i}": 0 * identity(n, w, n <= self.max_size) for i, n in sides}
         if self.precondition_frequency == 1:
             return L
-        return L | {f"P{axis_of(slot)}": 0 * a for slot, a in L.items()} | {"refreshed": 0}
+        return L | {f"P{axis_of(k)}": eye(a.shape[0], w) for k, a in L.items() if a.ndim == 2}
 
     def update(self, w: Array, g: Array, t: Array, **slots: Array) -> Update:
-        g, old, P = reshape(g, g.shape or (1,)), lettered("L", slots), lettered("P", slots)
-        L = {slot: a + gram(g, axis_of(slot), a.ndim == 2) for slot, a in old.items()}
-        if not P:
+        g, L, P = reshape(g, g.shape or (1,)), lettered("L", slots), lettered("P", slots)
+        L = {slot: a + gram(g, axis_of(slot), a.ndim == 2) for slot, a in L.items()}
+        if P:
+            step, P = self.with_kept_roots(g, t, L, P)
+        else:
             H = {slot: self.half_root(a, axis_of(slot), g) for slot, a in L.items()}
-            return self.lr * reshape(multiply(H, multiply(H, g, transposed)), w.shape), L
-        last = slots["refreshed"]
-        due = (last == 0) | (t - last >= self.precondition_frequency)
-        P = when(due, lambda: self.fresh_roots(L, g), self.kept_roots(P, old, L))
-        step = self.lr * reshape(self.cap(multiply(P, g), L), w.shape)
-        return step, L | P | {"refreshed": ops.where(due, t, last)}
+            step = multiply(H, multiply(H, g, transposed))
+        return self.lr * reshape(step, w.shape), L | P
 
     def half_root(self, a: Array, axis: int, g: Array) -> Array:
         """An H for which H Hᵀ is the inverse root of this axis's statistic, a."""
@@ -133,22 +131,17 @@ class Shampoo(Rule):
     def inverse_root(self, values: Array, p: int) -> Array:
         return ratio(1.0, (values + self.eps) ** (1 / p), 0.0)
 
-    def fresh_roots(self, L: Slots, g: Array) -> Slots:
-        H = {axis_of(slot): self.half_root(a, axis_of(slot), g) for slot, a in L.items()}
-        return {f"P{i}": gram(h, 0) if h.ndim == 2 else h * h for i, h in H.items()}
+    def with_kept_roots(self, g: Array, t: Array, L: Slots, P: Slots) -> Update:
+        """The step, and the new P. Each root is taken to be D P D, where D² is its diagonal's."""
+        diagonals = {slot: diagonal(a) if a.ndim == 2 else a for slot, a in L.items()}
+        D = {slot: self.half_root(a, axis_of(slot), g) for slot, a in diagonals.items()}
 
-    def kept_roots(self, P: Slots, old: Slots, L: Slots) -> Slots:
-        """The roots as L grows from `old`. They stay exact if it is diagonal."""
-        kept = {}
-        for slot, a in L.items():
-            root = f"P{axis_of(slot)}"
-            if a.ndim == 1:
-                kept[root] = self.inverse_root(a, 2 * len(L))
-            else:
-                before, after = diagonal(old[slot]) + self.eps, diagonal(a) + self.eps
-                shrink = ratio(before, after, 1.0) ** (1 / (4 * len(L)))
-                kept[root] = shrink[:, None] * P[root] * shrink
-        return kept
+        def refreshed(i: int) -> Array:
+            return gram(times(ratio(1.0, D[f"L{i}"], 0.0), 0, self.half_root(L[f"L{i}"], i, g)), 0)
+
+        due = (t - 1) % self.precondition_frequency == 0
+        P = when(due, lambda: {slot: refreshed(axis_of(slot)) for slot in P}, P)
+        return self.cap(multiply(D, multiply(P, multiply(D, g))), L), P
 
     def cap(self, step: Array, L: Slots) -> Array:
         """With fresh roots, the squared length is at most the geometric mean of the L's ranks."""

@@ -110,13 +110,14 @@ def test_shampoos_kept_roots_are_the_same_on_every_backend(backend):
     assert_close(np.asarray(w), walk(opt, 0 * grads[0], grads)[0])
 
 
-def test_shampoo_can_begin_to_keep_its_roots_in_the_middle_of_a_run():
-    grads, w = some((3, 4), 3), torch.nn.Parameter(torch.zeros(3, 4, dtype=torch.float64))
+def test_shampoo_is_diagonal_until_it_first_has_roots_to_keep():
+    (g, h), w = some((3,), 2), torch.nn.Parameter(torch.zeros(3, dtype=torch.float64))
     optimizer = optlab.torch.create([w], "shampoo", lr=1)
-    for g, frequency in zip(grads, (1, 1, 10), strict=True):
-        w.grad, optimizer.param_groups[0]["precondition_frequency"] = torch.tensor(g), frequency
+    for grad, frequency in [(g, 1), (0.1 * h, 10)]:
+        w.grad, optimizer.param_groups[0]["precondition_frequency"] = torch.tensor(grad), frequency
         optimizer.step()
-    assert_close(-w.detach().numpy(), moved("shampoo", grads))
+    second = 0.1 * h / np.sqrt(g**2 + (0.1 * h) ** 2 + 1e-4)
+    assert_close(-w.detach().numpy(), moved("shampoo", [g]) + second)
 
 
 def test_soap_rotates_a_vector_only_if_asked():
