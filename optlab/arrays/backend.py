@@ -40,6 +40,13 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "bitwise_or": operator.or_,
     "getitem": operator.getitem,
 }
+# For Python's floats numpy takes microseconds, which a small step feels. None leaves it to numpy.
+_ON_FLOATS: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda x: math.sqrt(x) if x >= 0 else None,
+    "maximum": lambda a, b: max(a, b) if type(a) is float and (a < b or b < a) else None,
+    "minimum": lambda a, b: min(a, b) if type(a) is float and (a < b or b < a) else None,
+    "where": lambda c, a, b: (a if c else b) if type(c) is bool and type(a) is float else None,
+}
 _LINALG = ("eigh", "solve")
 _RANKS = {"python": 0, "numpy": 1, "torch": 2, "jax": 2}
 
@@ -167,6 +174,10 @@ def as_number(x: Any, kind: type) -> Any:
 
 def call(name: str, *args: Any, **options: Any) -> Any:
     """Run numpy's function `name` on any kind of array. `stack` takes its arrays unpacked."""
+    if name in _ON_FLOATS and type(args[-1]) is float:
+        result = _ON_FLOATS[name](*args)
+        if type(result) is float:
+            return result
     lead, backend, top = None, "python", 0
     for arg in args:
         cls: type = type(arg)

@@ -14,7 +14,7 @@ from optlab.codegen.fused import Compiler, program, together
 from optlab.codegen.fused.batches import Batch, Runner
 from optlab.codegen.fused.memory import Memory
 from optlab.codegen.fused.program import Columns
-from optlab.codegen.fused.tracing import Known, tracer_of
+from optlab.codegen.fused.tracing import Known, Reals
 from optlab.core.layers import idle
 from optlab.core.plan import Plan
 from optlab.core.rule import Slots
@@ -60,6 +60,7 @@ class _Part:
         memory: Memory,
     ) -> None:
         self.batch, self._place, self._params, self._memory = batch, place, params, memory
+        self._reals = Reals(batch.plan)
         last, first = batch.program.last, state[params[0]]
         self._slots = {k: _spelt(k) for k in (*last.arrays, *last.small) if k not in ("w", "g")}
         self._counts = [_spelt(k) for k in batch.program.count_names]
@@ -98,8 +99,7 @@ class _Part:
             return None
         plan = plans[self._place].with_safe_divisors(self._params[0])
         plan = plan.with_spec(held[0]) if self._has_marks else plan
-        tracer, given = tracer_of(batch.tracer.work, plan, self._memory, in_place=True)
-        if tracer is not batch.tracer:
+        if (given := self._reals.of(plan)) is None:
             return None
         for key in self._counts:
             (count,) = {own[key] for own in held}
@@ -112,7 +112,9 @@ class _Part:
         table = self._table(columns)
         if 0 in table or self._kept(table) != self._starts:
             return None
-        if not (numbers := tracer.again(batch.program, plan, batch.kinds, tuple(given), known)):
+        if not (
+            numbers := batch.tracer.again(batch.program, plan, batch.kinds, tuple(given), known)
+        ):
             return None
         batch.numbers = numbers
         return held, batch.on(columns, table)

@@ -99,6 +99,27 @@ def _split(plan: Plan) -> tuple[tuple[Any, ...], list[float]]:
     return (classes, switches, _methods(classes).now()), [x for x in values if type(x) is float]
 
 
+class Reals:
+    """`tracer_of` in a fraction of the time, for a plan in which only real numbers will change."""
+
+    def __init__(self, plan: Plan) -> None:
+        records = plan.rule, *_acting(plan)
+        self._watch = _methods(tuple(map(type, records)))
+        self._methods = self._watch.now()
+        self._keys = [
+            (k, key)
+            for k, record in enumerate((plan.rule, *plan.modifiers))
+            for key, x in record.settings.items()
+            if type(x) is float and any(record is each for each in records)
+        ]
+
+    def of(self, plan: Plan) -> list[float] | None:
+        """The plan's real settings, or None if one of its methods has been replaced."""
+        records, methods = (plan.rule, *plan.modifiers), self._watch.now()
+        is_same = methods is self._methods or methods == self._methods
+        return [getattr(records[k], key) for k, key in self._keys] if is_same else None
+
+
 class _Methods:
     """Part of a tracer's key, since a reader may replace a method even in one of our classes."""
 

@@ -43,6 +43,8 @@ def compare(job: Job, work: Work, by_program: ByProgram, traced: Rehearsal, foun
         return numbers(by_program(found, copies(scale)))
 
     tolerance = {"float64": 1e-9, "float32": 1e-5}.get(dtype_name(w), 1e-2)
+    if any(node.op == "product" and node.dtype == "bfloat16" for node in found[0].nodes):
+        tolerance = 1e-2
     for scale, plain in verify.compare_paths(traced, (1, 64), lambda x: work(copies(x))):
         verify.compare_numbers(numbers(plain), functools.partial(compiled, scale), tolerance)
 
