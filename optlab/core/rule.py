@@ -43,6 +43,9 @@ class Rule(Record):
     moves_without_gradient: ClassVar[bool] = False
     """Whether such a rule also moves that parameter, as if its gradient were zero."""
 
+    counts: ClassVar[tuple[str, ...]] = ()
+    """Slots that are kept as numbers, as t is, so that a branch on them reads no array."""
+
     second_order: ClassVar[bool] = False
     """Whether the rule measures or estimates curvature."""
 
@@ -67,7 +70,7 @@ class Rule(Record):
     @property
     def divisors(self) -> tuple[str, ...]:
         """The names of the hyperparameters that are all it divides by at a zero gradient."""
-        return _divisors_of(type(self))
+        return _divisors_of(type(self))  # type: ignore[arg-type]
 
     def init(self, w: Array) -> Slots:
         """The state before the first step."""

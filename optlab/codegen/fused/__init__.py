@@ -17,6 +17,7 @@ from typing import Any
 from optlab.arrays.backend import backend_of, is_transformed
 from optlab.core.layers.gradients import without
 from optlab.core.modifiers import SkipNonFinite
+from optlab.core.plan import Plan
 from optlab.core.state import counted, updated
 from optlab.core.step import Call, Result, Step
 
@@ -68,7 +69,7 @@ class Compiler:
         return result
 
     def _together(self, by_leaf: Step, call: Call) -> Result | None:
-        plans = {id(plan): plan for plan in call.plans.values()}.values()
+        plans = _distinct(call)
         if any(plan.needs_objective for plan in plans) or not self._finds_engine(call):
             return None
         from optlab.codegen.fused import finite, together
@@ -78,11 +79,11 @@ class Compiler:
                 return None
             call = without(SkipNonFinite, call)
         if skips and not any(together.is_needed(call.plans[name]) for name in call.grads):
-            stepped = None if call.loss is not None else (by_leaf(call), ())
+            result = by_leaf(call) if call.loss is None else None
         else:
-            stepped = together.step(call, self.memory, *self._manner(call))
-        self.teams = stepped[1] if stepped and self.in_place and not skips else ()
-        return stepped and stepped[0]
+            result, self.teams = together.step(call, self.memory, *self._manner(call))
+        self.teams = self.teams if self.in_place and not skips else ()
+        return result
 
     def _manner(self, call: Call) -> tuple[bool, Any]:
         from optlab.codegen.fused import program
@@ -102,7 +103,7 @@ class Compiler:
         from optlab.codegen.fused import memory, tracing
 
         # A reader's code is traced on every step, which takes longer than a small plain step.
-        if is_small and any(map(tracing.is_readers, map(call.plans.get, call.grads))):
+        if is_small and any(map(tracing.is_readers, _distinct(call))):
             return False
         is_young = is_small and call.state["shared"]["step"] < LONG_RUN
         if is_cpu and not (is_young or self.later) and _has_numba():
@@ -110,6 +111,10 @@ class Compiler:
         else:
             self.memory = memory.AnyDevice() if backend == "torch" else None
         return self.memory is not None
+
+
+def _distinct(call: Call) -> list[Plan]:
+    return [*{id(plan): plan for plan in call.plans.values()}.values()]
 
 
 def _is_large(call: Call) -> bool:

@@ -88,7 +88,7 @@ def step(
 
     The leaves of each of `pools` step together. With those, all are stepped or none is.
     """
-    shares = [{name: jobs[name] for name in pool} for pool in pools] or [jobs]
+    shares = [{name: jobs[name] for name in pool} for pool in pools or [[*jobs]]]
     teams = [_sorted(work, share, memory, in_place) for share in shares]
     if pools and not all(map(_is_complete, teams, shares)):
         return {}, []
@@ -173,10 +173,10 @@ def _sorted(work: Work, jobs: Jobs, memory: Memory, in_place: bool) -> Team:
         trial = functools.partial(trials.compare, jobs[names[0]], work, by_program)
         if not (found := tracer.find(plan, kinds, (*settings, *counts), known, trial)):
             continue
-        key = key, counts, found[0], kinds[0][1].device
-        if key not in batches:
-            batches[key] = Batch(plan, tracer, *found), {}
-        batch, columns = batches[key]
+        shared = key, counts, found[0], kinds[0][1].device
+        if shared not in batches:
+            batches[shared] = Batch(plan, tracer, *found), {}
+        batch, columns = batches[shared]
         batch.add({name: jobs[name] for name in names}, kinds, columns, memory)
     return list(batches.values())
 

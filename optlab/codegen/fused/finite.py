@@ -25,7 +25,7 @@ _PLAN = Plan(_NoRule())
 
 def is_sure(call: Call, memory: Memory) -> bool:
     """Whether the gradients' squares have a finite sum. If not, one may only have been large."""
-    jobs = {name: (_PLAN, call.params[name], g, {}) for name, g in call.grads.items()}
+    jobs: Jobs = {name: (_PLAN, call.params[name], g, {}) for name, g in call.grads.items()}
     totals = batches.totals(_squares, jobs, memory)
     with np.errstate(over="ignore"):
         return totals is not None and all(math.isfinite(x.sum()) for x in totals)

@@ -54,29 +54,32 @@ class Foreach(Section):
         self._functions = functools.cache(self._defined)
 
     def run(self, operands: Operands, memory: Memory) -> dict[Any, Any]:
-        values, columns, sizes, _ = operands
-        w, reals = columns["w"][0], [*map(values.__getitem__, self._reals)]
-        is_cpu, groups = w.is_cpu, [columns]
-        if self.scalars and isinstance(values[self.scalars[0]], torch.Tensor):
-            step, products = self._functions((), is_cpu, is_traced=True)["step"], []
-        else:
-            choices = tuple([bool(values[i]) for i in self._switches.values()])
-            # torch refuses a scalar that is too large for the tensors. Rounded, it is infinite.
-            values = values | dict(zip(self._reals, array.array(self._code, reals), strict=True))
-            functions = self._functions(choices, is_cpu)
-            if (products := _in_range(functions["products"], values)) is None:
-                functions = self._functions(choices, is_cpu, folds=False)
-            step = functions["step"]
-            most = _A_THREADS_SHARE * torch.get_num_threads() if is_cpu else _ON_A_DEVICE
-            groups = groups if sum(sizes) <= most else self._groups(operands, most)
+        w = operands.columns["w"][0]
         with torch.set_grad_enabled(False):
             if self._has_small:
                 model = w.new_empty((), dtype=getattr(torch, self.dtype))
                 with numbers_for([model]):
-                    results = [*step(values, products, columns, groups, model)]
+                    results = [*self._results(operands, w.is_cpu, model)]
             else:
-                results = [*step(values, products, columns, groups, None)]
+                results = [*self._results(operands, w.is_cpu, None)]
         return {name: _joined([each[name] for each in results]) for name in results[0]}
+
+    def _results(self, operands: Operands, is_cpu: bool, model: Any) -> Iterator[dict[Any, Any]]:
+        """Those of each group, from the function that suits these scalars."""
+        values, columns, sizes, _ = operands
+        if self.scalars and isinstance(values[self.scalars[0]], torch.Tensor):
+            step = self._functions((), is_cpu, is_traced=True)["step"]
+            return step(values, [], columns, [columns], model)
+        choices = tuple([bool(values[i]) for i in self._switches.values()])
+        # torch refuses a scalar that is too large for the tensors. Rounded, it is infinite.
+        reals = array.array(self._code, [values[i] for i in self._reals])
+        values = values | dict(zip(self._reals, reals, strict=True))
+        functions = self._functions(choices, is_cpu)
+        if (products := _in_range(functions["products"], values)) is None:
+            functions = self._functions(choices, is_cpu, folds=False)
+        most = _A_THREADS_SHARE * torch.get_num_threads() if is_cpu else _ON_A_DEVICE
+        groups = [columns] if sum(sizes) <= most else self._groups(operands, most)
+        return functions["step"](values, products, columns, groups, model)
 
     def printed(self, choices: Sequence[bool], style: Style) -> Printer:
         return Printer(self, dict(zip(self._switches, choices, strict=False)), style)

@@ -177,7 +177,7 @@ def _rounds(nodes: list[Node], order: list[int], results: Iterable[int]) -> list
     stage: dict[int, int] = {}
     for i in order:
         stage[i] = max((stage[k] for k in nodes[i].args), default=0) + (nodes[i].op == "across")
-    users, rounds = users_of(nodes, order, results), []
+    users, rounds = users_of(nodes, order, results), list[dict[Any, int]]()
     sums = sorted((i for i in order if nodes[i].op == "across"), key=stage.__getitem__)
     for _, places in itertools.groupby(sums, stage.__getitem__):
         rounds.append({})

@@ -28,7 +28,8 @@ class Together:
     varying: tuple[str, ...] = ()
 
     def __call__(self, jobs: Jobs) -> dict[str, Update]:
-        plans, params, grads, held = ({k: job[i] for k, job in jobs.items()} for i in range(4))
+        columns = zip(*jobs.values(), strict=True)
+        plans, params, grads, held = (dict(zip(jobs, x, strict=True)) for x in columns)
         common = {k: x for k, x in next(iter(held.values())).items() if k.startswith("@")}
         shared = {k[1:]: x for k, x in common.items()} | {"step": 0}
         loss, leaves = shared.pop("loss", None), {k: _own(slots) for k, slots in held.items()}
@@ -70,12 +71,12 @@ def division(plans: Sequence[Plan]) -> tuple[Together, list[list[int]]] | None:
 
 def step(
     call: Call, memory: Memory, in_place: bool, run: Runner
-) -> tuple[Result, list[list[Batch]]] | None:
+) -> tuple[Result | None, list[list[Batch]]]:
     """The call's result and the teams that it ran in, or None with nothing touched."""
     jobs = batches.jobs_of(call)
     distinct = [*{id(job[0]): job[0] for job in jobs.values()}.values()]
     if call.idle or not (divided := division(distinct)):
-        return None
+        return None, []
     work, teams = divided
     ids = [{id(distinct[i]) for i in places} for places in teams]
     names = [[name for name, job in jobs.items() if id(job[0]) in own] for own in ids]
@@ -84,7 +85,7 @@ def step(
     jobs = {name: (*job[:3], job[3] | common) for name, job in jobs.items()}
     done, ran = batches.step(jobs, memory, in_place, run, work, names)
     if not done:
-        return None
+        return None, []
     leaves = {name: _own(slots) for name, (_, slots) in done.items()}
     return ({name: w for name, (w, _) in done.items()}, counted(call.state, leaves, shared)), ran
 
