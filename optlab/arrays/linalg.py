@@ -87,17 +87,6 @@ def solve(a: Array, b: Array) -> Array:
     return call("solve", a, b)
 
 
-@one_operation(lambda b, a: b)
-def divide_by_triangle(b: Array, a: Array) -> Array:
-    """The matrix x with x @ a = b, for an invertible matrix a with zeros below its diagonal."""
-    match backend_of(a):
-        case "torch":
-            return sys.modules["torch"].linalg.solve_triangular(a, b, upper=True, left=False)
-        case "jax":
-            return sys.modules["jax"].lax.linalg.triangular_solve(a, b)
-    return transpose(solve(transpose(a), transpose(b)))  # numpy has only the general solver.
-
-
 @one_operation(lambda a: [a[:1], a])
 def eigh(a: Array) -> tuple[Array, Array]:
     """The eigenvalues of a symmetric matrix, ascending, and its unit eigenvectors as columns.

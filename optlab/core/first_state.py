@@ -52,7 +52,11 @@ def _leaf(plan: Plan, name: str, param: Array, w: Array, slots: Slots) -> Slots:
         slots = slots | prefixed(modifier.init(w), modifier.namespace)
     if precision.is_half(param):
         slots = slots | {precision.REMAINDER: ops.zeros_like(w)}
-    slots = {"t": scalar(0, w)} | {k: like(x, w, copy=True) for k, x in slots.items()}
+    counts = "t", *plan.rule.counts
+    slots = {
+        k: scalar(x, w) if k in counts else like(x, w, copy=True)
+        for k, x in ({"t": 0} | slots).items()
+    }
     if "random" in asks(type(plan.rule)):
         slots[random.KEY] = scalar(random.key_of(plan.rule.settings["seed"], name), w)
     return slots

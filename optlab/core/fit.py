@@ -55,7 +55,8 @@ def check_leaves(state: State, params: Leaves) -> None:
         )
     name, w = next(iter(params.items()), ("", None))
     for x in rule_slots(state["leaves"].get(name, {})).values():
-        if (backend_of(x) == "torch") != (backend_of(w) == "torch"):
+        is_count = backend_of(x) == "python"
+        if not is_count and (backend_of(x) == "torch") != (backend_of(w) == "torch"):
             raise TypeError(
                 f"The state is from {backend_of(x)}, but the parameters are from {backend_of(w)}. "
                 "Move it with opt.load_state_dict(opt.state_dict(state), params)."

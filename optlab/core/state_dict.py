@@ -39,7 +39,8 @@ def _restore(key: str, saved: np.ndarray, model: Array) -> Array:
     plain = backend_of(model) == "python"
     dtype = numpy_dtype(type(model) if plain else dtype_name(model))
     # Counters and plateau statistics take the backend's own width. Slots are never narrowed.
-    is_statistic = dtype.kind == "i" or key.startswith("@schedule.")
+    is_count = dtype.kind == "i" or (saved.ndim == 0 and saved.astype(dtype) == saved)
+    is_statistic = is_count or key.startswith("@schedule.")
     if not np.can_cast(saved.dtype, dtype, "same_kind" if is_statistic else "safe"):
         raise ValueError(
             f"{key!r} was saved as {saved.dtype} and would lose information as {dtype}. Use "

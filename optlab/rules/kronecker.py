@@ -3,14 +3,15 @@
 Slots such as `L0` and `Q1` are numbered by axis. A factor that is a vector stands for a diagonal.
 """
 
-import functools
 import math
+import operator
 from collections.abc import Callable
 
 from optlab import ops
 from optlab.arrays.backend import Array
-from optlab.arrays.linalg import diagonal, divide_by_triangle, machine_epsilon, top_eigenvalue
+from optlab.arrays.linalg import diagonal, machine_epsilon, top_eigenvalue
 from optlab.arrays.random import Random
+from optlab.arrays.triangles import over_triangle, times_transposed_triangle, times_triangle
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
@@ -42,23 +43,30 @@ def gram(x: Array, axis: int, full: bool = True) -> Array:
     return x @ transpose(x) if full else ops.dot(x, x, 1)[:, 0]
 
 
-def along(axis: int, x: Array, f: Callable[[Array], Array]) -> Array:
-    """x after f, which is given it as a matrix with one column for each index of this axis."""
+def along(axis: int, x: Array, product: Callable[[Array, Array], Array], a: Array) -> Array:
+    """product(X, a) in the shape of x, where X has one column for each index of this axis of x."""
     x = moveaxis(x, axis, -1)
-    return moveaxis(reshape(f(reshape(x, (-1, x.shape[-1]))), x.shape), -1, axis)
+    return moveaxis(reshape(product(reshape(x, (-1, x.shape[-1])), a), x.shape), -1, axis)
 
 
 def times(a: Array, axis: int, x: Array) -> Array:
     """x with one axis multiplied by the factor a."""
     if a.ndim == 1:
         return reshape(a, (-1, *[1] * (x.ndim - 1 - axis))) * x
-    return a @ x if axis == 0 and x.ndim <= 2 else along(axis, x, lambda x: x @ transpose(a))
+    return a @ x if axis == 0 and x.ndim <= 2 else along(axis, x, operator.matmul, transpose(a))
 
 
 def multiply(factors: Slots, x: Array, f: Callable[[Array], Array] = lambda a: a) -> Array:
     """x with each axis multiplied by f of its factor. For a matrix, that is f(A₀) X f(A₁)ᵀ."""
     for slot in sorted(factors):
         x = times(f(factors[slot]), axis_of(slot), x)
+    return x
+
+
+def through(Q: Slots, x: Array, product: Callable[[Array, Array], Array]) -> Array:
+    """x after `product` with each factor, along that factor's axis."""
+    for slot, q in sorted(Q.items()):
+        x = along(axis_of(slot), x, product, q)
     return x
 
 
@@ -79,10 +87,10 @@ class Shampoo(Rule):
     on a vector this is full-matrix AdaGrad. An eigenvalue that is lost in the rounding of L or R is
     taken to be as large as that rounding.
 
-    The roots are worked out afresh on every step, unless `precondition_frequency` keeps them. A kept
-    root would magnify a gradient in a direction that it has not seen, so two guards are ours. The
-    slots P0 and P1 hold each root relative to that of the diagonal, which is always fresh. And the
-    step is no longer than fresh roots could make it: η√min(m, n), for an m by n matrix.
+    The roots are worked out on every step, unless `precondition_frequency` keeps them. A kept root
+    would magnify a gradient in a direction that it has not seen, so two guards are ours. The slots
+    P0 and P1 hold each root relative to that of the diagonal, which is always fresh. And the step
+    is no longer than fresh roots could make it: η√min(m, n), for an m by n matrix.
 
     This is the paper's algorithm, without the momentum, blocks and grafting that Distributed
     Shampoo adds. Google's code for both starts from a rate of 1, which here would move a matrix by
@@ -283,12 +291,12 @@ class Kron(Rule):
         m_hat = reshape(m / (1 - self.momentum**t), self.view(w))
         due = ((t - 1) % self.precondition_frequency == 0) & (self.precond_lr > 0)
         Q = when(due, lambda: self.fit(Q, self.sample(g, m_hat), random.normal(m_hat)), Q)
-        u = multiply(Q, multiply(Q, m_hat), transposed)
+        u = through(Q, through(Q, m_hat, times_transposed_triangle), times_triangle)
         return self.lr * reshape(self.cap(u), w.shape), {"m": m, **Q}
 
     def fit(self, Q: Slots, x: Array, v: Array) -> Slots:
         """The factors after one step towards whitening x."""
-        a, b = multiply(Q, x + self.eps * v), self.divide(Q, v)
+        a, b = through(Q, x + self.eps * v, times_transposed_triangle), through(Q, v, over_triangle)
         size = maximum(ops.max(ops.abs(a)), ops.max(ops.abs(b)))
         a, b = ratio(a, size, 0.0), ratio(b, size, 0.0)  # Only ratios count, and squares overflow.
         new = {}
@@ -297,7 +305,7 @@ class Kron(Rule):
             aa, bb = (gram(each, axis, q.ndim == 2) for each in (a, b))
             if q.ndim == 2:
                 norm = self.spectral_norm(aa + bb, rows(a, axis), rows(b, axis))
-                slope = ops.triu(aa - bb) @ q
+                slope = times_triangle(ops.triu(aa - bb), q)
             else:
                 norm, slope = ops.max(aa + bb), (aa - bb) * q
             new[slot] = q - ratio(self.precond_lr, norm, 0.0) * slope
@@ -308,15 +316,6 @@ class Kron(Rule):
         sizes = {slot: ops.max(ops.abs(Q[slot])) for slot in sorted(Q)}
         mean = math.prod(size ** (1 / len(Q)) for size in sizes.values())
         return {slot: q * (mean / sizes[slot]) for slot, q in Q.items()}
-
-    def divide(self, Q: Slots, x: Array) -> Array:
-        """x with each axis multiplied by the inverse of its factor's transpose."""
-        for slot, q in sorted(Q.items()):
-            if q.ndim == 2:
-                x = along(axis_of(slot), x, functools.partial(divide_by_triangle, a=q))
-            else:
-                x = times(1 / q, axis_of(slot), x)
-        return x
 
     def spectral_norm(self, total: Array, a: Array, b: Array) -> Array:
         """That of total = A Aᵀ + B Bᵀ. With C = [A B] this is C Cᵀ, and Cᵀ C may be smaller."""

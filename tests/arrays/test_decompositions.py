@@ -8,7 +8,7 @@ from inputs.matrix import scattered
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from optlab import ops
-from optlab.arrays import linalg
+from optlab.arrays import linalg, triangles
 
 
 @pytest.mark.parametrize("scale", [1e-17, 1, 1e12])
@@ -42,10 +42,15 @@ def test_the_top_eigenvalue_and_the_diagonal(backend):
     assert np.isnan(float(linalg.top_eigenvalue(on(backend, np.inf * a))))
 
 
+@pytest.mark.parametrize("n", [4, 200])
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_dividing_by_a_triangle(backend):
-    a, b = np.triu(scattered((4, 4), 0)) + 2 * np.eye(4), scattered((3, 4), 1)
-    assert_close(np.asarray(linalg.divide_by_triangle(*on(backend, (b, a)))) @ a, b)
+def test_multiplying_and_dividing_by_a_triangle(backend, n):
+    x, full = scattered((20, n), 0), np.triu(scattered((n, n), 1)) / n + 2 * np.eye(n)
+    for q, matrix in [(full, full), (full[0], np.diag(full[0]))]:
+        arrays = on(backend, (x, q))
+        assert_close(np.asarray(triangles.times_triangle(*arrays)), x @ matrix)
+        assert_close(np.asarray(triangles.times_transposed_triangle(*arrays)), x @ matrix.T)
+        assert_close(np.asarray(triangles.over_triangle(*arrays)) @ matrix, x)
 
 
 class HostTensors(TorchDispatchMode):
@@ -66,7 +71,7 @@ def test_nothing_is_copied_to_a_device():
     a = torch.empty(5, 5, device="meta")
     with HostTensors() as seen:
         made = [ops.eye(5, a), ops.ones((5,), a), ops.eigenbasis(a), ops.solve(a, a)]
-        made += [linalg.top_eigenvalue(a), linalg.divide_by_triangle(a, a)]
+        made += [linalg.top_eigenvalue(a), triangles.over_triangle(a, a)]
     assert seen.found == []
     assert all(x.is_meta for x in made)
 

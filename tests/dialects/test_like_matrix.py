@@ -99,6 +99,20 @@ def test_a_run_saved_before_muon_could_round_goes_on(tmp_path, monkeypatch):
     assert_close(optlab.load(tmp_path / "run", opt=opt)[2], state)
 
 
+@pytest.mark.parametrize("backend", ["numpy", "torch", "jax"])
+@pytest.mark.parametrize("waited", [1.0, np.float32(1)], ids=["a number", "an array"])
+def test_timms_kron_resumes_its_wait_on_any_backend(backend, waited):
+    opt = optlab.create("kron", like="timm", preconditioner_update_probability=0.5)
+    g = some((3, 2), 1)[0].astype("float32")
+    flat = opt.state_dict(walk(opt, g, [g])[1])
+    assert flat["waited"] == 1
+    with jax.enable_x64(False):
+        g = on(backend, g)
+        state = opt.step(g, g, opt.load_state_dict(flat | {"waited": waited}, g))[1]
+    assert opt.state_dict(state)["waited"] == 0
+    assert opt.state_dict(state)["Q0"][0, 1] != 0
+
+
 def test_timms_kron_updates_ever_less_often():
     probability = optlab.create("kron", like="timm").rule.probability
     assert_close([probability(n) for n in (1, 501, 1501, 9000)], [1, 1, np.exp(-1), 0.03])

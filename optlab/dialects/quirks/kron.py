@@ -51,6 +51,7 @@ class WaitBetweenFits(Kron):
     update_probability: float | None = hyper(
         None, "The share of steps that update the factors.", above=0, slider=(0.01, 1, "log")
     )
+    counts = ("waited",)
 
     def init(self, w: Array) -> Slots:
         return super().init(w) | {"waited": 0.0}
@@ -58,7 +59,7 @@ class WaitBetweenFits(Kron):
     def update(self, w: Array, g: Array, t: Array, m: Array, random: Any, **slots: Array) -> Update:
         waited = slots.pop("waited") + 1
         due = waited >= 1 / self.probability(t)
-        rule = self.replace(precond_lr=ops.where(due, self.precond_lr, 0 * waited))
+        rule = self.replace(precond_lr=ops.where(due, self.precond_lr, 0.0))
         step, slots = super(WaitBetweenFits, rule).update(w, g, t, m, random, **slots)
         return step, slots | {"waited": ops.where(due, 0.0, waited)}
 
