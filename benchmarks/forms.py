@@ -51,9 +51,8 @@ def peers_of(rule, fresh, compiling=True):
     torch.compiler.reset()
     peers = {}
     for title, arguments in COUNTERPARTS[rule].items():
-        # Inductor makes the same loop of torch's arithmetic as of timm's, so one is enough.
-        is_repeat = title.startswith("timm") and bool(peers)
-        forms = attempt(functools.partial(forms_of, title, arguments, compiling and not is_repeat))
+        is_compiled = compiling and (not peers or title.startswith("heavyball"))
+        forms = attempt(functools.partial(forms_of, title, arguments, is_compiled))
         if callable(forms):  # The library is missing, and `compare` will say so.
             peers[title] = forms
             continue

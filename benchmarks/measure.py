@@ -7,7 +7,7 @@ A row is a function in a file `rows_*.py` here, marked with `@row`. It yields `R
         yield compare("Sort 1M numbers", ours, {"numpy": theirs}, at_most=1.0)
 
 Such a row runs by default on the CPU alone. `@row(on="any")` also runs by default under `--device`,
-and `@row(on="gpu")` only there. Any row runs anywhere if it is named.
+`@row(on="gpu")` only there, and `@row(on="request")` never. Any row runs anywhere if it is named.
 """
 
 import contextlib

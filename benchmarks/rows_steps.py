@@ -4,7 +4,7 @@ import statistics
 import sys
 
 import torch
-from counterparts import ELEMENTWISE, WITH_NORMS
+from counterparts import ELEMENTWISE, MORE_ELEMENTWISE, WITH_NORMS
 from forms import against_fastest, peers_of
 from measure import Result, Timing, compare, detail, resident, row
 from peers import FEW, SHAPES, parameters, timm_optim
@@ -83,6 +83,11 @@ def family(title, rules):
 @row
 def elementwise():
     yield from family("elementwise rules", ELEMENTWISE)
+
+
+@row(on="request")
+def more_elementwise():
+    yield from family("more elementwise rules", MORE_ELEMENTWISE)
 
 
 @row

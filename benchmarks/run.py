@@ -79,7 +79,7 @@ def machine():
 def main():
     rows = discover()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of: {', '.join(rows)}; by default, all")
+    parser.add_argument("rows", nargs="*", help=f"any of: {', '.join(rows)}; by default, most")
     parser.add_argument("--device", choices=("cpu", "cuda", "mps", "meta"), default="cpu")
     parser.add_argument(
         "--shrink", type=int, default=1, help="divide every axis by this, to try a row quickly"

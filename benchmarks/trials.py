@@ -23,7 +23,8 @@ class Trial:
         # A step that compiles anew each time would fall back to plain Python, under a false name.
         with torch.compiler.set_stance("fail_on_recompile"):
             seconds += [clock(self) for _ in range(2)]
-        self.moved, self.slowest = self.sample() - start, max(seconds)
+        self.moved = self.sample() - start
+        self.slowest, self.fastest = max(seconds), min(seconds[-3:])
 
     def __call__(self):
         self.step()
@@ -48,12 +49,16 @@ def our_trial(rule, params, compiled=False, **keywords):
 
 def against(work, ours, peers, **options):
     """`compare` for trials. The note names a peer whose ten steps ended elsewhere than ours."""
-    result = compare(work, ours, peers, **options)
+    trials = {name: peer for name, peer in peers.items() if isinstance(peer, Trial)}
+    # Most of the time would go to forms that have lost already.
+    cutoff = 2 * min((trial.fastest for trial in trials.values()), default=0)
+    lost = {name: trial.fastest for name, trial in trials.items() if trial.fastest > cutoff}
+    result = compare(work, ours, {k: peer for k, peer in peers.items() if k not in lost}, **options)
+    result.slower |= lost
     result.ours.first, result.theirs.first = ours.slowest, peers[result.peer].slowest
     gaps = [
         (name.partition(",")[0], float((peer.moved - ours.moved).norm() / ours.moved.norm()))
-        for name, peer in peers.items()
-        if isinstance(peer, Trial)
+        for name, peer in trials.items()
     ]
     apart = {name: f"{name} ends {gap:.0%} from ours." for name, gap in gaps if not gap < 0.02}
     result.note = " ".join([result.note, *apart.values()]).strip()
