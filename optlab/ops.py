@@ -40,3 +40,4 @@ from optlab.arrays.ops import tanh as tanh
 from optlab.arrays.ops import when as when
 from optlab.arrays.ops import where as where
 from optlab.arrays.ops import zeros_like as zeros_like
+from optlab.arrays.rounding import rounded as rounded

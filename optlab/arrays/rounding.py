@@ -11,6 +11,7 @@ import numpy as np
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.conversion import cast, dtype_name
+from optlab.errors import nearest
 
 # Bits after the binary point, and the exponent below which the spacing stops shrinking. The wide
 # formats go on to -126, but a spacing that small would be flushed to zero in float32.
@@ -18,7 +19,9 @@ _FORMATS = {"float16": (10, -14), "bfloat16": (7, -100), "float32": (23, -100)}
 
 
 def rounded(x: Array, dtype: str) -> Array:
-    """The nearest values that `dtype` holds, ties to even, still in the dtype of x."""
+    """The nearest values that "bfloat16", "float16" or "float32" holds, in the dtype of x."""
+    if dtype not in _FORMATS:
+        raise ValueError(f"rounded has no format named {dtype!r}. {nearest(dtype, _FORMATS)}")
     if dtype == "bfloat16":
         match backend_of(x):
             case "numpy":
@@ -33,8 +36,8 @@ def rounded(x: Array, dtype: str) -> Array:
 def _upper_half(x: Array) -> Array:
     """A bfloat16 is the upper half of a float32. numpy has no such type of its own."""
     bits = x.astype(np.float32).view(np.uint32)
-    nearest = (bits + (0x7FFF + (bits >> 16 & 1))) & 0xFFFF0000
-    return np.where(np.isnan(x), x, nearest.view(np.float32))
+    upper = (bits + (0x7FFF + (bits >> 16 & 1))) & 0xFFFF0000
+    return np.where(np.isnan(x), x, upper.view(np.float32))
 
 
 def _by_arithmetic(x: Array, bits: int, lowest: int) -> Array:

@@ -29,8 +29,8 @@ from optlab.codegen.fused.stacked import converted, evaluate
 
 _FOLDS = {"sum": (np.add, 0.0), "max": (np.maximum, -math.inf)}
 
-_GROUP_BYTES = 2**22
-"""Leaves run in groups whose largest stacked value is about this size, and so stays in cache."""
+_GROUP_BYTES = 2**24
+"""Leaves run in groups whose largest stacked value is about this size, which bounds the memory."""
 
 
 class _Launch(NamedTuple):

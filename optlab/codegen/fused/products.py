@@ -1,8 +1,10 @@
 """Multiply stacks of matrices in as few passes, and as few multiplications, as will pay."""
 
-import math
+import functools
 import sys
 from typing import Any
+
+import numpy as np
 
 from optlab.arrays.backend import Array, backend_of
 
@@ -34,39 +36,46 @@ def _in_torch(a: Array, b: Array, alpha: Any, c: Array, beta: Any, is_symmetric:
     if torch.is_tensor(alpha) or torch.is_tensor(beta) or torch.compiler.is_compiling():
         wide = torch.promote_types(a.dtype, torch.float32)  # torch.compile does the fusing.
         return a @ b if c is None else alpha * (a @ b).to(wide) + beta * c.to(wide)
-    if c is not None and c.mT.is_contiguous() and not c.is_contiguous():
+    if c is not None and not c.is_contiguous() and c.mT.is_contiguous():
         # A tall matrix on its side stays as it lies in memory, where a copy would turn it.
         return _in_torch(b.mT, a.mT, alpha, c.mT, beta, is_symmetric).mT
     arrays = [a, b] if c is None else [a, b, c]
-    stack = a.shape[:-2]
-    if any(x.shape[:-2] != stack for x in arrays):
-        stack = tuple(map(max, *(x.shape[:-2] for x in arrays)))
-        arrays = [x.expand(*stack, -1, -1) for x in arrays]
-    arrays = [x.flatten(0, -3) for x in arrays]
-    rows, columns = a.shape[-2], b.shape[-1]
-    is_large = rows * columns * a.shape[-1] >= _LARGE * (4 if a.itemsize == 2 else 1)
+    stacks = {x.shape[:-2] for x in arrays}
+    if a.ndim == 3 and len(stacks) == 1:
+        return _of_stacks(alpha, beta, is_symmetric, *arrays)
+    stack = np.broadcast_shapes(*stacks)
+    arrays = [x.expand(*stack, -1, -1).flatten(0, -3) for x in arrays]
+    return _of_stacks(alpha, beta, is_symmetric, *arrays).unflatten(0, stack)
+
+
+def _of_stacks(
+    alpha: float, beta: float, is_symmetric: bool, a: Array, b: Array, c: Array = None
+) -> Array:
+    torch, (count, rows, depth), columns = sys.modules["torch"], a.shape, b.shape[2]
+    work = rows * columns * depth // _LARGE
     # On the CPU, a product of stacks copies its blocks, and a transposed stack of one.
-    if a.is_cpu and (is_large or math.prod(stack) == 1):
-        blocks = min(rows // _BLOCK, _MOST_BLOCKS) if is_symmetric and is_large else 1
-        result = a.new_empty(len(arrays[0]), rows, columns)
-        for k, out in enumerate(result):
-            _by_blocks(out, max(blocks, 1), alpha, beta, *(x[k] for x in arrays))
-    elif c is None:
-        result = torch.bmm(*arrays)
-    else:
-        result = torch.baddbmm(arrays[2], *arrays[:2], beta=beta, alpha=alpha)
-    return result.view(*stack, rows, columns)
+    if not a.is_cpu or not (work or count == 1):
+        return torch.bmm(a, b) if c is None else torch.baddbmm(c, a, b, beta=beta, alpha=alpha)
+    worth = max(2, work // 3 if a.itemsize == 2 else work)  # bfloat16 is that much faster.
+    blocks = min(rows // _BLOCK, _MOST_BLOCKS, worth) if is_symmetric and work else 1
+    add_product = functools.partial(torch.addmm, alpha=alpha, beta=0 if c is None else beta)
+    result = a.new_empty(count, rows, columns)
+    for k in range(count):
+        out = result[k]
+        arrays = out if c is None else c[k], a[k], b[k]
+        if blocks > 1:
+            _by_blocks(blocks, add_product, out, *arrays)
+        else:
+            add_product(*arrays, out=out)
+    return result
 
 
-def _by_blocks(
-    out: Array, blocks: int, alpha: Any, beta: Any, a: Array, b: Array, c: Array = None
-) -> None:
-    """Write one product. If there are several blocks, those below the diagonal are copies."""
-    torch, n = sys.modules["torch"], len(out)
+def _by_blocks(blocks: int, add_product: Any, out: Array, c: Array, a: Array, b: Array) -> None:
+    """Write a symmetric product, whose blocks below the diagonal are copies of those above it."""
+    n = out.shape[0]
     for k in range(blocks):
         start, stop = k * n // blocks, (k + 1) * n // blocks
         part = out[start:stop, start:]
-        addend, weight = (part, 0) if c is None else (c[start:stop, start:], beta)
-        torch.addmm(addend, a[start:stop], b[:, start:], beta=weight, alpha=alpha, out=part)
+        add_product(c[start:stop, start:], a[start:stop], b[:, start:], out=part)
         if stop < n:
-            out[stop:, start:stop] = out[start:stop, stop:].T
+            out[stop:, start:stop].copy_(part[:, stop - start :].T)

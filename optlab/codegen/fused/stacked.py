@@ -44,10 +44,10 @@ def evaluate(node: Node, args: list[Any], model: Array) -> Array:
             axes = range(args[0].ndim - 1) if node.detail is None else node.detail
             result = call(op, args[0], axis=tuple(a + 1 for a in axes)) if axes else args[0]
         case "fill":
-            result = like(args[0], model) * ones(node.shape, model)
+            result = like(args[0], model) * ones((1, *node.shape), model)
         case "uniform":
             key, t = (_whole(args[k]) * 65536 + _whole(args[k + 1]) for k in (0, 2))
-            result = draw(key, t, node.detail, ones(node.shape, model))
+            result = draw(key, t, node.detail, ones((1, *node.shape), model))
         case "cast" | "reshape":
             result = args[0]
         case "power" if node.detail:
@@ -56,7 +56,12 @@ def evaluate(node: Node, args: list[Any], model: Array) -> Array:
             result = elementwise(op, *(_aligned(len(node.shape), x) for x in args))
     if backend_of(result) == "python":
         result = like(result, model)
-    return converted(result, node.dtype).reshape(-1, *node.shape)
+    result = converted(result, node.dtype)
+    return (
+        result
+        if result.ndim and result.shape[1:] == node.shape
+        else result.reshape(-1, *node.shape)
+    )
 
 
 def elementwise(op: str, *args: Any) -> Array:
