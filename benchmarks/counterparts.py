@@ -1,8 +1,9 @@
 """Each rule's counterparts in other libraries, by our name for it.
 
-A counterpart's arguments bring it as near as they can to ours at its defaults. Inductor makes much
-the same loop of each, and takes its time, so only the first is compiled. That is one whose step
-it can take whole: several of timm's count their steps in Python.
+A counterpart's arguments bring it as near as they can to ours at its defaults. HeavyBall and
+pytorch_optimizer compile themselves. Of torch's and timm's, only one that is listed first is given
+to torch.compile. The others repeat torch's arithmetic, or cannot be compiled whole: several of
+timm's count their steps in Python, and torch's Adafactor reads its norms on the host.
 """
 
 ADAM = {"lr": 1e-3, "betas": (0.9, 0.999)}

@@ -51,7 +51,8 @@ def peers_of(rule, fresh, compiling=True):
     torch.compiler.reset()
     peers = {}
     for title, arguments in COUNTERPARTS[rule].items():
-        is_compiled = compiling and (not peers or title.startswith("heavyball"))
+        has_own_compiler = title.startswith(("heavyball", "pytorch_optimizer"))
+        is_compiled = compiling and (has_own_compiler or not peers)
         forms = attempt(functools.partial(forms_of, title, arguments, is_compiled))
         if callable(forms):  # The library is missing, and `compare` will say so.
             peers[title] = forms

@@ -83,7 +83,7 @@ def counted(work, ours, peer, theirs, **options):
 
 def gpu():
     """`torch.cuda` or `torch.mps`, or None on the CPU."""
-    if DEVICE not in ("cuda", "mps"):
+    if DEVICE == "cpu":
         return None
     import torch
 

@@ -81,10 +81,10 @@ def graph_counts(make):
 def graphs():
     first, later = graph_counts(our_adamw)
     # torch compiles again for each new rate, unless the rate is a tensor.
-    theirs, _ = graph_counts(lambda params: torch.optim.AdamW(params, torch.tensor(1e-3)))
-    work = "Graphs in `torch.compile(optimizer.step)`"
-    yield counted(work, first, "torch AdamW", theirs, at_most=2)
-    yield detail(counted("Graphs after four new rates", later, "ours before", first, at_most=1.0))
+    _, theirs = graph_counts(lambda params: torch.optim.AdamW(params, torch.tensor(1e-3)))
+    work = "Graphs in `torch.compile(optimizer.step)` as the rate changes"
+    yield counted(work, later, "torch AdamW, with a tensor as its rate", theirs, at_most=2)
+    yield detail(counted("The same", later, "ours before the rate changed", first, at_most=1.0))
 
 
 @row

@@ -46,7 +46,7 @@ def small():
 def small_scheduler():
     ours, theirs = optlab.torch.create(parameters(MLP), "adamw"), torch.optim.AdamW(parameters(MLP))
     work = "The MLP under torch's scheduler"
-    yield from map(detail, early_and_late(work, scheduled(ours), scheduled(theirs)))
+    yield from early_and_late(work, scheduled(ours), scheduled(theirs))
 
 
 @row

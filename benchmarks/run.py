@@ -55,7 +55,7 @@ def results_of(module, name):
 def card(device):
     import torch
 
-    if device != "meta" and not getattr(torch, device).is_available():
+    if not getattr(torch, device).is_available():
         sys.exit(
             f"torch {torch.__version__} finds no {device} device. Name an environment whose torch "
             "does, as in: make bench-gpu BIN=$CONDA_PREFIX/bin"
@@ -80,7 +80,7 @@ def main():
     rows = discover()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of: {', '.join(rows)}; by default, most")
-    parser.add_argument("--device", choices=("cpu", "cuda", "mps", "meta"), default="cpu")
+    parser.add_argument("--device", choices=("cpu", "cuda", "mps"), default="cpu")
     parser.add_argument(
         "--shrink", type=int, default=1, help="divide every axis by this, to try a row quickly"
     )
@@ -91,6 +91,8 @@ def main():
     if unknown := sorted(set(chosen) - rows.keys()):
         parser.error(f"there is no row {unknown[0]!r}. Choose from: {', '.join(rows)}")
     where = machine() if here == "cpu" else f"{card(options.device)}, {machine()}"
+    if options.shrink != 1:
+        where += f". Every axis is divided by {options.shrink}, so the sizes below are not true."
     print(where, "", report.heading(report.DETAILS), sep="\n", flush=True)
     results, took, failed = [], [], []
     for name in chosen:
