@@ -134,7 +134,7 @@ def eigenbasis(a: Array) -> Array:
     """
     n = a.shape[0]
     values, vectors = eigh(a)
-    values, place = ops.ratio(values, values[-1], 0.0), counting(n, a)
+    values = ops.ratio(values, values[-1], 0.0)
     is_null = values <= 32 * machine_epsilon(a)
     # The null space is the first k columns. If k cannot be read, all of them are worked on.
     backend = backend_of(a)
@@ -143,9 +143,47 @@ def eigenbasis(a: Array) -> Array:
         # Any basis of it would do, and rounding would pick one. So it is given distinct negative
         # eigenvalues, which leaves the other eigenvectors as they are.
         null = ops.where(is_null[:k], vectors[:, :k], 0.0)
-        spread = (transpose(null) * (2 - place / (n - 1))) @ null
+        spread = (transpose(null) * (2 - counting(n, a) / (n - 1))) @ null
         first = vectors[:, :k] @ eigh(values[:k] * eye(k, a) - spread)[1]
         vectors = sys.modules[backend].hstack([first, vectors[:, k:]]) if k < n else first
+    return _with_fixed_signs(vectors)
+
+
+@one_operation(lambda a, q: q)
+def power_iteration(a: Array, q: Array) -> Array:
+    """An orthonormal basis that is nearer to a's eigenvectors than q is, the largest first.
+
+    It is the QR decomposition of a @ q. Within a's null space, rounding chooses the basis.
+    """
+    y, backend = a @ q, backend_of(a)
+    values = ops.dot(q, y, 0)[0]
+    if backend == "proxy":
+        return _with_fixed_signs(_reflections(y @ _sorting(values)))
+    library = sys.modules["jax.numpy" if backend == "jax" else backend]
+    return _with_fixed_signs(library.linalg.qr(y[:, library.argsort(-values, stable=True)])[0])
+
+
+def _sorting(values: Array) -> Array:
+    """The permutation that puts columns in descending order of their values, with no indexing."""
+    place = counting(values.shape[0], values)
+    ties = (values[:, None] == values) & (place[:, None] < place)
+    rank = ops.sum(ops.where((values[:, None] > values) | ties, 1.0, 0.0), 0)
+    return ops.where(transpose(rank) == place, 1.0, 0.0)
+
+
+def _reflections(y: Array) -> Array:
+    """The Q of a square y's QR decomposition, by Householder's method. The page has no LAPACK."""
+    n = y.shape[0]
+    q = eye(n, y)
+    for j in range(n - 1):
+        u = y[:, j] * (np.arange(n) >= j).astype(float)
+        u = u + ops.where(u[j] < 0, -1.0, 1.0) * ops.norm(u) * np.eye(n)[j]
+        u = ops.with_norm(u, 2**0.5)
+        y, q = y - u[:, None] * (u @ y), q - (q @ u)[:, None] * u
+    return q
+
+
+def _with_fixed_signs(vectors: Array) -> Array:
     # No vector with a simple pattern, such as (1, -1), is perpendicular to these weights.
-    leaning = ops.cos(place) @ vectors
+    leaning = ops.cos(counting(vectors.shape[0], vectors)) @ vectors
     return vectors * ops.where(leaning < 0, -1.0, ops.ones_like(leaning))

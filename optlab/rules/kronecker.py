@@ -6,10 +6,17 @@ Slots such as `L0` and `Q1` are numbered by axis. A factor that is a vector stan
 import math
 import operator
 from collections.abc import Callable
+from typing import Any
 
 from optlab import ops
 from optlab.arrays.backend import Array
-from optlab.arrays.linalg import diagonal, machine_epsilon, top_eigenvalue
+from optlab.arrays.linalg import (
+    counting,
+    diagonal,
+    machine_epsilon,
+    power_iteration,
+    top_eigenvalue,
+)
 from optlab.arrays.random import Random
 from optlab.arrays.triangles import over_triangle, times_transposed_triangle, times_triangle
 from optlab.core.hyper import hyper
@@ -18,6 +25,10 @@ from optlab.core.rule import Rule, Slots, Update
 from optlab.ops import eigenbasis, eigh, eye, maximum, moveaxis, ratio, reshape, transpose, when
 from optlab.rules.adam import Adam
 from optlab.rules.common import decay, epsilon, rate
+
+
+def solver(doc: str) -> Any:
+    return hyper("exact", doc, choices=("exact", "power"))
 
 
 def axis_of(slot: str) -> int:
@@ -178,6 +189,9 @@ class SOAP(Adam):
     new basis: each new direction takes the old ones' v, weighted by its squared cosines with them,
     and never less than m implies. With the old v, an embedding's steps reach 100 times the rate.
 
+    `eigensolver="power"` is the faster form. After the first step it refreshes as the authors do,
+    and it keeps a rotated copy of m, the slot n, which spares every step a rotation.
+
     Paper: Vyas et al. (2024), SOAP: Improving and Stabilizing Shampoo using Adam, arXiv:2409.11321.
     """
 
@@ -190,6 +204,7 @@ class SOAP(Adam):
         10, "Steps between refreshes of the basis, f.", at_least=1, slider=(1, 50)
     )
     max_size: int = hyper(10_000, "A longer axis is not rotated.", at_least=0)
+    eigensolver: str = solver("Refresh by an eigendecomposition, or by one power iteration.")
     modifiers = {"weight_decay": 0.01, "decay_mode": "decoupled"}
     explore_modifiers = {"weight_decay": 0.0}
 
@@ -198,25 +213,38 @@ class SOAP(Adam):
         for i, n in enumerate(w.shape):
             if n <= self.max_size and (w.ndim > 1 or self.precondition_1d):
                 slots |= {f"L{i}": 0 * eye(n, w), f"Q{i}": eye(n, w)}
+        if self.eigensolver == "power" and lettered("Q", slots):
+            slots["n"] = ops.zeros_like(w)
         return slots
 
-    def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, **factors: Array) -> Update:
-        L, Q = lettered("L", factors), lettered("Q", factors)
+    def update(self, w: Array, g: Array, t: Array, m: Array, v: Array, **slots: Array) -> Update:
+        L, Q = lettered("L", slots), lettered("Q", slots)
         if not Q:
             return super().update(w, g, t, m, v)
-        rotated_g, rotated_m = multiply(Q, g, transpose), multiply(Q, m, transpose)
-        step, new = super().update(w, rotated_g, t, rotated_m, maximum(v, self.least_v(rotated_m)))
-        # Rotating Adam's new m back would give the same, for more work.
-        step, m, v = multiply(Q, step), self.beta1 * m + (1 - self.beta1) * g, new["v"]
+        n = slots["n"] if "n" in slots else multiply(Q, m, transpose)
+        step, new = super().update(w, multiply(Q, g, transpose), t, n, maximum(v, self.least_v(n)))
+        m = self.beta1 * m + (1 - self.beta1) * g  # Adam's new m, without rotating it back.
         share = ops.sqrt(1 - self.beta2) * g  # Weighted first, since G Gᵀ itself may overflow.
         L = {k: self.beta2 * a + gram(share, axis_of(k)) for k, a in L.items()}
+        rotated = {"v": new["v"], **Q} | ({"n": new["m"]} if "n" in slots else {})
         due = (t == 1) | (t % self.precondition_frequency == 0)
-        return step, {"m": m, **L, **when(due, lambda: self.refresh(L, Q, v), {"v": v, **Q})}
+        rotated = when(due, lambda: self.refresh(t, L, m, rotated), rotated)
+        return multiply(Q, step), {"m": m, **L, **rotated}
 
-    def refresh(self, L: Slots, Q: Slots, v: Array) -> Slots:
-        """The new bases, and v in them."""
-        new = {k: eigenbasis(L[f"L{axis_of(k)}"]) for k in Q}
-        return {"v": multiply({k: (transpose(new[k]) @ Q[k]) ** 2 for k in Q}, v), **new}
+    def refresh(self, t: Array, L: Slots, m: Array, old: Slots) -> Slots:
+        """The new bases, and the slots that are kept in them."""
+        Q = self.bases(t, {f"Q{axis_of(k)}": a for k, a in L.items()}, lettered("Q", old))
+        v = multiply({k: (transpose(Q[k]) @ old[k]) ** 2 for k in Q}, old["v"])
+        return {"v": v, **Q} | ({"n": multiply(Q, m, transpose)} if "n" in old else {})
+
+    def bases(self, t: Array, L: Slots, Q: Slots) -> Slots:
+        def exact() -> Slots:
+            return {k: eigenbasis(L[k]) for k in Q}
+
+        if self.eigensolver == "exact":
+            return exact()
+        Q = when(t == 1, exact, Q)
+        return when(t > 1, lambda: {k: power_iteration(L[k], Q[k]) for k in Q}, Q)
 
     def least_v(self, m: Array) -> Array:
         """The least v that any gradients could leave beside m, by Cauchy-Schwarz.
@@ -249,7 +277,8 @@ class Kron(Rule):
 
     The update of the factors, both rates and the cap on entries are those of the author's
     `KronWhiten` with dQ="EQ" and betaL=0, which estimates the norm that is exact here. Its other
-    defaults differ: the momentum, the cap on the RMS and `max_size` here are timm's.
+    defaults differ: the momentum, the cap on the RMS and `max_size` here are timm's. So is the
+    estimate that `eigensolver="power"` chooses, which is faster and never waits for a device.
 
     Paper: Li (2015), Preconditioned Stochastic Gradient Descent, arXiv:1512.04202.
     """
@@ -277,6 +306,7 @@ class Kron(Rule):
     )
     eps: float = epsilon(1e-8, "The size of the noise that the factors see in the gradient.")
     max_size: int = hyper(2048, "A longer axis gets a diagonal factor.", at_least=0)
+    eigensolver: str = solver("Find the norm exactly, or estimate it by one power iteration.")
     seed: int = hyper(0, "Chooses the random probes, V.", slider=(0, 20))
     modifiers = {"decay_mode": "decoupled"}
 
@@ -319,10 +349,21 @@ class Kron(Rule):
 
     def spectral_norm(self, total: Array, a: Array, b: Array) -> Array:
         """That of total = A Aᵀ + B Bᵀ. With C = [A B] this is C Cᵀ, and Cᵀ C may be smaller."""
+        if self.eigensolver == "power":
+            return self.estimated_norm(total)
         height, width = a.shape
         if 2 * width < height:
             total = gram(rows(ops.stack([a, b]), 1), 1)
         return top_eigenvalue(total)
+
+    def estimated_norm(self, a: Array) -> Array:
+        """A lower bound: one round of power iteration, from the first of a's longest columns."""
+        lengths = ops.dot(a, a, 0)[0]
+        longest, places = ops.max(lengths), counting(a.shape[0], a)
+        first = ops.min(ops.where(lengths == longest, places, math.inf))
+        x = a @ (a @ ops.where(places == first, ratio(1.0, longest, 0.0), 0.0))
+        y = a @ x
+        return ops.sqrt(ratio(ops.dot(y, y), ops.dot(x, x), 0.0))
 
     def cap(self, u: Array) -> Array:
         # The RMS alone would let a sparse gradient, such as an embedding's, move a few rows far.

@@ -42,6 +42,14 @@ def test_the_top_eigenvalue_and_the_diagonal(backend):
     assert np.isnan(float(linalg.top_eigenvalue(on(backend, np.inf * a))))
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_power_iteration_takes_the_columns_by_their_eigenvalues(backend):
+    a, q = np.array([[1.0, 1, 0], [1, 9, 2], [0, 2, 4]]), np.eye(3)
+    found = np.asarray(linalg.power_iteration(*on(backend, (a, q))))
+    assert_close(found.T @ found, q)
+    assert_close(np.tril(found.T @ a[:, [1, 2, 0]], -1), 0 * q)
+
+
 @pytest.mark.parametrize("n", [4, 200])
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_multiplying_and_dividing_by_a_triangle(backend, n):
@@ -72,6 +80,7 @@ def test_nothing_is_copied_to_a_device():
     with HostTensors() as seen:
         made = [ops.eye(5, a), ops.ones((5,), a), ops.eigenbasis(a), ops.solve(a, a)]
         made += [linalg.top_eigenvalue(a), triangles.over_triangle(a, a)]
+        made += [linalg.power_iteration(a, a)]
     assert seen.found == []
     assert all(x.is_meta for x in made)
 

@@ -5,6 +5,7 @@ import pytest
 
 import optlab
 from optlab import ops
+from optlab.arrays.linalg import power_iteration
 from optlab.codegen import javascript
 from optlab.codegen.trace import Untranslatable, argument, entries
 
@@ -73,6 +74,11 @@ def test_eigh(translated, spectrum, scale):
 def test_eigenbasis_is_the_same_whatever_the_rank(translated, rank):
     a = normal(5, rank) @ normal(5, rank).T
     close(translated(ops.eigenbasis, a), ops.eigenbasis(a))
+
+
+@pytest.mark.parametrize("a", [np.eye(4), np.zeros((4, 4)), normal(4, 5) @ normal(4, 5).T])
+def test_a_power_iteration(translated, a):
+    close(translated(power_iteration, a, np.eye(4)), power_iteration(a, np.eye(4)))
 
 
 @pytest.mark.parametrize("rank", [1, 4])

@@ -129,6 +129,19 @@ TRAINED = """(job) => {
 }"""
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("shampoo", {"precondition_frequency": 2}),
+        ("soap", {"precondition_frequency": 2, "eigensolver": "power"}),
+        ("kron", {"eigensolver": "power"}),
+    ],
+)
+def test_the_faster_forms_step_as_in_python(in_page, name, options):
+    opt, model = optlab.create(name, **options), optlab.problem("spirals", hidden=(3,))
+    assert_steps_agree(in_page, optlab.explore(opt, model, steps=3))
+
+
 @pytest.mark.parametrize("name", optlab.list_optimizers())
 def test_every_rule_steps_as_in_python_and_trains(in_page, name):
     # Three layers, so that one traced matrix stands for two. The rules refresh at step 10 or 11.

@@ -22,7 +22,9 @@ from inputs.matrix import (
 import optlab
 import optlab.torch
 from optlab import ops
+from optlab.arrays.linalg import power_iteration
 from optlab.arrays.random import Random
+from optlab.dialects.quirks.kron import EstimatedNorm
 
 
 def test_shampoo_is_pytorch_optimizers():
@@ -101,8 +103,13 @@ def test_shampoos_kept_roots_step_no_further_than_fresh_ones_could(shape, max_si
 
 
 @pytest.mark.parametrize("backend", ["torch", "jax"])
-def test_shampoos_kept_roots_are_the_same_on_every_backend(backend):
-    opt, grads = optlab.create("shampoo", precondition_frequency=2), some((3, 4))
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("shampoo", {}), ("soap", {"eigensolver": "power"})],
+    ids=["kept", "power"],
+)
+def test_the_faster_forms_are_the_same_on_every_backend(backend, name, options):
+    opt, grads = optlab.create(name, precondition_frequency=2, **options), some((3, 4))
     step, w = jax.jit(opt.step) if backend == "jax" else opt.step, on(backend, 0 * grads[0])
     state = opt.init(w)
     for g in grads:
@@ -138,6 +145,21 @@ def test_a_refresh_carries_soaps_v_by_squared_cosines():
     assert_close(after["Q0"], ops.eigenbasis(statistic))
 
 
+def test_soaps_rotated_copy_of_m_changes_no_step():
+    grads = some((3, 4), 6)
+    assert_close(moved("soap", grads, eigensolver="power"), moved("soap", grads))
+
+
+def test_soap_refreshes_by_a_power_iteration_if_asked():
+    opt = optlab.create("soap", precondition_frequency=3, eigensolver="power")
+    before, after = (
+        opt.state_dict(walk(opt, np.zeros((3, 4)), some((3, 4), n))[1]) for n in (2, 3)
+    )
+    for i in "01":
+        assert_close(after[f"Q{i}"], power_iteration(after[f"L{i}"], before[f"Q{i}"]))
+    assert_close(after["n"], after["Q0"].T @ after["m"] @ after["Q1"])
+
+
 def largest_step(opt, w, gradient, steps):
     """The furthest that any weight moves in one step, as a multiple of the rate."""
     state, largest = opt.init(w), 0
@@ -149,7 +171,12 @@ def largest_step(opt, w, gradient, steps):
 
 @pytest.mark.parametrize(
     ("rows", "width", "batch", "options"),
-    [(12_000, 64, 256, {}), (100, 32, 8, {}), (100, 32, 8, {"beta1": 0.9, "beta2": 0.999})],
+    [
+        (12_000, 64, 256, {}),
+        (100, 32, 8, {}),
+        (100, 32, 8, {"beta1": 0.9, "beta2": 0.999}),
+        (100, 32, 8, {"eigensolver": "power"}),
+    ],
 )
 def test_soap_steps_an_embedding_by_a_few_times_the_rate(rows, width, batch, options):
     rng = np.random.default_rng(0)
@@ -228,6 +255,13 @@ def test_krons_first_update_follows_its_equation():
     q = np.eye(3) - 0.1 * np.triu(aa - bb) / np.linalg.norm(aa + bb, 2)
     assert_close(opt.state_dict(state)["Q0"], q)
     assert_close(w, -1e-3 * 1.1 * (q.T @ q @ g) / ops.rms(q.T @ q @ g))
+
+
+def test_krons_power_iteration_is_timms_estimate():
+    grads, options = some((3, 4)), {"eps": 0, "max_rms": 1e3}
+    estimated = moved("kron", grads, eigensolver="power", **options)
+    assert_close(estimated, moved(EstimatedNorm, grads, **options))
+    assert np.abs(estimated - moved("kron", grads, **options)).max() > 1e-4
 
 
 def test_kron_fits_on_the_first_step_and_then_at_its_frequency():

@@ -5,7 +5,6 @@ from typing import Any
 
 from optlab import ops
 from optlab.arrays.backend import Array
-from optlab.arrays.linalg import counting
 from optlab.core.hyper import hyper
 from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
@@ -17,12 +16,7 @@ class EstimatedNorm(Kron):
     """A factor's step is divided by a cheap lower bound on the spectral norm, not by the norm."""
 
     def spectral_norm(self, total: Array, a: Array, b: Array) -> Array:
-        # One round of power iteration, from the first of the longest columns.
-        lengths = ops.dot(total, total, 0)[0]
-        rank = (1 + counting(total.shape[0], total)) * (lengths == ops.max(lengths))
-        first = ops.min(ops.where(rank > 0, rank, math.inf))
-        x = total @ (total @ ops.where(rank == first, ops.ones_like(rank), 0.0))
-        return ops.ratio(ops.norm(total @ x), ops.norm(x), 0.0)
+        return self.estimated_norm(total)
 
 
 @quirk("Kron.SoftCap")
