@@ -31,9 +31,10 @@ class Muon(Oriented):
     kernel's last. Embeddings, vectors and scalars get Adam, so on a landscape of two variables this
     rule is Adam. The authors give the output layer to Adam too: set `use_muon=False` in its group.
 
-    The maths is that of the authors' code, which works in bfloat16 and takes three axes as a stack
-    of matrices. The defaults are torch's, so that one rate serves both parts. The authors tune the
-    two apart, from lr=0.02, adam_lr_ratio=0.015, beta2=0.95, eps=1e-10 and no weight decay.
+    The maths is that of the authors' code, which takes three axes as a stack of matrices, and
+    iterates in bfloat16, as `ns_dtype="bfloat16"` does. The defaults are torch's, so that one rate
+    serves both parts. The authors tune the two apart, from lr=0.02, adam_lr_ratio=0.015,
+    beta2=0.95, eps=1e-10 and no weight decay.
 
     Paper: Jordan et al. (2024), Muon: An optimizer for hidden layers in neural networks,
     https://kellerjordan.github.io/posts/muon/.
@@ -47,7 +48,9 @@ class Muon(Oriented):
     ns_b: float = hyper(-4.775, "Newton-Schulz coefficient of the cube.", slider=(-5.2, -1))
     ns_c: float = hyper(2.0315, "Newton-Schulz coefficient of the fifth power.", slider=(0, 2.2))
     ns_dtype: str | None = hyper(
-        None, "Iterate in this format, which is faster and less exact.", choices=("bfloat16",)
+        None,
+        "Iterate in this format, which is less exact, and faster on hardware that has it.",
+        choices=("bfloat16",),
     )
     target_rms: float | None = hyper(
         None,
@@ -101,6 +104,7 @@ class Muon(Oriented):
         return transpose(x) if tall else x
 
     def round(self, x: Array) -> Array:
+        """x in the iteration's format. torch rounds once after each product with its sum."""
         return rounded(x, self.ns_dtype) if self.ns_dtype else x
 
     def normalize(self, x: Array) -> Array:

@@ -140,6 +140,20 @@ def test_a_large_symmetric_product_is_made_by_blocks(ns_dtype, monkeypatch):
     assert seen.work.total() == 5 * (8 * 8 * (12 + 8) * 10 // 16 + 8 * 8 * 12)
 
 
+def test_muon_in_bfloat16_is_one_graph_under_torch_compile():
+    graphs, keywords = [], EXACT | {"ns_steps": 2, "ns_dtype": "bfloat16"}
+
+    def wrap(step):
+        return torch.compile(step, backend=lambda graph, _: graphs.append(graph) or graph)
+
+    torch.compiler.reset()
+    actual = face_trained("muon", SHAPES[:2], dtype=torch.float32, wrap=wrap, **keywords)
+    expected = face_trained("muon", SHAPES[:2], dtype=torch.float32, fused=False, **keywords)
+    assert len(graphs) == 1
+    # There a product is rounded before its sum too. Four steps move a weight by about 0.2.
+    assert_close(actual, expected, 2**-8)
+
+
 def test_leaves_run_in_groups(monkeypatch, fresh_programs):
     monkeypatch.setattr(passes, "_GROUP_BYTES", 2 * 8 * 7 * 7)
     assert_agrees("Passes", "soap", [(7, 4)] * 5, precondition_frequency=3)
