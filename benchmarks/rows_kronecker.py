@@ -103,7 +103,7 @@ def shampoo_every(steps):
     same = {"preconditioning_compute_steps": steps}
     # No blocks, merged axes, grafting or warm-up.
     scalable = same | {"block_size": MAX_SIZE, "shape_interpretation": False, "graft_type": 0}
-    scalable |= {"betas": (0.0, 1.0), "nesterov": False, "start_preconditioning_step": 1}
+    scalable |= {"betas": (0.0, 0.999), "nesterov": False, "start_preconditioning_step": 1}
     peers = {
         f"pytorch_optimizer {title}": peer("pytorch_optimizer", title, **settings)
         for title, settings in [("Shampoo", same), ("ScalableShampoo", scalable)]

@@ -27,6 +27,13 @@ def times_transposed_triangle(x: Array, q: Array) -> Array:
     return _by_rows(x, q) if q.shape[0] > 2 * _BLOCK else x @ transpose(q)
 
 
+def times_gram(x: Array, q: Array) -> Array:
+    """x @ qᵀ @ q."""
+    if q.ndim == 2 and x.shape[0] > 2 * q.shape[0]:  # So the tall x is multiplied only once.
+        return x @ (transpose(q) @ q)
+    return times_triangle(times_transposed_triangle(x, q), q)
+
+
 def over_triangle(x: Array, q: Array) -> Array:
     """x @ q⁻¹, for a q with no zero on its diagonal."""
     return x / q if q.ndim == 1 else _solved(x, q)

@@ -18,7 +18,12 @@ from optlab.arrays.linalg import (
     top_eigenvalue,
 )
 from optlab.arrays.random import Random
-from optlab.arrays.triangles import over_triangle, times_transposed_triangle, times_triangle
+from optlab.arrays.triangles import (
+    over_triangle,
+    times_gram,
+    times_transposed_triangle,
+    times_triangle,
+)
 from optlab.core.hyper import hyper
 from optlab.core.registry import register
 from optlab.core.rule import Rule, Slots, Update
@@ -321,7 +326,7 @@ class Kron(Rule):
         m_hat = reshape(m / (1 - self.momentum**t), self.view(w))
         due = ((t - 1) % self.precondition_frequency == 0) & (self.precond_lr > 0)
         Q = when(due, lambda: self.fit(Q, self.sample(g, m_hat), random.normal(m_hat)), Q)
-        u = through(Q, through(Q, m_hat, times_transposed_triangle), times_triangle)
+        u = through(Q, m_hat, times_gram)
         return self.lr * reshape(self.cap(u), w.shape), {"m": m, **Q}
 
     def fit(self, Q: Slots, x: Array, v: Array) -> Slots:

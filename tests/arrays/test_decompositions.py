@@ -58,6 +58,7 @@ def test_multiplying_and_dividing_by_a_triangle(backend, n):
         arrays = on(backend, (x, q))
         assert_close(np.asarray(triangles.times_triangle(*arrays)), x @ matrix)
         assert_close(np.asarray(triangles.times_transposed_triangle(*arrays)), x @ matrix.T)
+        assert_close(np.asarray(triangles.times_gram(*arrays)), x @ matrix.T @ matrix)
         assert_close(np.asarray(triangles.over_triangle(*arrays)) @ matrix, x)
 
 
