@@ -105,7 +105,8 @@ class Printer:
         elif op == "cast":
             is_rounded = self._style.is_traced and self.nodes[args[0]].op != "load"
             convert = "widened" if is_rounded and self.nodes[args[0]].dtype in HALVES else "cast"
-            self._assign(i, f"[{convert}(x, {node.dtype!r}) for x in {self._list(args[0])}]", _NEW)
+            xs = self._list(args[0], self.nodes[args[0]].dtype if convert == "widened" else None)
+            self._assign(i, f"[{convert}(x, {node.dtype!r}) for x in {xs}]", _NEW)
         elif op == "uniform":
             halves = ", ".join(self._names[k] for k in args)
             self._assign(i, f"drawn({halves}, nodes[{i}], group['w'])", _NEW)
@@ -151,12 +152,9 @@ class Printer:
         """A second operand, in the form that keeps all the leaves in one of the device's calls."""
         if self._is_number(k):
             return self._number(op, self._names[k])
-        if (
-            op in ("multiply", "divide")
-            and self.nodes[k].level != FULL
-            and is_common(self.nodes, k)
-        ):
-            return f"{self._names[k]}.reshape(())"
+        if op in ("add", "multiply", "divide") and is_common(self.nodes, k):
+            # Without `alpha`, torch would take the tensor for a number, and wait to read it.
+            return f"{self._names[k]}.reshape(()){', alpha=1' * (op == 'add')}"
         return self._list(k)
 
     def _number(self, op: str, text: str) -> str:
