@@ -50,8 +50,8 @@ def our_trial(rule, params, compiled=False, **keywords):
 def against(work, ours, peers, **options):
     """`compare` for trials. The note names a peer whose ten steps ended elsewhere than ours."""
     trials = {name: peer for name, peer in peers.items() if isinstance(peer, Trial)}
-    # Most of the time would go to forms that have lost already.
-    cutoff = 2 * min((trial.fastest for trial in trials.values()), default=0)
+    # Most of the time would go to forms that have lost already. The margin allows for noise.
+    cutoff = 3 * min((trial.fastest for trial in trials.values()), default=0)
     lost = {name: trial.fastest for name, trial in trials.items() if trial.fastest > cutoff}
     result = compare(work, ours, {k: peer for k, peer in peers.items() if k not in lost}, **options)
     result.slower |= lost
