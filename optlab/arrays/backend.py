@@ -70,9 +70,6 @@ class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
     stands_for_many: ClassVar[bool] = False
     """Whether one stands for every leaf of its shape, and is never split into its entries."""
 
-    is_number: Any = False
-    """Whether it stands for one of Python's numbers, on which `if` may branch."""
-
     @classmethod
     def apply(cls, name: str, *args: Any, **options: Any) -> Any:
         raise NotImplementedError
@@ -86,6 +83,10 @@ class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}, a stand-in for an array>"
+
+    def chooses(self, compute: Callable[[], dict[str, Any]], otherwise: dict[str, Any]) -> Any:
+        """`ops.when`, with this for its condition."""
+        return {name: call("where", self, x, otherwise[name]) for name, x in compute().items()}
 
     def adopt(self, value: Any) -> Any:
         """`value` with this array's dtype, for a subclass that tracks dtypes."""
@@ -188,7 +189,8 @@ def call(name: str, *args: Any, **options: Any) -> Any:
         return lead.apply(name, *args, **options)
     if backend == "jax" and name in derivatives.GUARDED and any(map(is_symbolic, args)):
         return derivatives.guarded(name, *args)
-    if name in _OPERATORS:
+    # torch works out a number over a tensor by the reciprocal, which overflows for a tiny tensor.
+    if name in _OPERATORS and not (name == "divide" and backend == "torch" and lead is not args[0]):
         return _OPERATORS[name](*args)
     if name == "stack":
         args = (list(args),)

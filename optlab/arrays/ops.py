@@ -161,9 +161,9 @@ def when(
     condition: Array, compute: Callable[[], dict[str, Array]], otherwise: dict[str, Array]
 ) -> dict[str, Array]:
     """The slots `compute()` if a scalar condition holds, else `otherwise`, with the work spared."""
-    if isinstance(condition, Proxy) and not condition.is_number:
-        return {name: where(condition, x, otherwise[name]) for name, x in compute().items()}
-    if backend_of(condition) == "jax" and is_symbolic(condition):
+    if isinstance(condition, Proxy):
+        return condition.chooses(compute, otherwise)
+    if is_symbolic(condition):
         lax = sys.modules["jax"].lax
 
         def typed() -> dict[str, Array]:

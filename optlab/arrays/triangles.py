@@ -7,6 +7,7 @@ import sys
 
 from optlab.arrays.backend import Array, backend_of, is_on_host
 from optlab.arrays.linalg import solve, transpose
+from optlab.arrays.matmul import matmul
 from optlab.arrays.recording import one_operation
 
 _BLOCK = 96
@@ -43,7 +44,7 @@ def over_triangle(x: Array, q: Array) -> Array:
 def _by_columns(x: Array, q: Array) -> Array:
     if not _blocks_pay(x):
         return x @ q
-    blocks = [x[:, : i + _BLOCK] @ q[: i + _BLOCK, i : i + _BLOCK] for i in _starts(q)]
+    blocks = [matmul(x[:, : i + _BLOCK], q[: i + _BLOCK, i : i + _BLOCK]) for i in _starts(q)]
     return sys.modules[backend_of(x)].hstack(blocks)
 
 
@@ -51,7 +52,7 @@ def _by_columns(x: Array, q: Array) -> Array:
 def _by_rows(x: Array, q: Array) -> Array:
     if not _blocks_pay(x):
         return x @ transpose(q)
-    blocks = [x[:, i:] @ q[i : i + _BLOCK, i:].T for i in _starts(q)]
+    blocks = [matmul(x[:, i:], q[i : i + _BLOCK, i:].T) for i in _starts(q)]
     return sys.modules[backend_of(x)].hstack(blocks)
 
 

@@ -25,6 +25,22 @@ class _Layout(NamedTuple):
     sizes: tuple[int, ...]
 
 
+class Graph:
+    """What is left of a step. This alone is for `torch.compile` to see."""
+
+    def __init__(self, function: Callable[..., None], inputs: list[Any], device: str) -> None:
+        self._function, self._inputs, self._device = function, inputs, device
+
+    def run(self) -> None:
+        # Autocast would multiply a rule's matrices in half precision.
+        with (
+            torch.no_grad(),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast(self._device, enabled=False),
+        ):
+            self._function(*self._inputs)
+
+
 class Deferred:
     """What a step is given as `later`."""
 
@@ -37,12 +53,14 @@ class Deferred:
         self._launches.append(tuple(self._layout(*part) for part in launch))
         return [{} for _ in launch]
 
-    def graph(self) -> tuple[Callable[..., None], list[torch.Tensor]] | None:
-        """The function that finishes the step, and its arguments."""
+    def graph(self) -> Graph | None:
         if not self._launches:
             return None
         forms = tuple([(x.shape, x.stride(), x.dtype, x.device) for x in self._inputs])
-        return _traced(tuple(self._launches), forms), self._inputs
+        kinds = {x.type for *_, x in forms if torch.amp.is_autocast_available(x.type)} - {"cpu"}
+        device = min(kinds, default="cpu")
+        with torch.autocast("cpu", enabled=False), torch.autocast(device, enabled=False):
+            return Graph(_traced(tuple(self._launches), forms), self._inputs, device)
 
     def _layout(self, own: Program, operands: Operands) -> _Layout:
         values, columns, sizes, _ = operands

@@ -156,9 +156,8 @@ class Optimizer(torch.optim.Optimizer):
         if not torch.compiler.is_compiling():
             return self._step(closure, loss)
         loss, left = self._step_but_for_arithmetic(closure, loss)
-        if left:
-            with torch.no_grad():
-                left[0](*left[1])
+        if left is not None:
+            left.run()
         return loss
 
     @torch.compiler.disable

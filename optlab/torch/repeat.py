@@ -13,6 +13,7 @@ from optlab.arrays.backend import is_transformed
 from optlab.codegen.fused import Compiler, program, together
 from optlab.codegen.fused.batches import Batch, Runner
 from optlab.codegen.fused.memory import Memory
+from optlab.codegen.fused.overlaps import Written
 from optlab.codegen.fused.program import Columns
 from optlab.codegen.fused.tracing import Known, Reals
 from optlab.core.layers import idle
@@ -58,6 +59,7 @@ class _Part:
         state: Any,
         shared: Slots,
         memory: Memory,
+        written: Written,
     ) -> None:
         self.batch, self._place, self._params, self._memory = batch, place, params, memory
         self._reals = Reals(batch.plan)
@@ -68,7 +70,7 @@ class _Part:
         columns = self._columns([state[p] for p in params], shared)
         before = [*last.arrays].index("g") * len(params)
         self._grads = slice(before, before + len(params))
-        self._starts = self._kept(self._table(columns))
+        self._checked, self._written = self._table(columns), written
         # What torch.compile checks its inputs with: type, device, dtype, shape and strides.
         self._guard = torch._C._dynamo.guards.TensorGuards(
             *chain(*columns.values()),
@@ -110,8 +112,14 @@ class _Part:
         if not self._guard.check(*chain(*columns.values())):
             return None
         table = self._table(columns)
-        if 0 in table or self._kept(table) != self._starts:
+        if 0 in table:
             return None
+        if table != self._checked:
+            if self._kept(table) != self._kept(self._checked):
+                return None
+            if self._written.overlaps(columns["g"]):
+                return None
+            self._checked = table
         if not (
             numbers := batch.tracer.again(batch.program, plan, batch.kinds, tuple(given), known)
         ):
@@ -139,9 +147,12 @@ class Repeat:
         # A parameter with no gradient has an average that goes on, once it has been given state.
         self._resting = [p for p in self._idle if idle.needs_attention(plans[places[id(p)]])]
 
+        slots = (x for p in params.values() for x in state[p].values() if torch.is_tensor(x))
+        written = Written([*params.values(), *slots])
+
         def part(batch: Batch) -> _Part:
             own = [params[name] for name in batch.names]
-            return _Part(batch, places[id(own[0])], own, state, shared, self._memory)
+            return _Part(batch, places[id(own[0])], own, state, shared, self._memory, written)
 
         self._teams = [[*map(part, team)] for team in compiler.teams]
         self._is_together = any(map(together.is_needed, plans))

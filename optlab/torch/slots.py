@@ -39,13 +39,14 @@ def under_our_names(held: Mapping[str, Any], fresh: Slots) -> Slots:
 
 
 def shared_among(held: Mapping[str, Slots], names: set[str]) -> list[str]:
-    """The parameters that hold a slot of another's, which a step in place would write twice."""
-    owners: dict[int, str] = {}
-    return [
-        name
-        for name, own in held.items()
-        if own and {name} != {owners.setdefault(id(x), name) for x in (own, *_tensors(own, names))}
-    ]
+    """The parameters with a slot that another slot holds too. A step would write it twice."""
+    seen, found = set[int](), []
+    for name, own in held.items():
+        ids, before = [*map(id, (own, *_tensors(own, names)))], len(seen)
+        seen.update(ids)
+        if own and len(seen) < before + len(ids):
+            found.append(name)
+    return found
 
 
 def _tensors(own: Slots, names: set[str]) -> list[torch.Tensor]:

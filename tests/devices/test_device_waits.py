@@ -28,7 +28,6 @@ SOLVES = {"kron", "shampoo", "soap"}
 OF_CLASSES = [
     *((name, "read") for name in ("LineSearch", "Hutchinson")),
     *((name, "solver") for name in ("Kron", "Shampoo", "SOAP")),
-    ("WaitBetweenFits", "read"),  # timm's Kron keeps its countdown to a fit in each array's state.
     ("SpectralNorm", "solver"),
 ]
 

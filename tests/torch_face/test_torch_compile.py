@@ -85,3 +85,18 @@ def test_a_closure_and_hooks_see_the_step_in_its_order():
     step = torch.compile(optimizer.step, backend="eager")
     assert [step(closure).item() for _ in range(3)] == [3, 0.75, 0.1875]
     assert seen == [0.5, 0.25, 0.125]
+
+
+def test_autocast_leaves_a_rules_matrices_in_full_precision():
+    def result(wrap):
+        params = [torch.nn.Parameter(x) for x in torch.linspace(-1, 2, 24).view(2, 4, 3).sin()]
+        step = wrap(optlab.torch.create(params, "muon", lr=1.0, ns_steps=1).step)
+        for p in params:
+            p.grad = (100 * p.detach()).cos()
+        with torch.autocast("cpu"):
+            step()
+        return params
+
+    torch.testing.assert_close(
+        result(lambda step: torch.compile(step, backend="aot_eager")), result(lambda step: step)
+    )

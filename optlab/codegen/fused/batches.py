@@ -3,13 +3,14 @@
 import collections
 import dataclasses
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from optlab.arrays.backend import backend_of
 from optlab.codegen.fused import program, trials
 from optlab.codegen.fused.memory import Form, Memory
+from optlab.codegen.fused.overlaps import Written
 from optlab.codegen.fused.program import Columns, Launch, Operands, Program
 from optlab.codegen.fused.tracing import Found, Job, Known, Tracer, Work, each_leaf, tracer_of
 from optlab.core.plan import Plan
@@ -34,8 +35,6 @@ class Batch:
     kinds: list[Any] = dataclasses.field(default_factory=list)
     """The shapes and dtypes that are among them, as `Tracer.find` takes those."""
     sizes: tuple[int, ...] = ()
-    extents: list[int] = dataclasses.field(default_factory=list)
-    """The bytes that each parameter spans, where it lies."""
     has_copies: bool = False
     """Whether an array had to be copied into the order that the kernels use."""
 
@@ -47,7 +46,6 @@ class Batch:
         self.names += jobs
         self.kinds.append(kinds)
         self.sizes += (math.prod(form.shape),) * len(jobs)
-        self.extents += [form.extent()] * len(jobs)
         self.has_copies |= bool(misfits)
         _, ws, gs, held = zip(*jobs.values(), strict=True)
         for k in (*last.arrays, *last.small):
@@ -92,8 +90,9 @@ def step(
     teams = [_sorted(work, share, memory, in_place) for share in shares]
     if pools and not all(map(_is_complete, teams, shares)):
         return {}, []
-    if in_place and _overlap([batch for team in teams for batch, _ in team], jobs, memory):
-        log("fused", "The step takes the plain path: two parameters share their memory")
+    names = (name for team in teams for batch, _ in team for name in batch.names)
+    if in_place and _overlap([jobs[name] for name in names]):
+        log("fused", "The step takes the plain path: a parameter or a slot shares its memory")
         return {}, []
     done: dict[str, Update] = {}
     for team in filter(None, teams):
@@ -131,14 +130,10 @@ def _is_complete(team: Team, jobs: Jobs) -> bool:
     return len(sums) == 1
 
 
-def _overlap(batches: list[Batch], jobs: Jobs, memory: Memory) -> bool:
-    """Whether two parameters may hold one entry, which threads would then race to write."""
-    spans = sorted(
-        (*memory.place(jobs[name][1]), extent)
-        for batch in batches
-        for name, extent in zip(batch.names, batch.extents, strict=True)
-    )
-    return any(a[0] == b[0] and a[1] + a[2] > b[1] for a, b in itertools.pairwise(spans))
+def _overlap(jobs: list[Job]) -> bool:
+    own = [x for job in jobs for k, x in job[3].items() if not k.startswith("@")]
+    written = Written([*(job[1] for job in jobs), *(x for x in own if backend_of(x) == "torch")])
+    return written.overlaps_itself or written.overlaps(job[2] for job in jobs)
 
 
 def totals(work: Work, jobs: Jobs, memory: Memory) -> list[Any] | None:

@@ -50,6 +50,7 @@ class Foreach(Section):
         self._may_slice &= self.results.keys() == self.stores.keys()
         self._columns = [*self.arrays, *self.small]
         self._reals = [i for i in self.scalars if nodes[i].dtype != "bool"]
+        self._least_decay = 4 * float(np.finfo(self.dtype).eps)
         self._code = np.dtype(self.dtype).char
         self._functions = functools.cache(self._defined)
 
@@ -75,6 +76,9 @@ class Foreach(Section):
         reals = array.array(self._code, [values[i] for i in self._reals])
         values = values | dict(zip(self._reals, reals, strict=True))
         functions = self._functions(choices, is_cpu)
+        for i in functions["decays"]:
+            if abs(values[i]) < self._least_decay:
+                functions = self._functions(choices, is_cpu, decays_first=False)
         if (products := _in_range(functions["products"], values)) is None:
             functions = self._functions(choices, is_cpu, folds=False)
         most = _A_THREADS_SHARE * torch.get_num_threads() if is_cpu else _ON_A_DEVICE
@@ -86,7 +90,7 @@ class Foreach(Section):
 
     def _defined(self, choices: Sequence[bool], is_cpu: bool, **style: bool) -> dict[str, Any]:
         printer = self.printed(choices, Style(is_cpu, **style))
-        scope = {"torch": torch, "nodes": printer.nodes, **_HELPERS}
+        scope = {"torch": torch, "nodes": printer.nodes, "decays": printer.decays, **_HELPERS}
         exec(printer.source, scope)
         return scope
 

@@ -32,7 +32,7 @@ class Printer:
     def __init__(self, section: Section, choices: Mapping[int, bool], style: Style) -> None:
         self._section, self._style = section, style
         terms = Terms(section, choices, style)
-        self.nodes, self._results = terms.nodes, terms.results
+        self.nodes, self.decays, self._results = terms.nodes, terms.decays, terms.results
         nodes, order = self.nodes, needed(self.nodes, self._results.values())
         self._reads = collections.Counter([k for i in order for k in self._args(i)])
         self._reads.update(self._results.values())

@@ -16,6 +16,8 @@ class Style(NamedTuple):
     """Under `torch.compile` the scalars are tensors, and the compiler does the fusing."""
     folds: bool = True
     """Whether the product of some scalars may stand for them. It may be out of range."""
+    decays_first: bool = True
+    """Whether w - (step + c * w) may shrink w by itself first. Rounding would lose a tiny c."""
 
 
 class _Term(NamedTuple):
@@ -37,12 +39,16 @@ class Terms:
         self._dtype, self._style = section.dtype, style
         self.nodes, self.results = nodes, results = _chosen(section, choices)
         self.products: list[str] = []
+        self.decays: list[int] = []
+        """The place of each c for which `decays_first` has been used."""
         order = needed(nodes, results.values())
         self._reads = collections.Counter(k for i in order for k in nodes[i].args)
         self._reads.update(results.values())
         for i in reversed(order) if not style.is_traced else ():
             node = nodes[i]
             if node.op in ("add", "subtract") and style.folds and self._are_lists(*node.args):
+                if node.op == "subtract" and style.decays_first:
+                    self._decay_first(i)
                 self._fuse(i)
             elif node.op == "sum" and node.detail is None and not style.is_cpu:
                 self._as_norm(i)  # The CPU's norm adds up a long array much less accurately.
@@ -54,6 +60,19 @@ class Terms:
     def _is_only_a(self, op: str, i: int) -> bool:
         """Whether i is this operation, and is read just once."""
         return self.nodes[i].op == op and self._reads[i] == 1
+
+    def _decay_first(self, i: int) -> None:
+        """Make w - (step + c * w) into (w - c * w) - step, which needs no temporary."""
+        nodes, (w, total) = self.nodes, self.nodes[i].args
+        if not (self._is_only_a("add", total) and self._are_lists(*nodes[total].args)):
+            return
+        step, pull = nodes[total].args
+        if self._is_only_a("multiply", pull) and nodes[pull].args[1] == w:
+            c = nodes[pull].args[0]
+            if nodes[c].dtype == "number":
+                nodes[total] = nodes[total]._replace(op="subtract", args=(w, pull))
+                nodes[i] = nodes[i]._replace(args=(total, step))
+                self.decays.append(c)
 
     def _fuse(self, i: int) -> None:
         """Have a sum or a difference work out one of its terms on the way."""

@@ -285,6 +285,16 @@ class Value(Proxy):
         value = self.graph.lift(value)
         return value if self.node.level == NUMBER else value.astype(self.node.dtype)
 
+    def chooses(self, compute: Any, otherwise: Any) -> Any:
+        if self.is_number:
+            return compute() if self else otherwise
+        before, chosen = len(self.graph.nodes), super().chooses(compute, otherwise)
+        if any(node.op in ("product", "call") for node in self.graph.nodes[before:]):
+            raise Untranslatable(
+                "an array decides `when` to do matrix algebra, which is not spared"
+            )
+        return chosen
+
     def reshape(self, *lengths: Any) -> "Value":
         shape = np.broadcast_to(0, self.shape).reshape(*lengths).shape
         if shape == self.node.shape:

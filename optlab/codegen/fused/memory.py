@@ -54,10 +54,6 @@ class Memory:
     def address(self, x: Array) -> int:
         return x.ctypes.data
 
-    def place(self, x: Array) -> tuple[int, int]:
-        """A stretch of memory that overlaps no other, and where x starts in it."""
-        return 0, self.address(x)
-
     def empty_like(self, x: Array) -> Array:
         return np.empty_like(x)
 
@@ -117,8 +113,3 @@ class AnyDevice(TorchMemory):
     """Dense tensors on any device, for torch's own operations."""
 
     is_raw = False
-
-    def place(self, x: Array) -> tuple[int, int]:
-        if x.is_cpu:
-            return super().place(x)
-        return x.untyped_storage().data_ptr() or id(x), x.storage_offset() * x.itemsize

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays.backend import Array, backend_of
+from optlab.arrays.matmul import is_for_onednn, matmul
 
 _LARGE = 2**24
 """Multiplications in float32 that take long enough to be worth a call for each block."""
@@ -53,12 +54,16 @@ def _of_stacks(
 ) -> Array:
     torch, (count, rows, depth), columns = sys.modules["torch"], a.shape, b.shape[2]
     work = rows * columns * depth // _LARGE
+    is_quick = is_for_onednn(a, b)
     # On the CPU, a product of stacks copies its blocks, and a transposed stack of one.
-    if not a.is_cpu or not (work or count == 1):
+    if not a.is_cpu or not (work or count == 1 or is_quick):
         return torch.bmm(a, b) if c is None else torch.baddbmm(c, a, b, beta=beta, alpha=alpha)
     worth = max(2, work // 3 if a.itemsize == 2 else work)  # bfloat16 is that much faster.
     blocks = min(rows // _BLOCK, _MOST_BLOCKS, worth) if is_symmetric and work else 1
-    add_product = functools.partial(torch.addmm, alpha=alpha, beta=0 if c is None else beta)
+    if is_quick and count == blocks == 1 and c is None:
+        return matmul(a[0], b[0])[None]
+    function = _add_product if is_quick else torch.addmm
+    add_product = functools.partial(function, alpha=alpha, beta=0 if c is None else beta)
     result = a.new_empty(count, rows, columns)
     for k in range(count):
         out = result[k]
@@ -68,6 +73,13 @@ def _of_stacks(
         else:
             add_product(*arrays, out=out)
     return result
+
+
+def _add_product(c: Array, a: Array, b: Array, *, alpha: float, beta: float, out: Array) -> None:
+    """`torch.addmm`, by `matmul`."""
+    sys.modules["torch"].mul(matmul(a, b), alpha, out=out)
+    if beta:
+        out.add_(c, alpha=beta)
 
 
 def _by_blocks(blocks: int, add_product: Any, out: Array, c: Array, a: Array, b: Array) -> None:

@@ -97,17 +97,22 @@ def test_norms_whose_squares_do_not_fit(keywords, size, style):
     torch.testing.assert_close(scaled(None), scaled(False), rtol=1e-5, atol=0)
 
 
-def test_a_decay_below_the_weights_rounding_still_adds_up():
-    p = torch.nn.Parameter(torch.linspace(1, 2, 20_000))
-    start = p.detach().clone()
-    # The rule's own step differs from entry to entry, so that the roundings of the sum cancel.
-    optimizer = optlab.torch.create([p], "adamw", lr=1e-6, weight_decay=0.0)
-    still = copy.deepcopy(optimizer)
-    optimizer.param_groups[0]["weight_decay"] = 0.02
-    p.grad = still.param_groups[0]["params"][0].grad = torch.logspace(-9, -7, 20_000)
-    optimizer.step(), still.step()
-    lost = (still.param_groups[0]["params"][0] - p).double().sum() / start.sum()
-    assert lost.item() == pytest.approx(2e-8, rel=0.1)
+@pytest.mark.parametrize("decay", [0.02, 0.1, 0.5, 2.0])
+def test_a_decay_near_the_weights_rounding_still_adds_up(decay):
+    start = torch.linspace(1, 2, 20_000)
+
+    def total(**keywords):
+        p = torch.nn.Parameter(start.clone())
+        # The rule's own step differs from entry to entry, so that the roundings of the sum cancel.
+        p.grad = torch.logspace(-9, -7, len(p))
+        optlab.torch.create([p], "adamw", lr=1e-6, **keywords).step()
+        return (p.double().sum() / start.double().sum()).item()
+
+    fast, plain = (
+        total(weight_decay=0.0, fused=x) - total(weight_decay=decay, fused=x) for x in (None, False)
+    )
+    assert fast == pytest.approx(1e-6 * decay, rel=0.1)
+    assert fast == pytest.approx(plain, rel=0.02)
 
 
 class Swapping(optlab.Rule):
@@ -211,3 +216,38 @@ def test_a_small_model_changes_engine_by_the_step_and_resumes_exactly(monkeypatc
     for pair in (model, optimizer), (twin, resumed):
         assert (steps(*pair, 2), steps(*pair, 3)) == ({"Foreach"}, {"Passes"})
     torch.testing.assert_close(twin.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("first", [0, 2])
+@pytest.mark.parametrize("grads", [lambda a, b, m: (b, a), lambda a, b, m: (m, b[:1].expand(2))])
+def test_a_gradient_may_lie_in_memory_that_the_step_writes(grads, first):
+    def result(fused):
+        a, b = model = model_of([(2,), (2,)])
+        optimizer = optlab.torch.create(model, "adamw", lr=0.5, weight_decay=0.5, fused=fused)
+        for t in range(5):
+            a.grad, b.grad = a.detach().sin(), b.detach().cos()
+            if t > first:
+                a.grad, b.grad = grads(a.detach(), b.detach(), optimizer.state[a]["m"])
+            optimizer.step()
+        return model.state_dict()
+
+    torch.testing.assert_close(result(None), result(False))
+
+
+@pytest.mark.parametrize("fused", [None, False])
+def test_two_slots_that_are_reset_to_one_tensor_go_their_own_ways(fused):
+    (p,) = model_of([(3,)])
+    p.grad, optimizer = torch.tensor([-1.0, 2, 3]), optlab.torch.create([p], "adam", fused=fused)
+    optimizer.step(), optimizer.step()
+    optimizer.state[p]["m"] = optimizer.state[p]["v"] = torch.zeros(3)
+    optimizer.step()
+    own = optimizer.state[p]
+    torch.testing.assert_close([own["m"], own["v"]], [0.1 * p.grad, 0.001 * p.grad**2])
+
+
+@pytest.mark.parametrize("fused", [None, False])
+def test_a_number_over_a_subnormal_tensor_is_finite(fused):
+    p = torch.nn.Parameter(torch.ones(2))
+    p.grad = torch.full((2,), 1e-39)
+    optlab.torch.create([p], "polyak_sgd", fused=fused).step(loss=torch.tensor(1.5))
+    assert p.tolist() == [1, 1]

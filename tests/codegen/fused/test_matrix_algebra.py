@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import optlab
 import optlab.torch
 from optlab import ops
+from optlab.arrays.matmul import matmul
 from optlab.codegen import fused
 from optlab.codegen.fused import passes, products, tracing
 from optlab.rules.muon import Muon
@@ -237,3 +238,28 @@ def test_a_change_that_a_view_would_see_is_left_to_the_plain_path(caplog):
     actual, expected = (trained(opt.replace(fused=x), params, 2) for x in (True, False))
     np.testing.assert_equal(actual, expected)
     assert "view" in caplog.text
+
+
+def test_algebra_that_an_array_decides_on_is_still_spared():
+    class Guarded(optlab.Rule):
+        def update(self, w, g, t):
+            gram = g @ ops.transpose(g)
+            solved = ops.when(ops.max(gram) > 0, lambda: {"x": ops.solve(gram, g)}, {"x": g})
+            return solved["x"], {}
+
+    w, opt = np.ones((2, 3)), optlab.create(Guarded, fused=True)
+    state = opt.step(w, np.eye(2, 3), opt.init(w))[1]
+    assert_close(opt.step(w, 0 * w, state)[0], w, 0)  # Solving would raise.
+
+
+@pytest.mark.parametrize("name", ["muon", "kron"])
+def test_large_float32_products(name, engine):
+    assert_agrees(engine, name, [(260, 260), (260, 260)], torch.float32, 1e-4, steps=2)
+
+
+def test_a_large_float32_product_is_right_in_any_layout():
+    a, b = torch.randn(2, 200, 400, generator=torch.Generator().manual_seed(0))
+    for x, y in (a, b.T), (a.T, b), (a[:, 100:], b.T[:300]):
+        torch.testing.assert_close(
+            matmul(x, y), (x.double() @ y.double()).float(), rtol=0, atol=1e-4
+        )
