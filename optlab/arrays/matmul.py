@@ -1,4 +1,4 @@
-"""The product of two matrices, by the faster of the two libraries in torch's build for the CPU."""
+"""Choose among the ways in which torch multiplies matrices on the CPU."""
 
 import sys
 
@@ -17,11 +17,21 @@ def matmul(a: Array, b: Array) -> Array:
     return sys.modules["torch"].ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
 
 
+def has_bfloat16() -> bool:
+    """Whether oneDNN multiplies it. torch's own loop is many times slower than float32."""
+    torch = sys.modules["torch"]
+    return _has_onednn() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _has_onednn() -> bool:
+    onednn = sys.modules["torch"].backends.mkldnn
+    return onednn.is_available() and onednn.enabled
+
+
 def is_for_onednn(a: Array, b: Array) -> bool:
     """`@` calls MKL, which takes twice as long in float32 on an AMD processor with AVX-512."""
     if a.shape[-2] * a.shape[-1] * b.shape[-1] < _LEAST or backend_of(a) != "torch":
         return False
     torch = sys.modules["torch"]
-    onednn, is_wide = torch.backends.mkldnn, torch.backends.cpu.get_cpu_capability() == "AVX512"
-    is_usable = is_wide and onednn.is_available() and onednn.enabled
+    is_usable = torch.backends.cpu.get_cpu_capability() == "AVX512" and _has_onednn()
     return is_usable and a.dtype is torch.float32 and is_on_host(a)

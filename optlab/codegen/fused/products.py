@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from optlab.arrays.backend import Array, backend_of
-from optlab.arrays.matmul import is_for_onednn, matmul
+from optlab.arrays.matmul import has_bfloat16, is_for_onednn, matmul
 
 _LARGE = 2**24
 """Multiplications in float32 that take long enough to be worth a call for each block."""
@@ -37,6 +37,8 @@ def _in_torch(a: Array, b: Array, alpha: Any, c: Array, beta: Any, is_symmetric:
     if torch.is_tensor(alpha) or torch.is_tensor(beta) or torch.compiler.is_compiling():
         wide = torch.promote_types(a.dtype, torch.float32)  # torch.compile does the fusing.
         return a @ b if c is None else alpha * (a @ b).to(wide) + beta * c.to(wide)
+    if a.itemsize == 2 and a.is_cpu and not has_bfloat16():
+        a, b, c = (x if x is None else x.float() for x in (a, b, c))
     if c is not None and not c.is_contiguous() and c.mT.is_contiguous():
         # A tall matrix on its side stays as it lies in memory, where a copy would turn it.
         return _in_torch(b.mT, a.mT, alpha, c.mT, beta, is_symmetric).mT

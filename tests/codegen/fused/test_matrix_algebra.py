@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import optlab
 import optlab.torch
 from optlab import ops
-from optlab.arrays.matmul import matmul
+from optlab.arrays.matmul import has_bfloat16, matmul
 from optlab.codegen import fused
 from optlab.codegen.fused import passes, products, tracing
 from optlab.rules.muon import Muon
@@ -22,6 +22,7 @@ from optlab.rules.muon import Muon
 SHAPES = (7, 4), (7, 4), (7, 4), (4, 6), (5, 5), (5, 4, 2), (1, 1), (5,), ()
 # Sums of bfloat16 with these coefficients are all but exact in float32, so each path rounds alike.
 EXACT = {"lr": 0.1, "ns_a": 1.875, "ns_b": -1.25, "ns_c": 0.375}
+ON_THIS_CPU = torch.bfloat16 if has_bfloat16() else torch.float32
 
 
 @pytest.fixture(params=["Passes", "Foreach"])
@@ -127,7 +128,7 @@ def test_muon_takes_the_steps_of_torchs(engine):
     with engines() as used, Operations() as seen:
         optimizer.step()
     oracle.step()
-    assert used == {engine} and seen.work.keys() == {torch.bfloat16}
+    assert used == {engine} and seen.work.keys() == {ON_THIS_CPU}
     assert_close([p.detach() for p in ours], [p.detach() for p in theirs], 1e-6)
 
 
@@ -224,7 +225,7 @@ def test_a_readers_rule_in_bfloat16(engine):
 
     # At this size some sums round the other way in Python, which must not fail the rule's trial.
     *_, seen = operations_by_step(Own, [(90, 200)], 3, lr=1, ns_dtype="bfloat16")
-    assert seen.work.keys() == {torch.bfloat16}
+    assert seen.work.keys() == {ON_THIS_CPU}
 
 
 def test_a_change_that_a_view_would_see_is_left_to_the_plain_path(caplog):
@@ -263,3 +264,10 @@ def test_a_large_float32_product_is_right_in_any_layout():
         torch.testing.assert_close(
             matmul(x, y), (x.double() @ y.double()).float(), rtol=0, atol=1e-4
         )
+
+
+def test_a_processor_without_bfloat16_multiplies_the_rounded_values_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    (seen,) = operations_by_step("muon", [(6, 4)], 1, ns_dtype="bfloat16")
+    assert seen.work.keys() == {torch.float32}
+    assert_agrees("Passes", "muon", [(6, 4)], torch.float32, 1e-6, ns_dtype="bfloat16", **EXACT)
