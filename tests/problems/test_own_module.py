@@ -210,7 +210,7 @@ def test_a_pruned_or_scripted_module_can_be_copied(change):
 def test_the_module_keeps_its_dtype(dtype):
     module = seeded(convnet).to(dtype)
     run = optlab.run("adam", classifier(module, (X.numpy(), Y.numpy().astype("int32"))), 3)
-    optimizer = optlab.torch.create(module, "adam")
+    optimizer = optlab.torch.create(module, "adam", fused=False)
     assert_identical(run.loss[:-1], own_loop(module, optimizer, [(X.to(dtype), Y)], 3))
     torch.testing.assert_close(run.params, dict(module.state_dict()), rtol=0, atol=0)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from optlab.arrays import ops
 from optlab.arrays.backend import Array
-from optlab.core.hyper import hyper
+from optlab.core.hyper import hyper, opaque
 from optlab.core.modifiers import KEYWORDS, Modifier, WeightDecay
 from optlab.core.optimizer import Optimizer
 from optlab.core.rule import Rule, Slots, Update
@@ -33,7 +33,7 @@ class PageRate(Wrapper):
 class _Switch(Modifier):
     """Goes in front of a modifier's class, and keeps what its hooks give only where `on` holds."""
 
-    on: Array
+    on: Array = opaque()
 
     def loss(self, w: Array, loss: Array) -> Array:
         return ops.where(self.on, super().loss(w, loss), loss)
@@ -58,9 +58,8 @@ def _switchable(kind: type[Modifier]) -> type[Modifier]:
 
 
 def _switched(modifier: Modifier, on: Array, **changes: Any) -> Modifier:
-    made = _switchable(type(modifier))(**modifier.settings | changes)  # type: ignore[arg-type]
-    vars(made)["on"] = on
-    return made
+    settings = modifier.settings | changes
+    return _switchable(type(modifier))(on=on, **settings)  # type: ignore[arg-type]
 
 
 class Switched(Optimizer):
