@@ -10,7 +10,7 @@ from optlab.arrays.linalg import solve, transpose
 from optlab.arrays.matmul import matmul
 from optlab.arrays.recording import one_operation
 
-_BLOCK = 96
+_BLOCK = 384
 """A large q is taken this many columns at a time, without their zeros. That spares up to half."""
 
 

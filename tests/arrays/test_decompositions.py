@@ -52,7 +52,8 @@ def test_a_power_iteration_takes_the_columns_by_their_eigenvalues(backend):
 
 @pytest.mark.parametrize("n", [4, 200])
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_multiplying_and_dividing_by_a_triangle(backend, n):
+def test_multiplying_and_dividing_by_a_triangle(backend, n, monkeypatch):
+    monkeypatch.setattr(triangles, "_BLOCK", 96)
     x, full = scattered((20, n), 0), np.triu(scattered((n, n), 1)) / n + 2 * np.eye(n)
     for q, matrix in [(full, full), (full[0], np.diag(full[0]))]:
         arrays = on(backend, (x, q))

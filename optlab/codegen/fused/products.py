@@ -9,11 +9,11 @@ import numpy as np
 from optlab.arrays.backend import Array, backend_of
 from optlab.arrays.matmul import has_bfloat16, is_for_onednn, matmul
 
-_LARGE = 2**24
-"""Multiplications in float32 that take long enough to be worth a call for each block."""
+_LARGE = 2**26
+"""Multiplications a thread, from which a symmetric product is worth a call for each block."""
 
-_BLOCK, _MOST_BLOCKS = 96, 4
-"""Shorter blocks of rows than these, or more of them, cost more than they spare."""
+_BLOCK = 96
+"""Shorter blocks of rows cost more than they spare."""
 
 
 def product(
@@ -55,13 +55,13 @@ def _of_stacks(
     alpha: float, beta: float, is_symmetric: bool, a: Array, b: Array, c: Array = None
 ) -> Array:
     torch, (count, rows, depth), columns = sys.modules["torch"], a.shape, b.shape[2]
-    work = rows * columns * depth // _LARGE
-    is_quick = is_for_onednn(a, b)
-    # On the CPU, a product of stacks copies its blocks, and a transposed stack of one.
-    if not a.is_cpu or not (work or count == 1 or is_quick):
+    is_quick, blocks = is_for_onednn(a, b), 1
+    if is_symmetric and a.is_cpu:
+        work = rows * columns * depth / (_LARGE * torch.get_num_threads())
+        blocks = max(1, min(rows // _BLOCK, 1 + (work >= 1) + (work >= 3)))
+    # On the CPU, a product of stacks would copy the blocks, or a transposed stack of one.
+    if not a.is_cpu or (blocks == 1 and count > 1 and not is_quick):
         return torch.bmm(a, b) if c is None else torch.baddbmm(c, a, b, beta=beta, alpha=alpha)
-    worth = max(2, work // 3 if a.itemsize == 2 else work)  # bfloat16 is that much faster.
-    blocks = min(rows // _BLOCK, _MOST_BLOCKS, worth) if is_symmetric and work else 1
     if is_quick and count == blocks == 1 and c is None:
         return matmul(a[0], b[0])[None]
     function = _add_product if is_quick else torch.addmm

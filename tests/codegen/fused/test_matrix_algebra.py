@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import optlab
 import optlab.torch
 from optlab import ops
+from optlab.arrays import triangles
 from optlab.arrays.matmul import has_bfloat16, matmul
 from optlab.codegen import fused
 from optlab.codegen.fused import passes, products, tracing
@@ -137,9 +138,9 @@ def test_a_large_symmetric_product_is_made_by_blocks(ns_dtype, monkeypatch):
     monkeypatch.setattr(products, "_LARGE", 1)
     monkeypatch.setattr(products, "_BLOCK", 2)
     assert_agrees("Passes", "muon", [(9, 7), (9, 7), (7, 9)], ns_dtype=ns_dtype, **EXACT)
-    (seen,) = operations_by_step("muon", [(8, 12)], 1, ns_dtype=ns_dtype)
-    # Of the 16 blocks of X Xᵀ and of its square, 10 are worked out.
-    assert seen.work.total() == 5 * (8 * 8 * (12 + 8) * 10 // 16 + 8 * 8 * 12)
+    (seen,) = operations_by_step("muon", [(9, 12)], 1, ns_dtype=ns_dtype)
+    # Of the 9 blocks of X Xᵀ and of its square, 6 are worked out.
+    assert seen.work.total() == 5 * (9 * 9 * (12 + 9) * 6 // 9 + 9 * 9 * 12)
 
 
 def test_muon_in_bfloat16_is_one_graph_under_torch_compile():
@@ -254,7 +255,9 @@ def test_algebra_that_an_array_decides_on_is_still_spared():
 
 
 @pytest.mark.parametrize("name", ["muon", "kron"])
-def test_large_float32_products(name, engine):
+def test_large_float32_products(name, engine, monkeypatch, fresh_programs):
+    monkeypatch.setattr(products, "_LARGE", 1)
+    monkeypatch.setattr(triangles, "_BLOCK", 128)
     assert_agrees(engine, name, [(260, 260), (260, 260)], torch.float32, 1e-4, steps=2)
 
 
