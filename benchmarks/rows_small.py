@@ -46,7 +46,9 @@ def small():
 def small_scheduler():
     ours, theirs = optlab.torch.create(parameters(MLP), "adamw"), torch.optim.AdamW(parameters(MLP))
     work = "The MLP under torch's scheduler"
-    yield from early_and_late(work, scheduled(ours), scheduled(theirs))
+    results = early_and_late(work, scheduled(ours), scheduled(theirs))
+    yield detail(next(results))
+    yield from results
 
 
 @row
