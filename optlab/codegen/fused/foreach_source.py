@@ -18,8 +18,8 @@ _UNARY = {"negative": "neg", "absolute": "abs", "arctan": "atan"} | {
 _BINARY = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "power": "pow"}
 _BINARY |= {"maximum": "maximum", "minimum": "minimum"}
 _COMMUTING = ("add", "multiply", "maximum", "minimum")
-_NEW = "new"
-"""The owner of tensors that the step has made, and so may overwrite."""
+_NEW = "the step"
+"""The owner of tensors that the step has made, and so may overwrite. It is no slot's name."""
 
 
 class Printer:
@@ -105,7 +105,7 @@ class Printer:
         elif op == "cast":
             is_rounded = self._style.is_traced and self.nodes[args[0]].op != "load"
             convert = "widened" if is_rounded and self.nodes[args[0]].dtype in HALVES else "cast"
-            xs = self._list(args[0], self.nodes[args[0]].dtype if convert == "widened" else None)
+            xs = self._list(args[0], self.nodes[args[0]].dtype)
             self._assign(i, f"[{convert}(x, {node.dtype!r}) for x in {xs}]", _NEW)
         elif op == "uniform":
             halves = ", ".join(self._names[k] for k in args)

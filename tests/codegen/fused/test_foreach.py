@@ -117,11 +117,11 @@ def test_a_decay_near_the_weights_rounding_still_adds_up(decay):
 
 class Swapping(optlab.Rule):
     def init(self, w):
-        return {"a": ops.zeros_like(w), "b": ops.ones_like(w), "c": w, "d": w}
+        return {"a": ops.zeros_like(w), "b": ops.ones_like(w), "c": w, "new": w}
 
-    def update(self, w, g, t, a, b, c, d):
-        new = 2 * a + g
-        return 0.1 * (b - c), {"a": 3 * b, "b": new, "c": d, "d": new}
+    def update(self, w, g, t, a, b, c, new):
+        d = 2 * a + g
+        return 0.1 * (b - c), {"a": 3 * b, "b": d, "c": new, "new": d}
 
 
 def test_slots_may_take_over_each_others_values():
