@@ -31,7 +31,9 @@ def early_and_late(work, ours, theirs):
     for _ in range(LASTED - 100):
         theirs()
     note = f"The longest step before these took {pause:.3f} s."
-    late = compare(f"{work}, after {LASTED:,}", ours, peers, at_most=0.5, rounds=501, note=note)
+    late = compare(
+        f"{work}, after {LASTED:,} steps", ours, peers, at_most=0.5, rounds=501, note=note
+    )
     late.ours.first = late.theirs.first = None
     yield late
 
