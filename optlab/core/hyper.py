@@ -1,5 +1,6 @@
 """Hyperparameters, and the immutable records that hold them."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -231,3 +232,10 @@ class Record:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
+
+
+def unchecked(record: Any, **changes: Any) -> Any:
+    """`replace`, for values that are arrays. Checking one would wait for its device."""
+    record = copy.copy(record)
+    vars(record).update(changes)
+    return record

@@ -1,11 +1,10 @@
 """What can be added to any rule, written once. Each is switched on by a keyword of `create`."""
 
-import copy
 from typing import Any, ClassVar
 
 from optlab.arrays import ops
 from optlab.arrays.backend import Array, call
-from optlab.core.hyper import Record, hyper
+from optlab.core.hyper import Record, hyper, unchecked
 from optlab.core.rule import Objective, Rule, Slots, Update, asks
 
 
@@ -214,9 +213,7 @@ class WeightDecay(Modifier):
         """This decay, for a rule that steps by lr times a factor of its own."""
         if self.is_off or self.decay_mode in ("coupled", "unscaled"):
             return self
-        scaled = copy.copy(self)  # `replace` would check the value, and so wait for the device.
-        vars(scaled)["weight_decay"] = self.weight_decay * factor
-        return scaled
+        return unchecked(self, weight_decay=self.weight_decay * factor)
 
     def rate(self, rule: Any) -> Array:
         """The share of the weights that one step takes off."""

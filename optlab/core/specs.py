@@ -4,7 +4,6 @@
 marks: slots in the namespace "spec". A checkpoint therefore holds them too.
 """
 
-import copy
 import dataclasses
 import functools
 import numbers
@@ -20,7 +19,7 @@ from optlab.arrays.backend import Array
 from optlab.arrays.conversion import like, numpy_dtype, scalar
 from optlab.arrays.tree import Tree
 from optlab.core import precision, roles
-from optlab.core.hyper import Record, hyper
+from optlab.core.hyper import Record, hyper, unchecked
 from optlab.errors import nearest
 
 _R = TypeVar("_R", bound=Record)
@@ -212,7 +211,4 @@ def applied(record: _R, slots: Mapping[str, Array]) -> _R:
     changes |= {k: x for k, x in implied.items() if getattr(record, k) is None}
     if hasattr(record, "labelled") and (axes := _axes(slots)):
         changes["labelled"] = axes
-    if changes:
-        record = copy.copy(record)
-        vars(record).update(changes)
-    return record
+    return unchecked(record, **changes) if changes else record

@@ -18,7 +18,7 @@ from optlab.codegen.fused.foreach_terms import Style
 from optlab.codegen.fused.graph import FULL, NUMBER, SMALL, Node
 from optlab.codegen.fused.memory import Memory
 from optlab.codegen.fused.program import Columns, Operands, Section, is_common
-from optlab.codegen.fused.stacked import elementwise, evaluate
+from optlab.codegen.fused.stacked import counters, elementwise, evaluate
 from optlab.codegen.trace import Untranslatable
 
 _A_THREADS_SHARE = 2**17
@@ -85,11 +85,9 @@ class Foreach(Section):
         groups = [columns] if sum(sizes) <= most else self._groups(operands, most)
         return functions["step"](values, products, columns, groups, model)
 
-    def printed(self, choices: Sequence[bool], style: Style) -> Printer:
-        return Printer(self, dict(zip(self._switches, choices, strict=False)), style)
-
     def _defined(self, choices: Sequence[bool], is_cpu: bool, **style: bool) -> dict[str, Any]:
-        printer = self.printed(choices, Style(is_cpu, **style))
+        chosen = dict(zip(self._switches, choices, strict=False))
+        printer = Printer(self, chosen, Style(is_cpu, **style))
         scope = {"torch": torch, "nodes": printer.nodes, "decays": printer.decays, **_HELPERS}
         exec(printer.source, scope)
         return scope
@@ -160,9 +158,9 @@ def reduced(node: Node, xs: list[torch.Tensor]) -> torch.Tensor:
 def drawn(*args: Any) -> list[torch.Tensor]:
     """Takes the halves of the key and of the count, the node, and the parameters."""
     *halves, node, ws = args
-    a, b, c, d = (x.long() if torch.is_tensor(x) else int(x) for x in halves)
+    key, t = counters(halves)
     models = (w.new_empty((), dtype=getattr(torch, node.dtype)).expand_as(w) for w in ws)
-    return [random.draw(a * 65536 + b, c * 65536 + d, node.detail, model) for model in models]
+    return [random.draw(key, t, node.detail, model) for model in models]
 
 
 def widened(x: torch.Tensor, dtype: str) -> torch.Tensor:

@@ -46,7 +46,7 @@ def evaluate(node: Node, args: list[Any], model: Array) -> Array:
         case "fill":
             result = like(args[0], model) * ones((1, *node.shape), model)
         case "uniform":
-            key, t = (_whole(args[k]) * 65536 + _whole(args[k + 1]) for k in (0, 2))
+            key, t = counters(args)
             result = draw(key, t, node.detail, ones((1, *node.shape), model))
         case "cast" | "reshape":
             result = args[0]
@@ -79,8 +79,10 @@ def _is_torch(x: Array) -> bool:
     return backend_of(x) == "torch"
 
 
-def _whole(x: Any) -> Any:
-    return x.long() if _is_torch(x) else int(x)
+def counters(halves: list[Any]) -> tuple[Any, Any]:
+    """The key and the count of a draw, from the halves that a "uniform" node holds them in."""
+    a, b, c, d = (x.long() if _is_torch(x) else int(x) for x in halves)
+    return a * 65536 + b, c * 65536 + d
 
 
 def _aligned(ndim: int, x: Any) -> Any:

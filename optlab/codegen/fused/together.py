@@ -53,8 +53,6 @@ def division(plans: Sequence[Plan]) -> tuple[Together, list[list[int]]] | None:
     rule, everyone = plans[0].rule, [*range(len(plans))]
     found = [x for x in pools(plans) if x.modifier.acts_on == "gradient" and not x.modifier.is_off]
     clipped = [places for modifier, places in found if modifier.whole_tree]
-    if any(plan.needs_objective for plan in plans):
-        return None
     if any(x.modifier.whole_tree and not isinstance(x.modifier, ClipNorm) for x in found):
         return None
     if not rule.whole_tree:

@@ -1,10 +1,9 @@
 """Quirks of Polyak's step size, Prodigy and the schedule-free rules."""
 
-import copy
 import sys
 
 from optlab.arrays.backend import Array
-from optlab.core.hyper import hyper
+from optlab.core.hyper import hyper, unchecked
 from optlab.core.quirks import quirk
 from optlab.core.rule import Slots, Update
 from optlab.ops import dot, max, maximum, minimum, ratio, sqrt, where
@@ -93,8 +92,7 @@ class PeakRateShare(ScheduleFreeSGD):
 
     def update(self, w: Array, g: Array, t: Array, peak: Array, **slots: Array) -> Update:  # type: ignore[override]
         peak = maximum(peak, self.lr if self.next_lr is None else self.next_lr)
-        rule = copy.copy(self)  # `replace` would check the value, and so wait for the device.
-        vars(rule)["next_lr"] = peak
+        rule = unchecked(self, next_lr=peak)
         step, slots = super(PeakRateShare, rule).update(w, g, t, **slots)
         return step, slots | {"peak": peak}
 

@@ -1,10 +1,12 @@
 """Step an optimizer on both paths, and see which leaves were left to the plain one."""
 
+import collections
 import contextlib
 from unittest import mock
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import optlab.torch
 from optlab.arrays import tree
@@ -93,6 +95,21 @@ def engines():
         for module in step, whole_tree:
             patches.enter_context(mock.patch.object(module, "begin", noted_begin))
         yield used
+
+
+class Operations(TorchDispatchMode):
+    """Counts torch's operations by name, and the multiplications in its products by dtype."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.work = collections.Counter(), collections.Counter()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name = function.overloadpacket.__name__
+        self.calls[name] += 1
+        if name in ("mm", "bmm", "addmm", "baddbmm"):
+            self.work[args[-1].dtype] += args[-2].numel() * args[-1].shape[-1]
+        return function(*args, **kwargs or {})
 
 
 def model_of(shapes, dtype=torch.float32):

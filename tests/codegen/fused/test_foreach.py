@@ -1,12 +1,10 @@
 """The step from torch's own operations: for devices, small models, and machines without numba."""
 
-import collections
 import copy
 
 import pytest
 import torch
-from fused_helpers import TRACEABLE, assert_faces_agree, engines, face_trained, model_of
-from torch.utils._python_dispatch import TorchDispatchMode
+from fused_helpers import TRACEABLE, Operations, assert_faces_agree, engines, face_trained, model_of
 
 import optlab
 import optlab.torch
@@ -159,16 +157,6 @@ def test_the_cpu_makes_no_temporary_as_large_as_a_parameter():
     assert 0 < max(event.cpu_memory_usage for event in profile.events()) <= p.nbytes / 4
 
 
-class Operations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.counts = collections.Counter()
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        self.counts[str(func)] += func.namespace == "aten"
-        return func(*args, **kwargs or {})
-
-
 def operations(make, tensors):
     params = [torch.nn.Parameter(torch.empty(3, i + 2, device="meta")) for i in range(tensors)]
     for p in params:
@@ -177,7 +165,7 @@ def operations(make, tensors):
     optimizer.step()
     with Operations() as seen:
         optimizer.step()
-    return seen.counts.total()
+    return seen.calls.total()
 
 
 @pytest.mark.parametrize(

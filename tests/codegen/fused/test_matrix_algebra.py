@@ -1,14 +1,12 @@
 """Rules with matrix algebra are compiled, by both engines, and agree with the plain path."""
 
-import collections
 import logging
 
 import numpy as np
 import pytest
 import torch
-from fused_helpers import engines, face_trained, model_of, trained, tree_of
+from fused_helpers import Operations, engines, face_trained, model_of, trained, tree_of
 from helpers import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import optlab
 import optlab.torch
@@ -46,21 +44,6 @@ def assert_agrees(engine, name, shapes, dtype=torch.float64, tolerance=1e-11, **
         actual = face_trained(name, shapes, dtype=dtype, fused=True, **keywords)
     assert used == {engine}
     assert_close(actual, expected, tolerance)
-
-
-class Operations(TorchDispatchMode):
-    """Counts torch's operations by name, and the multiplications in its products by dtype."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls, self.work = collections.Counter(), collections.Counter()
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name = function.overloadpacket.__name__
-        self.calls[name] += 1
-        if name in ("mm", "bmm", "addmm", "baddbmm"):
-            self.work[args[-1].dtype] += args[-2].numel() * args[-1].shape[-1]
-        return function(*args, **kwargs or {})
 
 
 def operations_by_step(name, shapes, steps, device="cpu", **keywords):
